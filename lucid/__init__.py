@@ -1,0 +1,1 @@
+"""Lucid: an eager autograd tensor library."""

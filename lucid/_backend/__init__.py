@@ -1,0 +1,1 @@
+"""Dtypes, devices, and one array namespace each for NumPy and MLX."""
