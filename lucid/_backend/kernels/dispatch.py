@@ -1,0 +1,62 @@
+"""Chooses between a C++ kernel and its NumPy twin."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, ParamSpec, Protocol, TypeVar, cast
+
+from lucid._native import extension
+
+__all__ = ["Kernel", "accelerated", "instruction_sets", "running_on"]
+
+P = ParamSpec("P")
+R_co = TypeVar("R_co", covariant=True)
+R = TypeVar("R")
+
+
+class Kernel(Protocol[P, R_co]):
+    """A function with a native version; `twin` is the NumPy one."""
+
+    __name__: str
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
+
+    def twin(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
+
+
+def accelerated(twin: Callable[P, R]) -> Kernel[P, R]:
+    """Try the extension's function of the same name first.
+
+    That function returns `NotImplemented` for a dtype or layout it does not take, and then
+    `twin` runs. Callers pass every argument, by position.
+    """
+    native = getattr(extension, twin.__name__, None)
+
+    def native_first(*args: Any) -> Any:
+        result = native(*args)  # type: ignore[misc]
+        return twin(*args) if result is NotImplemented else result  # type: ignore[call-arg]
+
+    kernel: Any = twin if native is None else functools.update_wrapper(native_first, twin)
+    kernel.twin = twin
+    return cast(Kernel[P, R], kernel)
+
+
+def instruction_sets() -> tuple[str, ...]:
+    """Name the builds of the kernels that this machine can run, fastest first."""
+    return () if extension is None else tuple(extension.instruction_sets())
+
+
+@contextlib.contextmanager
+def running_on(name: str) -> Iterator[None]:
+    """Run every kernel, in all threads, on one of `instruction_sets()`, or as its "numpy" twin."""
+    if name != "numpy" and name not in instruction_sets():
+        raise ValueError(f"running_on: {name!r} is not among {('numpy', *instruction_sets())}")
+    if extension is None:
+        yield
+        return
+    previous = extension.selected()
+    extension.select(name)
+    try:
+        yield
+    finally:
+        extension.select(previous)

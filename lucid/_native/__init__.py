@@ -1,0 +1,31 @@
+"""The C++ extension, if it was built and is wanted. Its sources are under `src/`."""
+
+import importlib
+import os
+import warnings
+from typing import Any
+
+__all__ = ["extension", "use_allocator"]
+
+
+def _load() -> Any:
+    if os.environ.get("LUCID_NATIVE") == "0":
+        return None
+    try:
+        return importlib.import_module("lucid._native._C")
+    except ImportError as error:
+        warnings.warn(
+            f"Lucid is on its slower NumPy path, because its C++ extension did not load ({error}). "
+            "Reinstall Lucid with a C++ compiler present, or set LUCID_NATIVE=0 to silence this."
+        )
+        return None
+
+
+#: The extension module, or None on the NumPy path.
+extension: Any = _load()
+
+
+def use_allocator() -> None:
+    """Make NumPy reuse aligned buffers for arrays made in the current `contextvars` context."""
+    if extension is not None:
+        extension.use_allocator()
