@@ -1,0 +1,15 @@
+"""Neural network layers, losses and containers."""
+
+from lucid.nn import functional as functional
+from lucid.nn import init as init
+from lucid.nn import parameter as parameter
+from lucid.nn._modules.container import *
+from lucid.nn._modules.flatten import *
+from lucid.nn._modules.hooks import *
+from lucid.nn._modules.lazy import *
+from lucid.nn._modules.module import *
+from lucid.nn._modules.padding import *
+from lucid.nn._parameter import *
+
+# Each family lists its own public names, and the star imports bring in only those.
+__all__ = [name for name in dir() if not name.startswith("_")]

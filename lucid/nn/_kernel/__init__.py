@@ -1,0 +1,1 @@
+"""Fused operations, each with a CPU and a GPU path."""

@@ -1,0 +1,1 @@
+"""The modules of `lucid.nn`, one family a file."""

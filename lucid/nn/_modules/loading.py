@@ -1,0 +1,180 @@
+"""`load_state_dict`, in two passes: check every entry, and only then write."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+import lucid
+from lucid._tensor import Tensor
+from lucid.nn._parameter import Parameter, Uninitialized
+
+if TYPE_CHECKING:
+    from lucid.nn._modules.module import Module
+
+EXTRA_STATE = "_extra_state"
+
+
+class IncompatibleKeys(NamedTuple):
+    """The keys that the module has and the state lacks, and the other way round."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+    def __repr__(self) -> str:
+        if not self.missing_keys and not self.unexpected_keys:
+            return "<All keys matched successfully>"
+        return f"IncompatibleKeys(missing_keys={self[0]}, unexpected_keys={self[1]})"
+
+
+@dataclass
+class _Write:
+    """One checked entry of a state_dict, not yet written."""
+
+    module: Module
+    name: str
+    value: Any
+    assign: bool
+
+    def commit(self) -> None:
+        if self.name == EXTRA_STATE:
+            self.module.set_extra_state(self.value)
+            return
+        target, value = getattr(self.module, self.name), self.value
+        if self.assign:
+            if isinstance(target, Parameter):
+                value = value if isinstance(value, Parameter) else Parameter(value, False)
+                value.requires_grad = target.requires_grad
+            setattr(self.module, self.name, value)
+            return
+        if isinstance(target, Uninitialized):
+            target.materialize(value.shape)
+        target.copy_(value.to(device=target.device, dtype=target.dtype).reshape(target.shape))
+
+    def prepare_undo(self) -> Callable[[], object]:
+        if self.name == EXTRA_STATE:
+            state = copy.deepcopy(self.module.get_extra_state())
+            return partial(self.module.set_extra_state, state)
+        target = getattr(self.module, self.name)
+        if self.assign:
+            return partial(setattr, self.module, self.name, target)
+        if not isinstance(target, Uninitialized):
+            return partial(target.copy_, target.clone())
+        placeholder, placeholder_type = target.data, type(target)
+
+        def dematerialize() -> None:
+            target.data = placeholder
+            target.__class__ = placeholder_type
+
+        return dematerialize
+
+
+def _mismatch(target: Tensor, value: object, assign: bool) -> str | None:
+    if not isinstance(value, Tensor):
+        return f"expected a tensor, got {type(value).__name__}"
+    if isinstance(value, Uninitialized):
+        return "the state holds an uninitialized tensor"
+    if not isinstance(target, Uninitialized):
+        given, wanted = tuple(value.shape), tuple(target.shape)
+        if given != wanted and (given, wanted) != ((1,), ()):  # old files hold scalars as (1,)
+            return f"size mismatch, the state has shape {given} and the model {wanted}"
+    loses_values = value.is_complex() and not target.is_complex() and not assign
+    untrainable = assign and target.requires_grad
+    untrainable = untrainable and not (value.is_floating_point() or value.is_complex())
+    if loses_values or untrainable:
+        return f"the state has dtype {value.dtype} and the model {target.dtype}"
+    return None
+
+
+def stage(
+    module: Module,
+    state: dict[str, Any],
+    prefix: str,
+    context: dict[str, Any],
+    missing: list[str],
+    unexpected: list[str],
+    errors: list[str],
+) -> None:
+    """Check the entries of `module` itself, and add their writes to `context["writes"]`."""
+    assign, own = context["assign_to_params_buffers"], module._own_state()
+    names = [*own, EXTRA_STATE] if module._overrides("set_extra_state") else list(own)
+    for name in names:
+        key = prefix + name
+        if key not in state:
+            missing.append(key)
+            continue
+        value = state[key]
+        if name in own:
+            if isinstance(value, np.ndarray):
+                value = lucid.tensor(value)
+            if isinstance(own[name], Uninitialized) and isinstance(value, Uninitialized):
+                continue
+            if problem := _mismatch(own[name], value, assign):
+                errors.append(f"{key}: {problem}")
+                continue
+        context["writes"].append(_Write(module, name, value, assign))
+    for key in state:
+        if key.startswith(prefix):
+            child, dot, _ = key[len(prefix) :].partition(".")
+            if (module._modules.get(child) is None) if dot else (child not in names):
+                unexpected.append(key)
+
+
+def load_state_dict(
+    root: Module, state_dict: Mapping[str, Any], strict: bool, assign: bool
+) -> IncompatibleKeys:
+    """Load `state_dict` into `root`, or raise and leave `root` as it was."""
+    if not isinstance(state_dict, Mapping):
+        raise TypeError(f"load_state_dict: expected a mapping, got {type(state_dict).__name__}")
+    if odd := [key for key in state_dict if not isinstance(key, str)]:
+        raise TypeError(f"load_state_dict: keys must be strings, got {odd[0]!r}")
+    keys = IncompatibleKeys([], [])
+    errors: list[str] = []
+    writes: list[_Write] = []
+    post_hooks: list[Callable[[], object]] = []
+
+    def visit(module: Module, state: dict[str, Any], prefix: str) -> None:
+        context = {"assign_to_params_buffers": assign, "writes": writes, "version": module._version}
+        module._load_from_state_dict(state, prefix, context, True, *keys, errors)
+        for name, child in module._modules.items():
+            if child is not None:
+                path = f"{prefix}{name}."
+                visit(child, {k: v for k, v in state.items() if k.startswith(path)}, path)
+        for hook in module._load_state_dict_post_hooks.values():
+            post_hooks.append(partial(hook, module, keys))
+
+    def raise_for_problems() -> None:
+        labels = ("Missing", "Unexpected")
+        lines = [
+            f"{label} key(s) in state_dict: {', '.join(map(repr, names))}"
+            for label, names in zip(labels, keys, strict=True)
+            if strict and names
+        ]
+        if lines or errors:
+            title = (
+                f"load_state_dict: the state does not fit {type(root).__name__}; nothing changed."
+            )
+            raise RuntimeError("\n  ".join([title, *lines, *errors]))
+
+    visit(root, dict(state_dict), "")
+    if errors or not post_hooks:  # a post-hook may still strike keys off the lists
+        raise_for_problems()
+    runs_user_code = post_hooks or any(write.name == EXTRA_STATE for write in writes)
+    with lucid.no_grad():
+        undos = [write.prepare_undo() for write in writes] if runs_user_code else []
+        try:
+            for write in writes:
+                write.commit()
+            for post_hook in post_hooks:
+                post_hook()
+            raise_for_problems()
+        except BaseException:
+            for undo in undos:
+                undo()
+            raise
+    return keys

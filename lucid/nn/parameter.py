@@ -1,0 +1,11 @@
+"""Parameters and buffers, under the module name that PyTorch scripts import them from."""
+
+from lucid.nn._parameter import (
+    Buffer,
+    Parameter,
+    UninitializedBuffer,
+    UninitializedParameter,
+    is_lazy,
+)
+
+__all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]
