@@ -1,0 +1,180 @@
+"""Batch and instance normalisation of (N, C, *).
+
+Statistics have shape (1, C), or (N, C) when each sample has its own. They are computed, like
+everything here, in at least float32. The GPU path works channels-last, as convolution does.
+"""
+
+import math
+
+import numpy as np
+from lucid._backend.gpu import mx
+from lucid._backend.types import Array, Namespace
+from lucid._graph import Operation
+
+from lucid._backend.kernels.batch_norm import channel_affine, channel_moments, channel_sums
+
+__all__ = ["BatchNorm", "ChannelMoments"]
+
+Gradients = tuple[Array | None, ...]
+
+
+class ChannelMoments(Operation):
+    """The mean and biased variance of each channel of an untracked input."""
+
+    saves = ()
+
+    def __init__(self, per_sample: bool) -> None:
+        self.per_sample = per_sample
+
+    def cpu(self, x: Array) -> tuple[Array, Array]:
+        return channel_moments(x.astype(_working_dtype(x), copy=False), self.per_sample)
+
+    def gpu(self, x: Array) -> tuple[Array, Array]:
+        pixels = _to_pixels(x)
+        axes = (1,) if self.per_sample else (0, 1)
+        mean = _staged_mean(pixels, axes)
+        return mean[:, 0], _staged_mean(mx.square(pixels - mean), axes)[:, 0]
+
+    def __flops__(self, x: Array) -> int:
+        return 4 * math.prod(x.shape)
+
+
+class BatchNorm(Operation):
+    """`(x - mean) / sqrt(variance + eps) * weight + bias`.
+
+    With `own_statistics`, `mean` and `variance` are `ChannelMoments` of `x`, and the gradient
+    flows through them. Otherwise they are constants.
+    """
+
+    saves = (0, 1, 2, 3)
+
+    def __init__(self, eps: float, own_statistics: bool) -> None:
+        self.eps = eps
+        self.own_statistics = own_statistics
+
+    def cpu(
+        self, x: Array, mean: Array, variance: Array, weight: Array | None, bias: Array | None
+    ) -> Array:
+        dtype = _working_dtype(x)
+        mean, _, scale = self._coefficients(dtype, mean, variance, weight)
+        shift = np.zeros_like(scale)
+        if bias is not None:
+            shift[:] = bias
+        out = channel_affine(x.astype(dtype, copy=False), mean, scale, shift, None, None)
+        return out.astype(x.dtype, copy=False)
+
+    def __grad_cpu__(
+        self, grad: Array, x: Array, mean: Array, variance: Array, weight: Array | None
+    ) -> Gradients:
+        needs_x, _, _, needs_weight, needs_bias = self.needs_input_grad
+        dtype = _working_dtype(x)
+        grad, x = grad.astype(dtype, copy=False), x.astype(dtype, copy=False)
+        mean, inverse_std, scale = self._coefficients(dtype, mean, variance, weight)
+        grad_x = grad_weight = grad_bias = None
+        if self.own_statistics or needs_weight or needs_bias:
+            plain, centred = channel_sums(grad, x, mean)
+            normalised = centred * inverse_std
+            grad_weight = normalised.sum(0) if needs_weight else None
+            grad_bias = plain.sum(0) if needs_bias else None
+        if needs_x and self.own_statistics:
+            share = scale * (-mean.size / x.size)
+            slope = share * normalised * inverse_std
+            grad_x = channel_affine(x, mean, slope, share * plain, grad, scale)
+        elif needs_x:
+            zeros = np.zeros_like(scale)
+            grad_x = channel_affine(grad, zeros, scale, zeros, None, None)
+        return grad_x, None, None, grad_weight, grad_bias
+
+    def _coefficients(
+        self, dtype: np.dtype, mean: Array, variance: Array, weight: Array | None
+    ) -> tuple[Array, Array, Array]:
+        inverse_std = 1 / np.sqrt(variance.astype(dtype, copy=False) + self.eps)
+        scale = inverse_std if weight is None else inverse_std * weight.astype(dtype, copy=False)
+        return mean.astype(dtype, copy=False), inverse_std, scale
+
+    def gpu(
+        self, x: Array, mean: Array, variance: Array, weight: Array | None, bias: Array | None
+    ) -> Array:
+        scale = mx.rsqrt(variance[:, None].astype(mx.float32) + self.eps)
+        out = (_to_pixels(x) - mean[:, None]) * (scale if weight is None else scale * weight)
+        return _from_pixels(out if bias is None else out + bias, x)
+
+    def __grad_gpu__(
+        self, grad: Array, x: Array, mean: Array, variance: Array, weight: Array | None
+    ) -> Gradients:
+        needs_x, _, _, needs_weight, needs_bias = self.needs_input_grad
+        grad = _to_pixels(grad)
+        inverse_std = mx.rsqrt(variance[:, None].astype(mx.float32) + self.eps)
+        unit = (_to_pixels(x) - mean[:, None]) * inverse_std
+        plain, normalised = grad.sum(1, keepdims=True), (grad * unit).sum(1, keepdims=True)
+        if len(mean) == 1:
+            plain, normalised = plain.sum(0, keepdims=True), normalised.sum(0, keepdims=True)
+        if self.own_statistics:
+            grad = grad - (plain + unit * normalised) * (mean.size / x.size)
+        scale = inverse_std if weight is None else inverse_std * weight
+        return (
+            _from_pixels(grad * scale, x) if needs_x else None,
+            None,
+            None,
+            normalised.sum((0, 1)) if needs_weight else None,
+            plain.sum((0, 1)) if needs_bias else None,
+        )
+
+    def __grad__(
+        self,
+        xp: Namespace,
+        grad: Array,
+        x: Array,
+        mean: Array,
+        variance: Array,
+        weight: Array | None,
+    ) -> Gradients:
+        needs_x, _, _, needs_weight, needs_bias = self.needs_input_grad
+        dtype = x.dtype if "64" in str(x.dtype) else xp.float32
+        spatial = tuple(range(2, x.ndim))
+        axes = (0, *spatial) if mean.shape[0] == 1 else spatial
+
+        def average(values: Array) -> Array:
+            return xp.mean(values, axis=axes, keepdims=True)
+
+        def spread(values: Array) -> Array:
+            return xp.reshape(xp.astype(values, dtype), (*values.shape, *[1] * len(spatial)))
+
+        grad, x = xp.astype(grad, dtype), xp.astype(x, dtype)
+        centred = x - (average(x) if self.own_statistics else spread(mean))
+        variance = average(centred * centred) if self.own_statistics else spread(variance)
+        inverse_std = xp.rsqrt(variance + self.eps)
+        unit = centred * inverse_std
+        grad_weight = xp.sum(grad * unit, axis=(0, *spatial)) if needs_weight else None
+        grad_bias = xp.sum(grad, axis=(0, *spatial)) if needs_bias else None
+        if not needs_x:
+            return None, None, None, grad_weight, grad_bias
+        if self.own_statistics:
+            grad = grad - average(grad) - unit * average(grad * unit)
+        scale = inverse_std if weight is None else inverse_std * spread(weight)
+        return grad * scale, None, None, grad_weight, grad_bias
+
+    def __flops__(self, x: Array, *statistics_and_parameters: Array | None) -> int:
+        return 3 * math.prod(x.shape)
+
+
+def _working_dtype(x: np.ndarray) -> np.dtype:
+    return x.dtype if x.itemsize >= 4 else np.dtype(np.float32)
+
+
+def _to_pixels(x: Array) -> Array:
+    """Lay (N, C, *) out as (N, pixels, C) in float32."""
+    shape = x.shape[0], math.prod(x.shape[2:]), x.shape[1]
+    return mx.moveaxis(x, 1, -1).reshape(shape).astype(mx.float32)
+
+
+def _from_pixels(pixels: Array, like: Array) -> Array:
+    shape = like.shape[0], *like.shape[2:], like.shape[1]
+    return mx.moveaxis(pixels.astype(like.dtype).reshape(shape), -1, 1)
+
+
+def _staged_mean(x: Array, axes: tuple[int, ...]) -> Array:
+    """Average one axis at a time, which keeps each running sum short."""
+    for axis in reversed(axes):
+        x = mx.mean(x, axis, keepdims=True)
+    return x
