@@ -1,0 +1,133 @@
+"""Llama, and the models that share its layout."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import lucid
+from lucid import Tensor, nn
+from lucid.models._language_model import KeyValueCache, LanguageModel, causal_attention, split_heads
+from lucid.nn import functional as F
+
+Rotation = tuple[Tensor, Tensor]  # the cosines and the signed sines, each (T, head_dim)
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int, heads: int, groups: int, head_dim: int, dropout: float) -> None:
+        super().__init__()
+        self.head_dim, self.dropout = head_dim, dropout
+        self.q_proj = nn.Linear(width, heads * head_dim, bias=False)
+        self.k_proj = nn.Linear(width, groups * head_dim, bias=False)
+        self.v_proj = nn.Linear(width, groups * head_dim, bias=False)
+        self.o_proj = nn.Linear(heads * head_dim, width, bias=False)
+
+    def forward(self, x: Tensor, rotation: Rotation, cache: KeyValueCache | None) -> Tensor:
+        q = _rotate(split_heads(self.q_proj(x), self.head_dim), *rotation)
+        k = _rotate(split_heads(self.k_proj(x), self.head_dim), *rotation)
+        v = split_heads(self.v_proj(x), self.head_dim)
+        return self.o_proj(causal_attention(self, q, k, v, cache, self.dropout))
+
+
+class FeedForward(nn.Module):
+    def __init__(self, width: int, inner: int) -> None:
+        super().__init__()
+        self.gate_proj = nn.Linear(width, inner, bias=False)
+        self.up_proj = nn.Linear(width, inner, bias=False)
+        self.down_proj = nn.Linear(inner, width, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.down_proj(F.silu(self.gate_proj(x)) * self.up_proj(x))
+
+
+class Block(nn.Module):
+    def __init__(self, attention: Attention, mlp: FeedForward, eps: float) -> None:
+        super().__init__()
+        width = attention.q_proj.in_features
+        self.input_layernorm, self.self_attn = nn.RMSNorm(width, eps), attention
+        self.post_attention_layernorm, self.mlp = nn.RMSNorm(width, eps), mlp
+
+    def forward(self, x: Tensor, rotation: Rotation, cache: KeyValueCache | None) -> Tensor:
+        x = x + self.self_attn(self.input_layernorm(x), rotation, cache)
+        return x + self.mlp(self.post_attention_layernorm(x))
+
+
+class Llama(LanguageModel):
+    """A Transformer decoder with rotary positions, RMS norms, gated feed-forward networks and
+    grouped queries. The arguments are those of its `config.json`.
+
+    Args:
+        num_key_value_heads: Divides `num_attention_heads`, and defaults to it.
+        rope_scaling: None, or the parameters of Llama 3's (`"rope_type": "llama3"`).
+    """
+
+    def __init__(
+        self,
+        *,
+        vocab_size: int,
+        hidden_size: int,
+        intermediate_size: int,
+        num_hidden_layers: int,
+        num_attention_heads: int,
+        num_key_value_heads: int | None = None,
+        head_dim: int | None = None,
+        max_position_embeddings: int = 2048,
+        rms_norm_eps: float = 1e-6,
+        rope_theta: float = 10000.0,
+        rope_scaling: Mapping[str, Any] | None = None,
+        attention_dropout: float = 0.0,
+        tie_word_embeddings: bool = False,
+    ) -> None:
+        super().__init__(max_position_embeddings)
+        heads, groups = num_attention_heads, num_key_value_heads or num_attention_heads
+        head_dim = head_dim or hidden_size // max(heads, 1)
+        if heads < 1 or heads % groups or head_dim % 2:
+            raise ValueError(
+                f"Llama: the {groups} key heads must divide the {heads} query heads, "
+                f"and head_dim={head_dim} must be even"
+            )
+        self.embed_tokens = nn.Embedding(vocab_size, hidden_size)
+        self.layers = nn.ModuleList(
+            Block(
+                Attention(hidden_size, heads, groups, head_dim, attention_dropout),
+                FeedForward(hidden_size, intermediate_size),
+                rms_norm_eps,
+            )
+            for _ in range(num_hidden_layers)
+        )
+        self.norm = nn.RMSNorm(hidden_size, rms_norm_eps)
+        self.lm_head = nn.Linear(hidden_size, vocab_size, bias=False)
+        if tie_word_embeddings:
+            self.lm_head.weight = self.embed_tokens.weight
+        # Not a buffer, which converting the model to 16 bits would round.
+        self._frequencies = _frequencies(head_dim, rope_theta, rope_scaling or {})
+        for parameter in self.parameters():
+            if parameter.ndim == 2:
+                nn.init.normal_(parameter, std=0.02)
+
+    def hidden_states(self, ids: Tensor, positions: Tensor, cache: KeyValueCache | None) -> Tensor:
+        x = self.embed_tokens(ids)
+        angles = positions.unsqueeze(1) * lucid.tensor(self._frequencies, device=x.device)
+        rotation = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
+        for block in self.layers:
+            x = block(x, rotation, cache)
+        return self.norm(x)
+
+
+def _rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Turn each pair of features i and i + head_dim / 2 by its position's angle."""
+    return x * cos + lucid.cat(x.chunk(2, dim=-1)[::-1], dim=-1) * sin
+
+
+def _frequencies(head_dim: int, theta: float, scaling: Mapping[str, Any]) -> np.ndarray:
+    """Each feature's radians per position, negative in the first half, whose sines subtract."""
+    frequencies = float(theta) ** -(np.arange(0, head_dim, 2) / head_dim)
+    kind = scaling.get("rope_type", scaling.get("type", "default"))
+    if kind == "llama3":  # Slow rotations are slowed by `factor`, and fast ones left alone.
+        turns = frequencies * scaling["original_max_position_embeddings"] / (2 * math.pi)
+        slow, fast = scaling["low_freq_factor"], scaling["high_freq_factor"]
+        frequencies *= np.interp(turns, [slow, fast], [1 / scaling["factor"], 1])
+    elif kind != "default":
+        raise ValueError(f"Llama: rope_scaling of type {kind!r} is not supported, only 'llama3'")
+    return np.concatenate([-frequencies, frequencies]).astype(np.float32)
