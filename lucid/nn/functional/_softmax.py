@@ -1,0 +1,90 @@
+"""Softmax and its relatives."""
+
+import warnings
+
+import lucid
+from lucid._backend.dtypes import DType
+from lucid._tensor import Tensor
+from lucid._tensor.keywords import numpy_keywords
+from lucid.nn._kernel.softmax import LogSoftmax, Softmax
+from lucid.nn.functional._arguments import checked_axis, require_floating, require_tensor
+
+__all__ = ["gumbel_softmax", "log_softmax", "softmax", "softmin"]
+
+
+def _along(
+    name: str, op: type[Softmax | LogSoftmax], input: Tensor, dim: int | None, stacklevel: int
+) -> Tensor:
+    if dim is None:
+        dim = 0 if input.ndim in (0, 1, 3) else 1
+        warnings.warn(
+            f"{name}: no dim was given, so dim={dim} is used. Pass dim.", stacklevel=stacklevel + 1
+        )
+    axis = checked_axis(name, input, dim)
+    return op(axis)(input) if input.ndim else op(0)(input.reshape(1)).reshape(())
+
+
+def _floating(name: str, input: Tensor, dtype: DType | None) -> Tensor:
+    if dtype is not None:
+        require_tensor(name, input)
+        input = input.to(dtype)
+    require_floating(name, input)
+    return input
+
+
+@numpy_keywords
+def softmax(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
+) -> Tensor:
+    """Return exp(x) divided by its sum along `dim`, after casting the input to `dtype`.
+
+    >>> F.softmax(lucid.tensor([900.0, 900.0, -float("inf")]), dim=0).tolist()
+    [0.5, 0.5, 0.0]
+    """
+    return _along("softmax", Softmax, _floating("softmax", input, dtype), dim, _stacklevel)
+
+
+@numpy_keywords
+def log_softmax(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
+) -> Tensor:
+    """Return the logarithm of `softmax`, which stays finite where `softmax` rounds to 0.
+
+    >>> F.log_softmax(lucid.tensor([0.0, -500.0]), dim=0).tolist()
+    [0.0, -500.0]
+    """
+    input = _floating("log_softmax", input, dtype)
+    return _along("log_softmax", LogSoftmax, input, dim, _stacklevel)
+
+
+@numpy_keywords
+def softmin(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
+) -> Tensor:
+    """Return `softmax(-input)`."""
+    return _along("softmin", Softmax, -_floating("softmin", input, dtype), dim, _stacklevel)
+
+
+@numpy_keywords
+def gumbel_softmax(
+    logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
+    """Draw a relaxed one-hot sample along `dim` from the distribution with these `logits`.
+
+    A lower temperature `tau` gives a sharper sample. With `hard` the result is exactly one-hot
+    and has the relaxed sample's gradient. `eps` is deprecated and only its default is accepted.
+    """
+    require_floating("gumbel_softmax", logits, "logits")
+    axis = checked_axis("gumbel_softmax", logits, dim)
+    if eps != 1e-10:
+        raise ValueError(f"gumbel_softmax: eps={eps} would have no effect. Leave it out.")
+    if not tau > 0:
+        raise ValueError(f"gumbel_softmax: tau must be positive, not {tau}")
+    uniform = lucid.rand(logits.shape, dtype=lucid.float32, device=logits.device)
+    noise = -(-uniform.clamp(min=2.0**-25).log()).log()
+    soft = softmax((logits + noise.to(logits.dtype)) / tau, axis)
+    if not hard or soft.ndim == 0 or soft.numel() == 0:
+        return soft
+    classes = lucid.arange(soft.shape[axis], device=soft.device)
+    winners = classes.reshape(-1, *[1] * (soft.ndim - axis - 1)) == soft.argmax(axis, keepdim=True)
+    return winners.to(soft.dtype) + (soft - soft.detach())
