@@ -1,6 +1,13 @@
 """The layers and losses of `lucid.nn` as functions of tensors."""
 
+from lucid.nn.functional._activation import *
+from lucid.nn.functional._cross_entropy import *
+from lucid.nn.functional._dropout import *
+from lucid.nn.functional._embedding import *
+from lucid.nn.functional._normalization import *
 from lucid.nn.functional._padding import *
+from lucid.nn.functional._ragged import *
+from lucid.nn.functional._softmax import *
 
 # Each family lists its own public names, and the star imports bring in only those.
 __all__ = [name for name in dir() if not name.startswith("_")]
