@@ -5,6 +5,8 @@ import os
 import warnings
 from typing import Any
 
+from lucid._native.cores import default_thread_count
+
 __all__ = ["extension", "use_allocator"]
 
 
@@ -12,13 +14,15 @@ def _load() -> Any:
     if os.environ.get("LUCID_NATIVE") == "0":
         return None
     try:
-        return importlib.import_module("lucid._native._C")
+        module = importlib.import_module("lucid._native._C")
     except ImportError as error:
         warnings.warn(
             f"Lucid is on its slower NumPy path, because its C++ extension did not load ({error}). "
             "Reinstall Lucid with a C++ compiler present, or set LUCID_NATIVE=0 to silence this."
         )
         return None
+    module.set_num_threads(default_thread_count())
+    return module
 
 
 #: The extension module, or None on the NumPy path.
