@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from lucid._backend.gpu import mx, to_device, to_host
 from lucid._backend.types import Array, Namespace, Shape
-from lucid._graph import Dtypes, Operation
+from lucid._graph import Complex, Dtypes, Operation
 
 from lucid._backend.kernels import convolution as kernels
 from lucid._backend.kernels.convolution import Geometry
@@ -25,6 +25,7 @@ class _Bilinear(Operation):
 
     saves = (0, 1)
     _dtypes = Dtypes.MATCH
+    _complex = Complex.OWN
 
     def __init__(self, size: Shape, geometry: Geometry) -> None:
         self.size = size
