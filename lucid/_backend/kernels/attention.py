@@ -139,7 +139,7 @@ def _scores(
 ) -> np.ndarray:
     scores = _per_head(query[:, :, rows] * scale, key[:, :, keys].mT)
     if mask is not None and mask.dtype == np.bool_:
-        np.copyto(scores, -np.inf, where=~_window(mask, rows, keys))
+        scores += np.where(_window(mask, rows, keys), np.float32(0), -np.inf)
     elif mask is not None:
         scores += _window(mask, rows, keys)
     if causal:

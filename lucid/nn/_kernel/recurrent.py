@@ -57,7 +57,9 @@ class Recurrent(Operation):
 
     def _run(self, xp: Namespace, loop: Loop, *inputs: Array) -> Arrays:
         x, h, c, w_ih, *parameters = inputs
-        return loop(*self.schedule, xp.matmul(x, xp.matrix_transpose(w_ih)), h, c, *parameters)
+        projected = xp.matmul(x, xp.matrix_transpose(w_ih))
+        out, h, c, gates, previous, memo = loop(*self.schedule, projected, h, c, *parameters)
+        return out, h, c, projected if gates is None else gates, previous, memo
 
     def _keep(
         self, out: Array, h: Array, c: Array, gates: Array, previous: Array, memo: Array
