@@ -11,6 +11,7 @@ from lucid.nn._modules.embedding import *
 from lucid.nn._modules.flatten import *
 from lucid.nn._modules.hooks import *
 from lucid.nn._modules.lazy import *
+from lucid.nn._modules.linear import *
 from lucid.nn._modules.module import *
 from lucid.nn._modules.normalization import *
 from lucid.nn._modules.padding import *

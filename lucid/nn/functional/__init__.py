@@ -4,6 +4,7 @@ from lucid.nn.functional._activation import *
 from lucid.nn.functional._cross_entropy import *
 from lucid.nn.functional._dropout import *
 from lucid.nn.functional._embedding import *
+from lucid.nn.functional._linear import *
 from lucid.nn.functional._normalization import *
 from lucid.nn.functional._padding import *
 from lucid.nn.functional._ragged import *
