@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
 from lucid._native import extension
 
-__all__ = ["Kernel", "accelerated", "instruction_sets", "running_on"]
+__all__ = ["Kernel", "accelerated", "instruction_sets", "running_on", "without_wrapper"]
 
 P = ParamSpec("P")
 R_co = TypeVar("R_co", covariant=True)
@@ -39,6 +39,16 @@ def accelerated(twin: Callable[P, R]) -> Kernel[P, R]:
     kernel: Any = twin if native is None else functools.update_wrapper(native_first, twin)
     kernel.twin = twin
     return cast(Kernel[P, R], kernel)
+
+
+def without_wrapper(kernel: Kernel[Any, Any], equivalent: Callable[..., Any] | None = None) -> Any:
+    """Return `kernel` as a built-in function, for calls where 50 ns count.
+
+    `equivalent`, such as a ufunc, runs in place of the twin.
+    """
+    fallback = equivalent or kernel.twin
+    native = getattr(extension, kernel.__name__, None)
+    return fallback if native is None else extension.with_fallback(native, fallback)
 
 
 def instruction_sets() -> tuple[str, ...]:

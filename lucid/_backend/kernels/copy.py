@@ -1,0 +1,17 @@
+"""Copies between memory layouts."""
+
+import numpy as np
+
+from lucid._backend.kernels.dispatch import accelerated
+
+
+@accelerated
+def copy_array(x: np.ndarray, c_order: bool) -> np.ndarray:
+    """Return a fresh array, in C order or else with its dimensions ordered in memory as in `x`."""
+    return np.array(x, order="C" if c_order or 0 in x.strides else "K")
+
+
+@accelerated
+def assign(to: np.ndarray, source: np.ndarray) -> None:
+    """Do `to[...] = source`."""
+    to[...] = source

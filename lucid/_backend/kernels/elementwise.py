@@ -1,0 +1,100 @@
+"""Arithmetic and elementary functions. Results keep the memory layout of their inputs."""
+
+import math
+
+import numpy as np
+
+from lucid._backend.kernels.dispatch import accelerated
+
+Operand = np.ndarray | float
+
+
+@accelerated
+def elementwise_add(a: Operand, b: Operand) -> np.ndarray:
+    return np.add(a, b)
+
+
+@accelerated
+def elementwise_subtract(a: Operand, b: Operand) -> np.ndarray:
+    return np.subtract(a, b)
+
+
+@accelerated
+def elementwise_multiply(a: Operand, b: Operand) -> np.ndarray:
+    return np.multiply(a, b)
+
+
+@accelerated
+def elementwise_divide(a: Operand, b: Operand) -> np.ndarray:
+    return np.divide(a, b)
+
+
+@accelerated
+def elementwise_maximum(a: Operand, b: Operand) -> np.ndarray:
+    return np.maximum(a, b)
+
+
+@accelerated
+def elementwise_minimum(a: Operand, b: Operand) -> np.ndarray:
+    return np.minimum(a, b)
+
+
+@accelerated
+def elementwise_negative(x: np.ndarray) -> np.ndarray:
+    return np.negative(x)
+
+
+@accelerated
+def elementwise_abs(x: np.ndarray) -> np.ndarray:
+    return np.abs(x)
+
+
+@accelerated
+def elementwise_sqrt(x: np.ndarray) -> np.ndarray:
+    return np.sqrt(x)
+
+
+@accelerated
+def elementwise_rsqrt(x: np.ndarray) -> np.ndarray:
+    return 1 / np.sqrt(x)
+
+
+@accelerated
+def elementwise_exp(x: np.ndarray) -> np.ndarray:
+    return np.exp(x)
+
+
+@accelerated
+def elementwise_expm1(x: np.ndarray) -> np.ndarray:
+    return np.expm1(x)
+
+
+@accelerated
+def elementwise_log(x: np.ndarray) -> np.ndarray:
+    return np.log(x)
+
+
+@accelerated
+def elementwise_log1p(x: np.ndarray) -> np.ndarray:
+    return np.log1p(x)
+
+
+@accelerated
+def elementwise_tanh(x: np.ndarray) -> np.ndarray:
+    return np.tanh(x)
+
+
+@accelerated
+def elementwise_sigmoid(x: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-x))
+
+
+@accelerated
+def elementwise_erf(x: np.ndarray) -> np.ndarray:
+    return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+
+
+@accelerated
+def add_into(total: np.ndarray, x: np.ndarray) -> None:
+    """Add `x` to `total` in place."""
+    np.add(total, x, out=total)

@@ -1,0 +1,29 @@
+"""Sums that stay accurate however many terms they have."""
+
+import math
+
+import numpy as np
+
+from lucid._backend.kernels.dispatch import accelerated
+
+Axes = int | tuple[int, ...] | None
+
+#: NumPy adds rows one by one, so a float32 total over more than this many drifts visibly.
+LONG_SUM = 256
+
+
+def count_terms(x: np.ndarray, axis: Axes) -> int:
+    """Return how many elements go into each output of a reduction."""
+    if axis is None:
+        return x.size
+    return x.shape[axis] if isinstance(axis, int) else math.prod([x.shape[a] for a in axis])
+
+
+@accelerated
+def sum_over(x: np.ndarray, axis: Axes, keepdims: bool) -> np.ndarray:
+    """Sum over the given axes, or all. Integers and booleans give int64."""
+    if x.dtype.kind in "biu":
+        return np.add.reduce(x, axis, np.int64, None, keepdims)
+    if x.dtype.itemsize == 2 or (x.dtype == np.float32 and count_terms(x, axis) > LONG_SUM):
+        return np.add.reduce(x, axis, np.float64, None, keepdims).astype(x.dtype)
+    return np.add.reduce(x, axis, None, None, keepdims)
