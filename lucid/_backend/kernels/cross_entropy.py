@@ -35,12 +35,13 @@ def cross_entropy(
     """Return the losses (N,), statistics (N, 2), the sum of the losses and that of their weights.
 
     A row's statistics are its maximum and the logarithm of its sum of exp(logit - maximum).
+    An ignored row has zeros for all of these.
     """
     rows, classes = logits.shape
     kept, picked = checked_classes("cross_entropy", target, classes, ignore_index)
     if weight is None:
         weight = np.ones(classes, logits.dtype)
-    top = logits.max(1, keepdims=True)
+    top = np.fmax.reduce(logits, 1, keepdims=True, initial=-np.inf)
     shifted = logits - top
     log_total = np.log(np.exp(shifted).sum(1, np.float64, keepdims=True)).astype(logits.dtype)
     losses = (1 - smoothing) * weight[picked] * (log_total[:, 0] - shifted[np.arange(rows), picked])
@@ -48,7 +49,8 @@ def cross_entropy(
         losses += smoothing / classes * (weight * (log_total - shifted)).sum(1, np.float64)
     losses = np.where(kept, losses, 0)
     total_weight = float(weight[picked[kept]].sum(dtype=np.float64))
-    return losses, np.hstack([top, log_total]), float(losses.sum(dtype=np.float64)), total_weight
+    statistics = np.where(kept[:, None], np.hstack([top, log_total]), 0)
+    return losses, statistics, float(losses.sum(dtype=np.float64)), total_weight
 
 
 @accelerated

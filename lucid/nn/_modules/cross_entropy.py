@@ -2,11 +2,11 @@
 
 import math
 
-import lucid
 from lucid._backend.devices import DeviceLike
 from lucid._backend.dtypes import DType
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
+from lucid.nn._modules.linear import Linear
 from lucid.nn._modules.loss_base import _WeightedLoss
 
 __all__ = ["CrossEntropyLoss", "LinearCrossEntropyLoss", "NLLLoss"]
@@ -87,7 +87,7 @@ class LinearCrossEntropyLoss(_WeightedLoss):
         self.ignore_index = ignore_index
         self.label_smoothing = label_smoothing
         self.options = options
-        self.linear = lucid.nn.Linear(
+        self.linear = Linear(
             in_features, num_classes * math.prod(out_features), bias, device, dtype
         )
 

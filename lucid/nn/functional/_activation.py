@@ -5,7 +5,7 @@ import math
 import lucid
 from lucid._tensor import Tensor
 from lucid.nn._kernel import activation as ops
-from lucid.nn.functional._arguments import checked_axis, require_floating, require_tensor
+from lucid.nn.functional._arguments import applied, checked_axis, require_floating, require_tensor
 
 __all__ = [
     "celu",
@@ -51,8 +51,7 @@ _SELU_GAIN = 1.0507009873554805
 
 def _apply(name: str, op: ops.Activation, input: Tensor, inplace: bool = False) -> Tensor:
     require_floating(name, input)
-    # The gradient needs the old values, so the operation gets a copy that the write spares.
-    return input.copy_(op(input.clone())) if inplace else op(input)
+    return applied(name, op, input, inplace)
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -64,8 +63,7 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
     require_tensor("relu", input)
     if input.dtype.numpy.kind in "bc":
         raise RuntimeError(f"relu: input must hold real numbers, not {input.dtype}")
-    result = ops.Relu()(input)
-    return input.copy_(result) if inplace else result
+    return applied("relu", ops.Relu(), input, inplace)
 
 
 def relu_(input: Tensor) -> Tensor:
@@ -116,8 +114,7 @@ def rrelu(
     if not training:
         return leaky_relu(input, (lower + upper) / 2, inplace)
     slopes = lower + (upper - lower) * lucid.rand_like(input)
-    result = input * lucid.where(input > 0, 1.0, slopes)
-    return input.copy_(result) if inplace else result
+    return applied("rrelu", lambda x: x * lucid.where(x > 0, 1.0, slopes), input, inplace)
 
 
 def rrelu_(
@@ -132,8 +129,7 @@ def threshold(input: Tensor, threshold: float, value: float, inplace: bool = Fal
     require_tensor("threshold", input)
     if not input.dtype.is_floating_point:
         threshold, value = int(threshold), int(value)
-    result = lucid.where(input <= threshold, value, input)
-    return input.copy_(result) if inplace else result
+    return applied("threshold", lambda x: lucid.where(x <= threshold, value, x), input, inplace)
 
 
 _threshold = threshold  # `threshold_` has an argument of that name
@@ -152,8 +148,7 @@ def hardtanh(
     if not min_val <= max_val:
         raise ValueError(f"hardtanh: min_val ({min_val}) must not be above max_val ({max_val})")
     if input.dtype.numpy.kind in "iu":
-        result = input.clamp(int(min_val), int(max_val))
-        return input.copy_(result) if inplace else result
+        return applied("hardtanh", lambda x: x.clamp(int(min_val), int(max_val)), input, inplace)
     op = ops.ClippedLinear(1.0, 0.0, float(min_val), float(max_val))
     return _apply("hardtanh", op, input, inplace)
 

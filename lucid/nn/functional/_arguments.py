@@ -1,9 +1,11 @@
 """Argument checks that several families of functions share."""
 
 import operator
+from collections.abc import Callable
 
 import lucid
 from lucid._tensor import Tensor
+from lucid._tensor.writes import update
 
 __all__: list[str] = []
 
@@ -36,6 +38,13 @@ def as_indices(name: str, value: Tensor, role: str = "input") -> Tensor:
         return value
     require_integer(name, value, role)
     return value.to(lucid.int64)
+
+
+def applied(
+    name: str, function: Callable[[Tensor], Tensor], input: Tensor, inplace: bool
+) -> Tensor:
+    """Return `function(input)`, written into `input` if `inplace`."""
+    return update(input, name, function) if inplace else function(input)
 
 
 def checked_axis(name: str, input: Tensor, dim: int) -> int:

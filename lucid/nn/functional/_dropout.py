@@ -5,7 +5,7 @@ from lucid._backend.generator import default_generator
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
 from lucid.nn._kernel.dropout import Dropout
-from lucid.nn.functional._arguments import require_floating, require_tensor
+from lucid.nn.functional._arguments import applied, require_floating, require_tensor
 
 __all__ = [
     "alpha_dropout",
@@ -52,8 +52,7 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     """
     if not _is_active("dropout", input, p, training):
         return input
-    result = Dropout(float(p), default_generator.next_seed())(input)
-    return input.copy_(result) if inplace else result
+    return applied("dropout", Dropout(float(p), default_generator.next_seed()), input, inplace)
 
 
 def _drop_channels(
@@ -66,8 +65,8 @@ def _drop_channels(
         raise RuntimeError(f"{name}: input must have {ranks} axes, but has shape {input.shape}")
     if not active:
         return input
-    result = input * _mask(input, input.shape[: leading[input.ndim]], p)
-    return input.copy_(result) if inplace else result
+    mask = _mask(input, input.shape[: leading[input.ndim]], p)
+    return applied(name, lambda x: x * mask, input, inplace)
 
 
 def dropout1d(
@@ -91,11 +90,14 @@ def dropout3d(
     return _drop_channels("dropout3d", input, p, training, inplace, {4: 1, 5: 2})
 
 
-def _drop_to_floor(input: Tensor, shape: Shape, p: float, inplace: bool) -> Tensor:
+def _drop_to_floor(name: str, input: Tensor, shape: Shape, p: float, inplace: bool) -> Tensor:
     gain = ((1 - p) * (1 + p * _SELU_FLOOR**2)) ** -0.5 if p < 1 else 0.0
-    dropped = lucid.where(_mask(input, shape, p) == 0, _SELU_FLOOR, input)
-    result = (dropped - p * _SELU_FLOOR) * gain
-    return input.copy_(result) if inplace else result
+    dropped = _mask(input, shape, p) == 0
+
+    def drop(x: Tensor) -> Tensor:
+        return (lucid.where(dropped, _SELU_FLOOR, x) - p * _SELU_FLOOR) * gain
+
+    return applied(name, drop, input, inplace)
 
 
 def alpha_dropout(
@@ -104,7 +106,7 @@ def alpha_dropout(
     """Set elements to SELU's lowest value, then restore zero mean and unit variance."""
     if not _is_active("alpha_dropout", input, p, training):
         return input
-    return _drop_to_floor(input, input.shape, p, inplace)
+    return _drop_to_floor("alpha_dropout", input, input.shape, p, inplace)
 
 
 def feature_alpha_dropout(
@@ -115,4 +117,4 @@ def feature_alpha_dropout(
         return input
     if input.ndim < 2:
         raise RuntimeError(f"feature_alpha_dropout: input must be (N, C, ...), not {input.shape}")
-    return _drop_to_floor(input, input.shape[:2], p, inplace)
+    return _drop_to_floor("feature_alpha_dropout", input, input.shape[:2], p, inplace)

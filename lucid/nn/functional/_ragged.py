@@ -29,6 +29,9 @@ __all__ = [
 
 Lengths = Tensor | np.ndarray | Sequence[int]
 
+# MLX's scatter-add keeps a running float32 total, which drifts, so longer sums go in blocks.
+_BLOCK = 1024
+
 
 def _read_lengths(name: str, lengths: Lengths, longest: int) -> np.ndarray:
     values = lengths.numpy() if isinstance(lengths, Tensor) else np.asarray(lengths)
@@ -65,6 +68,15 @@ def _sequence_of_each(rows: Tensor, sizes: np.ndarray) -> Tensor:
     return _beside(rows, np.arange(len(sizes)).repeat(sizes))
 
 
+def _totals(rows: Tensor, sizes: np.ndarray) -> Tensor:
+    if rows.is_gpu and sizes.max(initial=0) > _BLOCK:
+        ends = sizes.cumsum()
+        cuts = np.union1d(ends, np.arange(0, ends[-1], _BLOCK))
+        blocks = _totals(rows.to(lucid.float32), np.diff(cuts))
+        return _totals(blocks, np.diff(cuts.searchsorted(ends), prepend=0)).to(rows.dtype)
+    return SumRows(len(sizes))(rows, None, _sequence_of_each(rows, sizes), None)
+
+
 def segment_sum(input: Tensor, lengths: Lengths) -> Tensor:
     """Sum the rows of each sequence: (N, ...) becomes (len(lengths), ...).
 
@@ -73,7 +85,7 @@ def segment_sum(input: Tensor, lengths: Lengths) -> Tensor:
     """
     require_floating("segment_sum", input)
     rows, sizes = _flat_batch("segment_sum", input, lengths)
-    totals = SumRows(len(sizes))(rows, None, _sequence_of_each(rows, sizes), None)
+    totals = _totals(rows, sizes)
     return totals.reshape(len(sizes), *input.shape[1:])
 
 
@@ -83,7 +95,7 @@ def segment_mean(input: Tensor, lengths: Lengths) -> Tensor:
     rows, sizes = _flat_batch("segment_mean", input, lengths)
     if input.dtype.itemsize < 4:
         rows = rows.to(lucid.float32)
-    totals = SumRows(len(sizes))(rows, None, _sequence_of_each(rows, sizes), None)
+    totals = _totals(rows, sizes)
     means = totals / _beside(rows, np.maximum(sizes, 1)).unsqueeze(1)
     return means.to(input.dtype).reshape(len(sizes), *input.shape[1:])
 
