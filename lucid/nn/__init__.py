@@ -3,19 +3,24 @@
 from lucid.nn import functional as functional
 from lucid.nn import init as init
 from lucid.nn import parameter as parameter
+from lucid.nn import utils as utils
 from lucid.nn._modules.activation import *
 from lucid.nn._modules.container import *
 from lucid.nn._modules.cross_entropy import *
+from lucid.nn._modules.distance import *
 from lucid.nn._modules.dropout import *
 from lucid.nn._modules.embedding import *
 from lucid.nn._modules.flatten import *
 from lucid.nn._modules.hooks import *
 from lucid.nn._modules.lazy import *
 from lucid.nn._modules.linear import *
+from lucid.nn._modules.losses import *
+from lucid.nn._modules.margin_losses import *
 from lucid.nn._modules.module import *
 from lucid.nn._modules.normalization import *
 from lucid.nn._modules.padding import *
 from lucid.nn._modules.ragged import *
+from lucid.nn._modules.vision import *
 from lucid.nn._parameter import *
 
 # Each family lists its own public names, and the star imports bring in only those.

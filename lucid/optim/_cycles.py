@@ -212,7 +212,7 @@ class OneCycleLR(LRScheduler):
     def get_lr(self) -> list[float]:
         if self.last_epoch > self.total_steps:
             raise ValueError(
-                f"OneCycleLR: stepped {self.last_epoch} times, but total_steps is {self.total_steps}"
+                f"OneCycleLR: stepped {self.last_epoch} times, with total_steps={self.total_steps}"
             )
         start, end = (0.0, "initial_lr", "max_momentum"), self._phase_ends[0]
         for following in self._phase_ends[1:]:

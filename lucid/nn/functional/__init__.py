@@ -2,12 +2,19 @@
 
 from lucid.nn.functional._activation import *
 from lucid.nn.functional._cross_entropy import *
+from lucid.nn.functional._ctc import *
+from lucid.nn.functional._distance import *
 from lucid.nn.functional._dropout import *
 from lucid.nn.functional._embedding import *
+from lucid.nn.functional._grid import *
+from lucid.nn.functional._interpolation import *
 from lucid.nn.functional._linear import *
+from lucid.nn.functional._losses import *
+from lucid.nn.functional._margin_losses import *
 from lucid.nn.functional._normalization import *
 from lucid.nn.functional._padding import *
 from lucid.nn.functional._ragged import *
+from lucid.nn.functional._rearrange import *
 from lucid.nn.functional._softmax import *
 
 # Each family lists its own public names, and the star imports bring in only those.

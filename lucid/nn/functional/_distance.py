@@ -1,0 +1,53 @@
+"""Distances and similarities between vectors."""
+
+from __future__ import annotations
+
+import numpy as np
+
+import lucid
+from lucid._tensor import Tensor
+from lucid.nn.functional._arguments import require_floating
+from lucid.nn.functional._losses import common_shape
+
+__all__ = ["cosine_similarity", "pairwise_distance", "pdist"]
+
+
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """Return the cosine of the angle between the vectors along `dim`. Lengths count as >= `eps`.
+
+    >>> F.cosine_similarity(lucid.tensor([[2.0, 0.0]]), lucid.tensor([[-3.0, 0.0]])).tolist()
+    [-1.0]
+    """
+    shape = common_shape("cosine_similarity", x1=x1, x2=x2)
+    dtype = lucid.promote_types(x1.dtype, x2.dtype)
+    if not dtype.is_floating_point or not eps >= 0:
+        raise RuntimeError(
+            f"cosine_similarity: needs a floating-point dtype and eps >= 0, got {dtype} and {eps}"
+        )
+
+    def unit(x: Tensor) -> Tensor:
+        x = x.to(lucid.promote_types(dtype, lucid.float32))  # `eps` is 0 in float16
+        x = x.reshape((1,) * (len(shape) - x.ndim) + x.shape)
+        if -x.ndim <= dim < x.ndim and x.shape[dim] != shape[dim]:
+            x = x.expand(shape)
+        return x / x.norm(dim=dim, keepdim=True).clamp(min=eps)
+
+    return (unit(x1) * unit(x2)).sum(dim).to(dtype)
+
+
+def pairwise_distance(
+    x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> Tensor:
+    """Return the `p`-norm of `x1 - x2 + eps` along the last dimension."""
+    common_shape("pairwise_distance", x1=x1, x2=x2)
+    return (x1 - x2 + float(eps)).norm(p, dim=-1, keepdim=keepdim)
+
+
+def pdist(input: Tensor, p: float = 2) -> Tensor:
+    """Return the `p`-norm distances between the rows of a matrix: (0, 1), (0, 2), ..., (1, 2), ..."""
+    require_floating("pdist", input)
+    if input.ndim != 2 or not p >= 0:
+        raise RuntimeError(f"pdist: needs a matrix and p >= 0, got {tuple(input.shape)} and {p}")
+    pairs = np.triu_indices(input.shape[0], 1)
+    first, second = (input[lucid.tensor(rows, device=input.device)] for rows in pairs)
+    return (first - second).norm(p, dim=1) if input.shape[1] else (first - second).sum(1)
