@@ -1,1 +1,103 @@
-"""Lucid: an eager autograd tensor library."""
+"""Lucid: an eager autograd tensor library with PyTorch's API, for CPUs and MLX."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from numpy import e, inf, nan, newaxis, pi
+
+from lucid import _functions, autograd, random
+from lucid._backend.devices import Device as device
+from lucid._backend.devices import DeviceMismatchError
+from lucid._backend.dtypes import DType as dtype
+from lucid._backend.dtypes import (
+    bfloat16,
+    bool,
+    can_cast,
+    complex64,
+    complex128,
+    finfo,
+    float16,
+    float32,
+    float64,
+    get_default_dtype,
+    iinfo,
+    int8,
+    int16,
+    int32,
+    int64,
+    promote_types,
+    set_default_dtype,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from lucid._functions import *
+from lucid._graph import BackwardError, Operation
+from lucid._graph.modes import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    no_grad,
+    set_grad_enabled,
+)
+from lucid._tensor import Tensor
+from lucid._tensor.base import Size
+from lucid._tensor.printing import set_printoptions
+from lucid._tensor.promotion import result_type
+from lucid.random import *
+
+if TYPE_CHECKING:
+    from lucid import data, nn, optim
+    from lucid._config import get_num_threads, set_num_threads, show_config
+    from lucid._serialization import load, save
+
+__version__ = "0.1.0"
+
+#: Whether backward on the CPU fuses runs of operations. It is read at each backward.
+ENABLE_FUSION = True
+
+half, float, double = float16, float32, float64
+short, int, long = int16, int32, int64
+cfloat, cdouble = complex64, complex128
+
+# What is imported on first use: submodules, and names with the modules that define them.
+_SUBMODULES = (
+    "amp", "data", "datasets", "distributed", "distributions", "einops", "fft", "func", "gpu",
+    "linalg", "models", "nn", "optim", "profiler", "special", "testing", "torch", "transforms",
+    "utils", "visual",
+)  # fmt: skip
+_DEFERRED = {
+    "autocast": "lucid.amp",
+    "count_flops": "lucid.profiler",
+    "get_num_threads": "lucid._config",
+    "load": "lucid._serialization",
+    "save": "lucid._serialization",
+    "set_num_threads": "lucid._config",
+    "show_config": "lucid._config",
+}
+
+__all__ = [
+    "ENABLE_FUSION", "BackwardError", "DeviceMismatchError", "Operation", "Size", "Tensor",
+    "autograd", "bfloat16", "bool", "can_cast", "cdouble", "cfloat", "complex64", "complex128",
+    "data", "device", "double", "dtype", "e", "enable_grad", "finfo", "float", "float16",
+    "float32", "float64", "get_default_dtype", "get_num_threads", "half", "iinfo", "inf",
+    "inference_mode", "int", "int8", "int16", "int32", "int64", "is_grad_enabled", "load", "long",
+    "nan", "newaxis", "nn", "no_grad", "optim", "pi", "promote_types", "random", "result_type",
+    "save", "set_default_dtype", "set_grad_enabled", "set_num_threads", "set_printoptions",
+    "short", "show_config", "uint8", "uint16", "uint32", "uint64",
+]  # fmt: skip
+__all__ += _functions.__all__
+__all__ += random.__all__
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"lucid.{name}")
+    if name in _DEFERRED:
+        return globals().setdefault(name, getattr(importlib.import_module(_DEFERRED[name]), name))
+    raise AttributeError(f"Lucid has no {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_SUBMODULES, *_DEFERRED})

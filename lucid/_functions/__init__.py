@@ -1,0 +1,27 @@
+"""The top-level functions on tensors, one family a module."""
+
+from lucid._functions import (
+    comparison,
+    creation,
+    elementwise,
+    joining,
+    products,
+    reductions,
+    shapes,
+)
+from lucid._functions.comparison import *
+from lucid._functions.creation import *
+from lucid._functions.elementwise import *
+from lucid._functions.joining import *
+from lucid._functions.products import *
+from lucid._functions.reductions import *
+from lucid._functions.shapes import *
+
+__all__: list[str] = []
+__all__ += comparison.__all__
+__all__ += creation.__all__
+__all__ += elementwise.__all__
+__all__ += joining.__all__
+__all__ += products.__all__
+__all__ += reductions.__all__
+__all__ += shapes.__all__

@@ -1,0 +1,61 @@
+"""Making a top-level function of a tensor method."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lucid._backend.dtypes import can_cast
+from lucid._graph.modes import state
+from lucid._tensor import Tensor
+from lucid._tensor.promotion import common, same_device
+from lucid._tensor.writes import assign
+
+_Result = TypeVar("_Result")
+
+
+def function(method: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Return `f(input, ...)` for `input.method(...)`.
+
+    It also takes `out=`, and an `input` that is a number, a list or a NumPy array.
+    """
+    name = method.__name__
+
+    @functools.wraps(method)
+    def call(input: Any, *args: Any, out: Any = None, **kwargs: Any) -> _Result:
+        if not isinstance(input, Tensor):
+            input = _as_input(name, input, (*args, *kwargs.values()))
+        result = method(input, *args, **kwargs)
+        return result if out is None else written_to(out, result, name)
+
+    call.__module__, call.__qualname__ = "lucid", name
+    return call
+
+
+def _as_input(name: str, value: Any, others: tuple[Any, ...]) -> Tensor:
+    tensors = [other for other in others if isinstance(other, Tensor)][:1]
+    if isinstance(value, np.ndarray | list | tuple):
+        return same_device(name, (value, *tensors), lists=True)[0]
+    return common(name, value, *tensors)[0]
+
+
+def written_to(out: Any, result: Any, name: str) -> Any:
+    """Carry out `out=`: copy a result, or each of several, into the given tensors."""
+    if out is None:
+        return result
+    if isinstance(result, tuple):
+        parts = [written_to(*pair, name) for pair in zip(out, result, strict=True)]
+        return type(result)(*parts) if hasattr(result, "_fields") else tuple(parts)
+    if state.recording and (result.requires_grad or out.requires_grad):
+        raise RuntimeError(f"{name}: out= cannot be used with tensors that require grad")
+    if out.device is not result.device or not can_cast(result.dtype, out.dtype):
+        raise RuntimeError(
+            f"{name}: a {result.dtype} result on '{result.device}' cannot be stored in a "
+            f"{out.dtype} tensor on '{out.device}'"
+        )
+    if out.shape != result.shape:
+        if out.numel():
+            raise RuntimeError(f"{name}: out has shape {out.shape}, but the result {result.shape}")
+        out.data = out.new_empty(result.shape)
+    return assign(out, result, name)

@@ -1,0 +1,52 @@
+"""Functions that build one tensor out of several."""
+
+from collections.abc import Sequence
+
+from lucid._functions._from_method import written_to
+from lucid._ops.joining import Concat, Stack
+from lucid._tensor import Tensor
+from lucid._tensor.arguments import axis_of
+from lucid._tensor.keywords import numpy_keywords
+from lucid._tensor.promotion import result_type, same_device
+from lucid._tensor.recording import record
+
+__all__ = ["cat", "concat", "concatenate", "stack"]
+
+
+def _parts(name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
+    if isinstance(tensors, Tensor):
+        raise TypeError(f"{name}: expected a list of tensors, got one tensor")
+    parts = same_device(name, tuple(tensors))
+    if not parts:
+        raise ValueError(f"{name}: expected at least one tensor")
+    for index, part in enumerate(parts):
+        if not isinstance(part, Tensor):
+            raise TypeError(f"{name}: item {index} is {type(part).__name__}, not a tensor")
+    return parts
+
+
+@numpy_keywords
+def cat(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
+    """Join tensors along an existing axis. Those of shape `(0,)` are skipped."""
+    given = _parts("cat", tensors)
+    parts = [part for part in given if part._data.shape != (0,)]
+    axis = axis_of(dim if parts else 0, (parts or given)[0].ndim, "cat", scalar_ok=False)
+    if len(parts) < len(given):
+        parts = [part.to(result_type(*given)) for part in parts or given]
+    shapes = [part._data.shape for part in parts]
+    if len({(len(shape), *shape[:axis], *shape[axis + 1 :]) for shape in shapes}) > 1:
+        raise RuntimeError(f"cat: shapes {shapes} differ outside dimension {axis}")
+    return written_to(out, record(Concat(axis), tuple(parts)), "cat")
+
+
+concat = concatenate = cat
+
+
+@numpy_keywords
+def stack(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
+    """Join tensors of one shape along a new axis."""
+    parts = _parts("stack", tensors)
+    if len(shapes := list(dict.fromkeys(part._data.shape for part in parts))) > 1:
+        raise RuntimeError(f"stack: expected one shape, got {shapes[0]} and {shapes[1]}")
+    axis = axis_of(dim, parts[0].ndim + 1, "stack")
+    return written_to(out, record(Stack(axis), tuple(parts)), "stack")

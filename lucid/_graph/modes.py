@@ -1,0 +1,164 @@
+"""Each thread's recording state: the grad mode, and who is watching operations run."""
+
+import contextvars
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Generator
+from typing import Any, Self, TypeVar, cast
+
+import numpy as np
+
+from lucid import _native
+from lucid._graph.node import Node
+
+__all__ = ["enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled"]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class _State(threading.local):
+    def __init__(self) -> None:
+        self.recording = True
+        self.observers: tuple[Observer, ...] = ()
+        #: The grad modes to go back to, one for each open `with` block.
+        self.outer_modes: list[bool] = []
+
+
+state = _State()
+
+
+def prepare_context() -> None:
+    """Set up the current `contextvars` context for array work.
+
+    NumPy stays silent about overflow and NaN there, as PyTorch does, and reuses large buffers.
+    """
+    np.seterr(all="ignore")
+    _native.use_allocator()
+
+
+_kernel_context = contextvars.Context()
+_kernel_context.run(prepare_context)
+#: `kernel_context().run(f, ...)` calls `f` in a prepared context, leaving the user's alone.
+kernel_context = _kernel_context.copy
+
+
+class Observer:
+    """Wraps each operation that this thread runs inside its `with` block."""
+
+    def prepare(self, op: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Return the arguments to use, before their dtypes are promoted."""
+        return args
+
+    def forward(self, op: Any, args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
+        """Return `run()`, which computes and records `op` on the tensors `args`."""
+        return run()
+
+    def backward(self, node: Node, grad: Any, run: Callable[[], Any]) -> Any:
+        """Return `run()`, which gives the gradients of the inputs of `node`."""
+        return run()
+
+    def __enter__(self) -> Self:
+        state.observers = (*state.observers, self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        observers = list(state.observers)
+        del observers[len(observers) - 1 - observers[::-1].index(self)]
+        state.observers = tuple(observers)
+
+
+def observed(stage: str, node: Node, values: Any, run: Callable[[], Any]) -> Any:
+    """Call `run` inside every observer's `forward` or `backward`."""
+    for observer in reversed(state.observers):
+        run = functools.partial(getattr(observer, stage), node, values, run)
+    return run()
+
+
+def is_grad_enabled() -> bool:
+    """Tell whether this thread records operations."""
+    return state.recording
+
+
+class _GradMode:
+    """A grad mode for a `with` block, or for each call of a decorated function."""
+
+    _enabled: bool | None
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if args and callable(args[0]):  # a decorator written without parentheses
+            return cls()(args[0])
+        return super().__new__(cls)
+
+    def __enter__(self) -> None:
+        state.outer_modes.append(state.recording)
+        if self._enabled is not None:
+            state.recording = self._enabled
+
+    def __exit__(self, *exception: object) -> None:
+        state.recording = state.outer_modes.pop()
+
+    def __call__(self, function: _Function) -> _Function:
+        mode = _GradMode()
+        mode._enabled = self._enabled
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with mode:
+                return function(*args, **kwargs)
+
+        def iterate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            inner = function(*args, **kwargs)
+            resume, message = inner.send, None
+            while True:
+                try:
+                    with mode:
+                        item = resume(message)
+                except StopIteration as stop:
+                    return stop.value
+                try:
+                    resume, message = inner.send, (yield item)
+                except BaseException as error:
+                    resume, message = inner.throw, error
+
+        wrapper = iterate if inspect.isgeneratorfunction(function) else call
+        return cast(_Function, functools.wraps(function)(wrapper))
+
+
+class no_grad(_GradMode):
+    """Record nothing in this thread, inside a `with` block or a decorated function.
+
+    >>> with lucid.no_grad():
+    ...     (lucid.ones(1, requires_grad=True) * 2).requires_grad
+    False
+    """
+
+    _enabled = False
+
+
+class enable_grad(_GradMode):
+    """Record operations again, inside `no_grad`."""
+
+    _enabled = True
+
+
+class inference_mode(_GradMode):
+    """The same as `no_grad`, if `mode` is true."""
+
+    def __init__(self, mode: bool = True) -> None:
+        self._enabled = False if mode else None
+
+
+class set_grad_enabled(_GradMode):
+    """Switch recording on or off at once. A `with` block restores the mode at its end."""
+
+    def __init__(self, mode: bool) -> None:
+        self._enabled, self._before = bool(mode), state.recording
+        state.recording = self._enabled
+
+    def __enter__(self) -> None:
+        state.recording = self._before
+        super().__enter__()
+
+    def __call__(self, function: _Function) -> _Function:
+        state.recording = self._before
+        return super().__call__(function)

@@ -1,0 +1,1 @@
+"""The primitive operations, one family a module. They work on arrays, never on tensors."""

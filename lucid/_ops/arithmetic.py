@@ -1,0 +1,165 @@
+"""Sums, products, quotients and powers."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lucid._backend.types import Array, Namespace
+from lucid._graph import Complex, Dtypes, Node, Operation
+
+Grads = tuple[Array | None, ...]
+
+
+class Elementwise(Operation):
+    """An operation that costs one step for each element of its broadcast result."""
+
+    _dtypes = Dtypes.PROMOTE
+    _complex = Complex.HOLOMORPHIC
+
+    def __flops__(self, *args: Any) -> int:
+        return math.prod(np.broadcast_shapes(*[getattr(arg, "shape", ()) for arg in args]))
+
+
+class Bilinear(Operation):
+    """A product of two inputs, each of which is saved only for the other's gradient."""
+
+    def _link(self, parents: tuple[Node | None, ...], inputs: tuple[Any, ...], out: Any) -> None:
+        a, b = inputs
+        kept = (None if parents[1] is None else a, None if parents[0] is None else b)
+        Operation._link(self, parents, kept, out)
+
+
+class Add(Elementwise):
+    saves = ()
+
+    def forward(self, xp: Namespace, a: Array, b: Array) -> Array:
+        return xp.add(a, b)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return grad, grad
+
+
+class Subtract(Elementwise):
+    saves = ()
+
+    def forward(self, xp: Namespace, a: Array, b: Array) -> Array:
+        return xp.subtract(a, b)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return grad, xp.negative(grad) if self.needs_input_grad[1] else None
+
+
+class Multiply(Bilinear, Elementwise):
+    def forward(self, xp: Namespace, a: Array, b: Array) -> Array:
+        return xp.multiply(a, b)
+
+    def __grad__(self, xp: Namespace, grad: Array, a: Array, b: Array) -> Grads:
+        need_a, need_b = self.needs_input_grad
+        return xp.multiply(grad, b) if need_a else None, xp.multiply(grad, a) if need_b else None
+
+
+class Divide(Elementwise):
+    _dtypes = Dtypes.FLOAT
+
+    def forward(self, xp: Namespace, a: Array, b: Array) -> Array:
+        return xp.divide(a, b)
+
+    def __grad__(self, xp: Namespace, grad: Array, a: Array, b: Array) -> Grads:
+        share = xp.divide(grad, b)
+        if not self.needs_input_grad[1]:
+            return share, None
+        return share, xp.negative(xp.multiply(share, xp.divide(a, b)))
+
+
+class Affine(Elementwise):
+    """An operation between a tensor and a fixed number, whose derivative is `slope`."""
+
+    saves = ()
+    slope = 1.0
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return (grad if self.slope == 1 else xp.multiply(grad, self.slope),)
+
+
+class Scale(Affine):
+    def __init__(self, slope: float) -> None:
+        self.slope = slope
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.multiply(x, self.slope)
+
+
+class DivideBy(Affine):
+    def __init__(self, divisor: float) -> None:
+        self.divisor, self.slope = divisor, 1 / divisor
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.divide(x, self.divisor)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return (xp.divide(grad, self.divisor),)
+
+
+class Shift(Affine):
+    def __init__(self, offset: float) -> None:
+        self.offset = offset
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.add(x, self.offset)
+
+
+class SubtractFrom(Affine):
+    slope = -1.0
+
+    def __init__(self, minuend: float) -> None:
+        self.minuend = minuend
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.subtract(self.minuend, x)
+
+
+class Negate(Affine):
+    slope = -1.0
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.negative(x)
+
+
+class Power(Elementwise):
+    saves = (0, 1, "out")
+
+    def forward(self, xp: Namespace, base: Array, exponent: Array) -> Array:
+        return base**exponent
+
+    def __grad__(
+        self, xp: Namespace, grad: Array, base: Array, exponent: Array, out: Array
+    ) -> Grads:
+        need_base, need_exponent = self.needs_input_grad
+        by_base = by_exponent = None
+        if need_base:  # x**0 is flat, even at 0, where x**-1 is not finite
+            safe = xp.where((base == 0) & (exponent == 0), 1, base)
+            by_base = grad * exponent * safe ** (exponent - 1)
+        if need_exponent:  # and 0**y is flat for y >= 0, where log(0) is not finite
+            safe = xp.where((base == 0) & (xp.real(exponent) >= 0), 1, base)
+            by_exponent = grad * out * xp.log(safe)
+        return by_base, by_exponent
+
+
+class FixedPower(Elementwise):
+    """A floating-point tensor to the power of a number."""
+
+    def __init__(self, exponent: float) -> None:
+        self.exponent = exponent
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        if self.exponent in (2, 3):
+            square = xp.multiply(x, x)
+            return square if self.exponent == 2 else xp.multiply(square, x)
+        return x**self.exponent
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        if self.exponent == 0:
+            return (xp.zeros_like(grad),)
+        lower = x if self.exponent == 2 else xp.apply(FixedPower(self.exponent - 1), x)
+        return (xp.multiply(xp.multiply(grad, lower), self.exponent),)

@@ -1,0 +1,51 @@
+"""Copies: as they are, in another dtype, or on the other device."""
+
+import numpy as np
+
+from lucid._backend import dtypes, numpy_xp
+from lucid._backend.gpu import mlx_dtype, mx, to_device, to_host
+from lucid._backend.types import Array, Namespace
+from lucid._graph import Complex, Operation
+from lucid._ops.arithmetic import Grads
+
+
+class Copy(Operation):
+    saves = ()
+    _complex = Complex.OWN
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.copy(x)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return (grad,)  # the engine casts it to the input's dtype
+
+
+class Cast(Copy):
+    """Convert to a dtype. A complex value keeps its real part if the dtype is real."""
+
+    def __init__(self, dtype: dtypes.DType) -> None:
+        self.dtype = dtype
+
+    def _drops_imaginary(self, x: Array) -> bool:
+        keeps = self.dtype.is_complex or self.dtype is dtypes.bool
+        return dtypes.dtype_of(x).is_complex and not keeps
+
+    def cpu(self, x: np.ndarray) -> Array:
+        source = x.real if self._drops_imaginary(x) else x
+        return source.astype(self.dtype.numpy, "C" if 0 in x.strides else "K")
+
+    def gpu(self, x: Array) -> Array:
+        return (mx.real(x) if self._drops_imaginary(x) else x).astype(mlx_dtype(self.dtype))
+
+
+class Transfer(Operation):
+    """Copy to the other device."""
+
+    saves = ()
+    _complex = Complex.OWN
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return to_device(x) if xp is numpy_xp else to_host(x)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return (xp.apply(Transfer(), grad),)

@@ -1,0 +1,166 @@
+"""Reading and writing elements by arrays of indices."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lucid._backend import numpy_xp
+from lucid._backend.gpu import checked_indices, mx, out_of_range
+from lucid._backend.types import Array, Namespace, Shape
+from lucid._graph import Complex, Operation
+from lucid._ops.arithmetic import Grads
+
+
+def check_host_indices(indices: np.ndarray, size: int, name: str, *, wrap: bool = True) -> None:
+    """Raise `IndexError` for an index out of range. With `wrap`, negatives count from the end."""
+    if indices.size:
+        for index in (int(indices.min()), int(indices.max())):
+            if not (-size if wrap else 0) <= index < size:
+                raise out_of_range(name, index, size)
+
+
+def put_flat(base: Array, where: Array, values: Array, accumulate: bool = False) -> Array:
+    """Set, or add to, the rows `where` of an MLX array, in ways that every GPU allows."""
+    if not accumulate:
+        if base.itemsize == 8:  # GPUs scatter no 64-bit values, so scatter their row numbers
+            unset = mx.full(base.shape[:1], -1, mx.int32)
+            source = put_flat(unset, where, mx.arange(where.size, dtype=mx.int32))
+            written = (source >= 0).reshape(-1, *[1] * (base.ndim - 1))
+            return mx.where(written, values[mx.maximum(source, 0)], base)
+        out = mx.array(base)
+        out[where] = values
+        return out
+    if base.dtype in (mx.int64, mx.uint64):  # add them a byte at a time, in 32 bits
+        shifts = mx.arange(0, 64, 8).astype(mx.uint64)
+        digits = ((values.astype(mx.uint64)[..., None] >> shifts) & 255).astype(mx.uint32)
+        totals = mx.zeros((*base.shape, 8), mx.uint32).at[where].add(digits)
+        return base + (totals.astype(mx.uint64) << shifts).sum(-1).astype(base.dtype)
+    if base.dtype in (mx.float16, mx.bfloat16):
+        wide = base.astype(mx.float32).at[where].add(values.astype(mx.float32))
+        return wide.astype(base.dtype)
+    return base.at[where].add(values)
+
+
+class _ByIndices(Operation):
+    """Advanced indexing: one integer array for each of `axes`, all broadcast together.
+
+    The indices' shape stands in place of `axes` if those are adjacent, and first otherwise.
+    `call` is the name that errors give, and `wrap` lets negative indices count from the end.
+    """
+
+    _complex = Complex.OWN
+
+    def __init__(self, axes: Shape, call: str = "index", wrap: bool = True) -> None:
+        self.axes, self.call, self.wrap = axes, call, wrap
+
+    def _host_key(self, shape: Shape, indices: tuple[np.ndarray, ...]) -> tuple[Any, ...]:
+        key: list[Any] = [slice(None)] * (self.axes[-1] + 1)
+        for axis, index in zip(self.axes, indices, strict=True):
+            check_host_indices(index, shape[axis], self.call, wrap=self.wrap)
+            key[axis] = index
+        return (*key, ...)
+
+    def _device_rows(self, x: Array, indices: tuple[Array, ...]) -> tuple[Array, Array, list[int]]:
+        """Merge the indexed axes into a leading one; give that array, its indices and the order."""
+        order = [*self.axes, *(axis for axis in range(x.ndim) if axis not in self.axes)]
+        sizes = [x.shape[axis] for axis in order]
+        where: Array = 0
+        for size, index in zip(sizes, indices, strict=False):
+            where = where * size + checked_indices(index, size, self.call, wrap=self.wrap)
+        count = len(self.axes)
+        return x.transpose(order).reshape(math.prod(sizes[:count]), *sizes[count:]), where, order
+
+    def _result_order(self, index_rank: int, other_rank: int) -> list[int]:
+        """The permutation from indices-first to the order of the result."""
+        adjacent = self.axes[-1] - self.axes[0] == len(self.axes) - 1
+        before = self.axes[0] if adjacent else 0
+        others = list(range(index_rank, index_rank + other_rank))
+        return [*others[:before], *range(index_rank), *others[before:]]
+
+
+class Index(_ByIndices):
+    """`Index(axes)(x, *indices)` reads the elements at the indices."""
+
+    def __init__(self, axes: Shape, call: str = "index", wrap: bool = True) -> None:
+        super().__init__(axes, call, wrap)
+        self.saves = tuple(range(1, len(axes) + 1))
+
+    def cpu(self, x: np.ndarray, *indices: np.ndarray) -> Array:
+        self.source = x.shape
+        key = self._host_key(x.shape, indices)
+        if len(indices) == 1 and x.flags.c_contiguous and indices[0].size:
+            return x.take(indices[0].astype(np.intp, copy=False), self.axes[0])
+        return x[key]
+
+    def gpu(self, x: Array, *indices: Array) -> Array:
+        self.source = x.shape
+        rows, where, _ = self._device_rows(x, indices)
+        shape = (*where.shape, *rows.shape[1:])
+        picked = mx.take(rows, where, 0) if math.prod(shape) else mx.zeros(shape, x.dtype)
+        return picked.transpose(self._result_order(where.ndim, rows.ndim - 1))
+
+    def __grad__(self, xp: Namespace, grad: Array, *indices: Array) -> Grads:
+        spread = IndexPut(self.axes, self.call, accumulate=True)
+        total = xp.apply(spread, xp.zeros(self.source, grad.dtype), grad, *indices)
+        return (total, *[None] * len(indices))
+
+
+class IndexPut(_ByIndices):
+    """`IndexPut(axes)(x, values, *indices)` sets, or adds to, those elements in a copy of `x`.
+
+    `values` has the dtype of `x` and broadcasts to the shape that `Index` would give.
+    """
+
+    def __init__(
+        self, axes: Shape, call: str = "index_put", wrap: bool = True, accumulate: bool = False
+    ) -> None:
+        super().__init__(axes, call, wrap)
+        self.accumulate = accumulate
+        self.saves = tuple(range(2, len(axes) + 2))
+
+    def cpu(self, x: np.ndarray, values: np.ndarray, *indices: np.ndarray) -> Array:
+        key = self._host_key(x.shape, indices)
+        if self.accumulate and x.dtype.itemsize == 2 and x.dtype.kind not in "iu":
+            return self.cpu(x.astype(np.float32), values.astype(np.float32), *indices).astype(
+                x.dtype
+            )
+        out = numpy_xp.contiguous(x)
+        if self.accumulate:
+            np.add.at(out, key[:-1], values)
+        else:
+            out[key] = values
+        return out
+
+    def gpu(self, x: Array, values: Array, *indices: Array) -> Array:
+        rows, where, order = self._device_rows(x, indices)
+        shape = (*where.shape, *rows.shape[1:])
+        placing = self._result_order(where.ndim, rows.ndim - 1)
+        values = mx.broadcast_to(values, [shape[axis] for axis in placing])
+        if not values.size:
+            return x
+        values = values.transpose(_inverse(placing)).reshape(where.size, *rows.shape[1:])
+        rows = put_flat(rows, where.reshape(-1), values, self.accumulate)
+        return rows.reshape([x.shape[axis] for axis in order]).transpose(_inverse(order))
+
+    def __grad__(self, xp: Namespace, grad: Array, *indices: Array) -> Grads:
+        def read(source: Array) -> Array:
+            return xp.apply(Index(self.axes, self.call), source, *indices)
+
+        def write(target: Array, values: Array) -> Array:
+            return xp.apply(IndexPut(self.axes, self.call), target, values, *indices)
+
+        need_x, need_values = self.needs_input_grad[:2]
+        by_x, by_values = grad, read(grad) if need_values else None
+        if need_x and not self.accumulate:
+            by_x = write(grad, xp.zeros((), grad.dtype))
+        if by_values is not None and not self.accumulate:
+            # Of several values with one index, only the one that was written has any effect.
+            tags = xp.reshape(xp.arange(math.prod(by_values.shape)), by_values.shape)
+            survivors = read(write(xp.zeros(grad.shape, tags.dtype), tags)) == tags
+            by_values = xp.where(survivors, by_values, 0)
+        return (by_x, by_values, *[None] * len(indices))
+
+
+def _inverse(order: list[int]) -> list[int]:
+    return [order.index(axis) for axis in range(len(order))]

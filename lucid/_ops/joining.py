@@ -1,0 +1,52 @@
+"""Building one array out of several."""
+
+import itertools
+
+from lucid._backend.types import Array, Namespace
+from lucid._graph import Complex, Dtypes, Operation
+from lucid._ops.arithmetic import Grads
+
+
+class Concat(Operation):
+    saves = ()
+    _dtypes = Dtypes.COMMON
+    _complex = Complex.OWN
+
+    def __init__(self, axis: int) -> None:
+        self.axis = axis
+
+    def forward(self, xp: Namespace, *parts: Array) -> Array:
+        self.edges = [0, *itertools.accumulate(part.shape[self.axis] for part in parts)]
+        return xp.concat(parts, self.axis)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        before = (slice(None),) * self.axis
+        spans = zip(self.needs_input_grad, itertools.pairwise(self.edges), strict=True)
+        return tuple(grad[(*before, slice(*span))] if need else None for need, span in spans)
+
+
+class Stack(Concat):
+    def forward(self, xp: Namespace, *parts: Array) -> Array:
+        return xp.stack(parts, self.axis)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        before = (slice(None),) * self.axis
+        needs = enumerate(self.needs_input_grad)
+        return tuple(grad[(*before, index)] if need else None for index, need in needs)
+
+
+class Pad(Operation):
+    """Put `(before, after)` copies of a number around each axis."""
+
+    saves = ()
+    _complex = Complex.OWN
+
+    def __init__(self, widths: tuple[tuple[int, int], ...], value: float = 0) -> None:
+        self.widths, self.value = widths, value
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.pad(x, self.widths, self.value)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        sides = zip(grad.shape, self.widths, strict=True)
+        return (grad[tuple(slice(before, size - after) for size, (before, after) in sides)],)

@@ -1,0 +1,45 @@
+"""The matrix product."""
+
+import math
+
+import numpy as np
+
+from lucid._backend.types import Array, Namespace
+from lucid._graph import Complex, Dtypes
+from lucid._ops.arithmetic import Bilinear, Grads
+
+
+class Matmul(Bilinear):
+    """The product of two stacks of matrices, each first transposed if its flag says so.
+
+    The flags make each gradient one more `Matmul`, with no nodes for transposes.
+    """
+
+    _dtypes = Dtypes.MATCH
+    _complex = Complex.HOLOMORPHIC
+
+    def __init__(self, flip_a: bool = False, flip_b: bool = False) -> None:
+        self.flip_a, self.flip_b = flip_a, flip_b
+
+    def forward(self, xp: Namespace, a: Array, b: Array) -> Array:
+        return xp.matmul(
+            xp.matrix_transpose(a) if self.flip_a else a,
+            xp.matrix_transpose(b) if self.flip_b else b,
+        )
+
+    def __grad__(self, xp: Namespace, grad: Array, a: Array, b: Array) -> Grads:
+        need_a, need_b = self.needs_input_grad
+        by_a = by_b = None
+        if need_a and self.flip_a:
+            by_a = xp.apply(Matmul(self.flip_b, True), b, grad)
+        elif need_a:
+            by_a = xp.apply(Matmul(False, not self.flip_b), grad, b)
+        if need_b and self.flip_b:
+            by_b = xp.apply(Matmul(True, self.flip_a), grad, a)
+        elif need_b:
+            by_b = xp.apply(Matmul(not self.flip_a, False), a, grad)
+        return by_a, by_b
+
+    def __flops__(self, a: Array, b: Array) -> int:
+        matrices = math.prod(np.broadcast_shapes(a.shape[:-2], b.shape[:-2]))
+        return 2 * matrices * a.shape[-2] * a.shape[-1] * b.shape[-2 if self.flip_b else -1]

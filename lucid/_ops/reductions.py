@@ -1,0 +1,119 @@
+"""Operations that combine the elements along axes."""
+
+import math
+
+from lucid._backend.types import Array, Namespace, Shape
+from lucid._graph import Complex, Dtypes, Operation
+from lucid._ops.arithmetic import Grads
+
+
+class Reduction(Operation):
+    """`axes` are sorted and not negative."""
+
+    def __init__(self, axes: Shape, keepdims: bool) -> None:
+        self.axes, self.keepdims = axes, keepdims
+
+    def _unreduced(self, xp: Namespace, reduced: Array) -> Array:
+        """Put the reduced axes back, with size 1, so that the result broadcasts to the input."""
+        if self.keepdims or not self.axes or self.axes[-1] == len(self.axes) - 1:
+            return reduced
+        shape = list(reduced.shape)
+        for axis in self.axes:
+            shape.insert(axis, 1)
+        return xp.reshape(reduced, tuple(shape))
+
+    def __flops__(self, x: Array) -> int:
+        return math.prod(x.shape)
+
+
+class Sum(Reduction):
+    saves = ()
+    _complex = Complex.OWN
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        self.source = x.shape
+        return xp.sum(x, axis=self.axes, keepdims=self.keepdims)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return (xp.broadcast_to(self._unreduced(xp, grad), self.source),)
+
+
+class Max(Reduction):
+    """The greatest element. Equal ones share the gradient."""
+
+    saves = (0, "out")
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.max(x, axis=self.axes, keepdims=self.keepdims)
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array, out: Array) -> Grads:
+        chosen = (x == self._unreduced(xp, out)) | xp.isnan(x)
+        ties = xp.sum(chosen, axis=self.axes, keepdims=True)
+        return (xp.where(chosen, self._unreduced(xp, grad) / xp.astype(ties, grad.dtype), 0),)
+
+
+class Min(Max):
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.min(x, axis=self.axes, keepdims=self.keepdims)
+
+
+class AnyOf(Reduction):
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.any(x, axis=self.axes, keepdims=self.keepdims)
+
+
+class AllOf(Reduction):
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.all(x, axis=self.axes, keepdims=self.keepdims)
+
+
+class ArgMax(Reduction):
+    """The index of the first greatest element along one axis."""
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.argmax(x, axis=self.axes[0], keepdims=self.keepdims)
+
+
+class Prod(Reduction):
+    """The product along one axis."""
+
+    _dtypes = Dtypes.PROMOTE
+    _complex = Complex.HOLOMORPHIC
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.prod(x, axis=self.axes, keepdims=self.keepdims)
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        others = _product_of_others(xp, xp.moveaxis(x, self.axes[0], 0))
+        return (self._unreduced(xp, grad) * xp.moveaxis(others, 0, self.axes[0]),)
+
+
+def _product_of_others(xp: Namespace, x: Array) -> Array:
+    """For each row, the product of the other rows: by halving, so that zeros need no care."""
+    count = x.shape[0]
+    if count <= 1:
+        return xp.ones_like(x)
+    if count % 2:
+        return _product_of_others(xp, xp.concat([x, xp.ones_like(x[:1])]))[:count]
+    first, second = x[: count // 2], x[count // 2 :]
+    rest = _product_of_others(xp, first * second)
+    return xp.concat([rest * second, rest * first])
+
+
+class CumulativeSum(Operation):
+    saves = ()
+    _dtypes = Dtypes.PROMOTE
+    _complex = Complex.OWN
+
+    def __init__(self, axis: int) -> None:
+        self.axis = axis
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.cumulative_sum(x, axis=self.axis)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        backwards = xp.cumulative_sum(xp.flip(grad, self.axis), axis=self.axis)
+        return (xp.flip(backwards, self.axis),)
+
+    def __flops__(self, x: Array) -> int:
+        return math.prod(x.shape)

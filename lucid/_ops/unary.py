@@ -1,0 +1,192 @@
+"""Functions of one element."""
+
+import math
+
+from lucid._backend.types import Array, Namespace
+from lucid._graph import Complex, Dtypes
+from lucid._ops.arithmetic import Elementwise, Grads
+
+
+class Smooth(Elementwise):
+    """An elementwise function whose result is floating-point, even for integers."""
+
+    _dtypes = Dtypes.FLOAT
+
+
+class Exp(Smooth):
+    saves = ("out",)
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.exp(x)
+
+    def __grad__(self, xp: Namespace, grad: Array, out: Array) -> Grads:
+        return (xp.multiply(grad, out),)
+
+
+class Expm1(Smooth):
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.expm1(x)
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (xp.multiply(grad, xp.exp(x)),)
+
+
+class Log(Smooth):
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.log(x)
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (xp.divide(grad, x),)
+
+
+class Log1p(Smooth):
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.log1p(x)
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (grad / (1 + x),)
+
+
+class Sqrt(Smooth):
+    saves = ("out",)
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.sqrt(x)
+
+    def __grad__(self, xp: Namespace, grad: Array, out: Array) -> Grads:
+        return (grad / (2 * out),)
+
+
+class Rsqrt(Smooth):
+    saves = ("out",)
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.rsqrt(x)
+
+    def __grad__(self, xp: Namespace, grad: Array, out: Array) -> Grads:
+        return (-0.5 * grad * out * out * out,)
+
+
+class Sin(Smooth):
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.sin(x)
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (xp.multiply(grad, xp.cos(x)),)
+
+
+class Cos(Smooth):
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.cos(x)
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (xp.negative(xp.multiply(grad, xp.sin(x))),)
+
+
+class Tan(Smooth):
+    saves = ("out",)
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.tan(x)
+
+    def __grad__(self, xp: Namespace, grad: Array, out: Array) -> Grads:
+        return (grad * (1 + out * out),)
+
+
+class Sinh(Smooth):
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.sinh(x)
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (grad * xp.cosh(x),)
+
+
+class Cosh(Smooth):
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.cosh(x)
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (grad * xp.sinh(x),)
+
+
+class Tanh(Smooth):
+    saves = ("out",)
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.tanh(x)
+
+    def __grad__(self, xp: Namespace, grad: Array, out: Array) -> Grads:
+        return (xp.apply(TanhSlope(), grad, out),)
+
+
+class TanhSlope(Elementwise):
+    """`scale * (1 - y * y)`: one node, where higher derivatives of tanh would make three."""
+
+    def forward(self, xp: Namespace, scale: Array, y: Array) -> Array:
+        return xp.multiply(scale, xp.subtract(1.0, xp.multiply(y, y)))
+
+    def __grad__(self, xp: Namespace, grad: Array, scale: Array, y: Array) -> Grads:
+        need_scale, need_y = self.needs_input_grad
+        return (
+            xp.apply(TanhSlope(), grad, y) if need_scale else None,
+            xp.multiply(xp.multiply(grad, scale), xp.multiply(y, -2.0)) if need_y else None,
+        )
+
+
+class Sigmoid(Smooth):
+    saves = ("out",)
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.sigmoid(x)
+
+    def __grad__(self, xp: Namespace, grad: Array, out: Array) -> Grads:
+        return (xp.multiply(grad, xp.multiply(out, xp.subtract(1.0, out))),)
+
+
+class Erf(Smooth):
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.erf(x)
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (grad * (2 / math.sqrt(math.pi)) * xp.exp(-x * x),)
+
+
+class Abs(Elementwise):
+    _complex = Complex.OWN
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.real(xp.abs(x))
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (grad * xp.sign(x),)
+
+
+class Stepwise(Elementwise):
+    """An elementwise function that is flat wherever it has a derivative."""
+
+    saves = ()
+    _complex = Complex.REFUSE
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return (xp.zeros_like(grad),)
+
+
+class Sign(Stepwise):
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.astype(x > 0, x.dtype) - xp.astype(x < 0, x.dtype)
+
+
+class Floor(Stepwise):
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.floor(x)
+
+
+class Conj(Elementwise):
+    saves = ()
+    _complex = Complex.OWN
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.conj(x)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return (xp.conj(grad),)

@@ -1,0 +1,151 @@
+"""Operations whose result shares its input's memory, and the write that goes through them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from lucid._backend import numpy_xp
+from lucid._backend.gpu import mx, to_device
+from lucid._backend.types import Array, Namespace, Shape
+from lucid._graph import Complex, Operation
+from lucid._ops.arithmetic import Grads
+from lucid._ops.indexing import put_flat
+
+
+class View(Operation):
+    """A choice of elements that depends on the input's shape alone.
+
+    `forward` must give a NumPy view for any dtype, because layouts and written positions are
+    found by replaying it on stand-in arrays.
+    """
+
+    saves = ()
+    _is_view: ClassVar[bool] = True
+    _complex = Complex.OWN
+    #: Whether two elements of the result may be one element of the input.
+    _may_overlap = False
+
+
+class Reshape(View):
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        self.source = x.shape
+        return xp.reshape(x, self.shape)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return (xp.reshape(grad, self.source),)
+
+
+class ReshapeCopy(Reshape):
+    """A reshape that no strides can express."""
+
+    _is_view = False
+
+    def cpu(self, x: np.ndarray) -> Array:
+        return self.forward(numpy_xp, numpy_xp.contiguous(x))
+
+
+class Permute(View):
+    def __init__(self, axes: Shape) -> None:
+        self.axes = axes
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.permute_dims(x, self.axes)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return (xp.permute_dims(grad, tuple(map(self.axes.index, range(len(self.axes))))),)
+
+
+class Expand(View):
+    _may_overlap = True
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return xp.broadcast_to(x, self.shape)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return (grad,)  # the engine undoes broadcasting
+
+
+class Slice(View):
+    """Basic indexing. `key` holds None, integers in range, and slices with bounds in range."""
+
+    def __init__(self, key: tuple[Any, ...]) -> None:
+        self.key = key
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        self.source = x.shape
+        return x[(*self.key, ...)] if self.key or xp is numpy_xp else x
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return (xp.apply(Put([Slice(self.key)]), xp.zeros(self.source, grad.dtype), grad),)
+
+    def __grad_cpu__(self, grad: np.ndarray) -> Grads:
+        spread = np.zeros(self.source, grad.dtype)
+        spread[self.key] = grad
+        return (spread,)
+
+
+def replay(xp: Namespace, x: Array, steps: Sequence[View]) -> Array:
+    """Apply a run of view operations."""
+    for step in steps:
+        x = xp.apply(step._copy(), x)
+    return x
+
+
+def positions(shape: Shape, steps: Sequence[View]) -> np.ndarray:
+    """Return, for each element of a view, its index in the flattened base."""
+    return replay(numpy_xp, np.arange(math.prod(shape)).reshape(shape), steps)
+
+
+class Put(Operation):
+    """A copy of `base` in which `value`, broadcast, replaces the view that `steps` make."""
+
+    saves = ()
+    _complex = Complex.OWN
+
+    def __init__(self, steps: Sequence[View]) -> None:
+        self.steps = steps
+
+    def cpu(self, base: np.ndarray, value: np.ndarray) -> Array:
+        out = numpy_xp.contiguous(base)
+        if all(type(step) in (Slice, Permute) for step in self.steps):
+            replay(numpy_xp, out, self.steps)[...] = value
+        else:
+            out.reshape(-1)[positions(base.shape, self.steps)] = value
+        return out
+
+    def gpu(self, base: Array, value: Array) -> Array:
+        target = replay(numpy_xp, np.empty(base.shape, np.uint8), self.steps)
+        if not target.size:
+            return base
+        value = mx.broadcast_to(value, target.shape)
+        if all(type(step) is Reshape for step in self.steps):
+            return value.reshape(base.shape)
+        if len(self.steps) == 1 and isinstance(step := self.steps[0], Slice):
+            return _update_slice(base, step.key, value)
+        where = to_device(positions(base.shape, self.steps).reshape(-1))
+        return put_flat(base.reshape(-1), where, value.reshape(-1)).reshape(base.shape)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        need_base, need_value = self.needs_input_grad
+        return (
+            xp.apply(Put(self.steps), grad, xp.zeros((), grad.dtype)) if need_base else None,
+            replay(xp, grad, self.steps) if need_value else None,
+        )
+
+
+def _update_slice(base: Array, key: tuple[Any, ...], value: Array) -> Array:
+    """Assign through slices alone, which MLX does without a scatter."""
+    slices = [slice(k, k + 1) if isinstance(k, int) else k for k in key if k is not None]
+    if not slices:
+        return value.reshape(base.shape)
+    out = mx.array(base)
+    out[tuple(slices)] = value.reshape(base[tuple(slices)].shape)
+    return out

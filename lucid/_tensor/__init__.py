@@ -1,0 +1,5 @@
+"""`Tensor`: recording, views, writes and indexing."""
+
+from lucid._tensor.tensor import Tensor
+
+__all__ = ["Tensor"]

@@ -1,0 +1,198 @@
+"""What a tensor is made of, and the facts that it reports about itself."""
+
+import math
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from lucid._backend.devices import CPU, GPU, Device
+from lucid._backend.dtypes import BY_NATIVE, DType
+from lucid._backend.types import Array
+from lucid._graph import Node
+from lucid._tensor.arguments import axis_of
+
+if TYPE_CHECKING:
+    from lucid._tensor.aliasing import Alias
+
+__all__ = ["Size", "Tensor", "TensorBase", "wrap"]
+
+
+class Size(tuple[int, ...]):
+    """The shape of a tensor: a tuple that can count its elements."""
+
+    __slots__ = ()
+
+    def numel(self) -> int:
+        return math.prod(self)
+
+    def __getitem__(self, key: Any) -> Any:
+        item = tuple.__getitem__(self, key)
+        return Size(item) if type(key) is slice else item
+
+    def __add__(self, other: Any) -> Any:
+        return Size((*self, *other)) if isinstance(other, tuple) else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"lucid.Size({list(self)})"
+
+    def __str__(self) -> str:
+        return tuple.__repr__(self)
+
+
+class Count(int):
+    """`t.size`: the number of elements, as in NumPy, and callable, as in PyTorch."""
+
+    _shape: tuple[int, ...]
+
+    def __call__(self, dim: int | None = None) -> Any:
+        if dim is None:
+            return Size(self._shape)
+        return self._shape[axis_of(dim, len(self._shape), "size", scalar_ok=False)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (int(self),)
+
+
+class Flag(int):
+    """A truth value that gives the same answer whether or not it is called."""
+
+    __slots__ = ()
+
+    def __call__(self) -> bool:
+        return bool(self)
+
+    def __repr__(self) -> str:
+        return repr(bool(self))
+
+
+_YES, _NO = Flag(True), Flag(False)
+
+
+class TensorBase:
+    """An array, its node in the graph, and its ties to tensors that share its memory.
+
+    `_data` and `_node` are current if `_alias` is None. Otherwise a write through another
+    tensor may have outdated them, and `_array` and `_history` bring them up to date.
+    """
+
+    __slots__ = ("__dict__", "__weakref__", "_alias", "_data", "_node")
+
+    _data: Array
+    _node: Node | None
+    _alias: "Alias | None"
+    _grad: "Tensor | None" = None
+    #: The time of the last write made while it had no alias.
+    _written = 0
+    _public: ClassVar["type[Tensor]"]
+
+    @staticmethod
+    def _wrap(array: Array, node: Node | None = None) -> "Tensor":
+        """Make a tensor of an array, without copying it."""
+        tensor = _new(TensorBase._public)
+        tensor._data = np.asarray(array) if isinstance(array, np.generic) else array
+        tensor._node = node
+        tensor._alias = None
+        return tensor
+
+    @property
+    def _array(self) -> Array:
+        alias = self._alias
+        if alias is not None and alias.stamp != alias.storage.stamp:
+            alias.refresh(self)
+        return self._data
+
+    @property
+    def _history(self) -> Node | None:
+        alias = self._alias
+        if alias is not None and alias.stamp != alias.storage.stamp:
+            alias.refresh(self)
+        return self._node
+
+    def _set_node(self, node: Node | None) -> None:
+        """Continue from another node, which takes over a wish to keep the gradient."""
+        old, self._node = self._node, node
+        if old is not None and node is not None and old._keep:
+            node._keep = True
+
+    @property
+    def shape(self) -> Size:
+        return Size(self._data.shape)
+
+    @property
+    def size(self) -> Count:
+        """The number of elements; `size()` is the shape, and `size(dim)` one entry of it."""
+        count = Count(self._data.size)
+        count._shape = self._data.shape
+        return count
+
+    @property
+    def ndim(self) -> int:
+        return self._data.ndim
+
+    @property
+    def dtype(self) -> DType:
+        return BY_NATIVE[self._data.dtype]
+
+    @property
+    def device(self) -> Device:
+        return CPU if type(self._data) is np.ndarray else GPU
+
+    @property
+    def is_cpu(self) -> Flag:
+        return _YES if type(self._data) is np.ndarray else _NO
+
+    @property
+    def is_gpu(self) -> Flag:
+        return _NO if type(self._data) is np.ndarray else _YES
+
+    is_cuda = is_mps = is_gpu
+    is_sparse = is_xpu = is_meta = is_quantized = is_nested = False
+
+    @property
+    def itemsize(self) -> int:
+        return self._data.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self._data.nbytes
+
+    def dim(self) -> int:
+        return self._data.ndim
+
+    def numel(self) -> int:
+        return self._data.size
+
+    ndimension, nelement = dim, numel
+
+    def element_size(self) -> int:
+        return self._data.itemsize
+
+    def is_floating_point(self) -> bool:
+        return self.dtype.is_floating_point
+
+    def is_complex(self) -> bool:
+        return self.dtype.is_complex
+
+    def is_signed(self) -> bool:
+        return self.dtype.is_signed
+
+    def __len__(self) -> int:
+        if not self._data.ndim:
+            raise TypeError("len() of a 0-d tensor")
+        return self._data.shape[0]
+
+    def share_memory_(self) -> Self:
+        raise NotImplementedError(
+            "share_memory_: Lucid keeps no tensors in memory shared between processes; "
+            "use lucid.distributed to train in several"
+        )
+
+
+_new = object.__new__
+wrap = TensorBase._wrap
+
+# The modules below the finished class annotate with it, and test instances against its base.
+if TYPE_CHECKING:
+    from lucid._tensor.tensor import Tensor
+else:
+    Tensor = TensorBase

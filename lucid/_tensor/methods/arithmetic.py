@@ -1,0 +1,165 @@
+"""Arithmetic methods and their operators."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lucid._backend import dtypes
+from lucid._backend.types import Number
+from lucid._ops import arithmetic as ops
+from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor.promotion import as_number, result_type
+from lucid._tensor.recording import FLOAT32, record, record1, record2
+from lucid._tensor.writes import update
+
+Operand: TypeAlias = "Tensor | Number | np.ndarray"
+
+OPERANDS = (TensorBase, int, float, complex, np.ndarray, np.generic, list, tuple)
+_REALS = (float, int)
+_WIDE = (dtypes.float32, dtypes.float64)
+
+
+def _with_number(x: Tensor, other: Any) -> bool:
+    """Tell whether `other` is a real number that an operation on `x` can keep as an option."""
+    return type(other) in _REALS and (x._data.dtype is FLOAT32 or x.dtype in _WIDE)
+
+
+def _scaled(name: str, x: Tensor, other: Any, alpha: Any) -> Any:
+    if isinstance(alpha, float) and not dtypes.is_inexact(result_type(x, other)):
+        raise RuntimeError(f"{name}: alpha must be an integer for integer tensors, got {alpha}")
+    return other * alpha
+
+
+def _refuse_bool(name: str, *operands: Any) -> None:
+    for operand in operands:
+        if isinstance(operand, Tensor) and operand.dtype is dtypes.bool:
+            raise RuntimeError(f"{name}: not defined for bool tensors; use ~ or ^ instead")
+
+
+class Arithmetic(TensorBase):
+    __slots__ = ()
+
+    def __add__(self: Tensor, other: Any) -> Tensor:
+        if _with_number(self, other):
+            return record1(ops.Shift(other), self)
+        return record2(ops.Add(), self, other) if isinstance(other, OPERANDS) else NotImplemented
+
+    def __sub__(self: Tensor, other: Any) -> Tensor:
+        if _with_number(self, other):
+            return record1(ops.Shift(-other), self)
+        if not isinstance(other, OPERANDS):
+            return NotImplemented
+        if self._data.dtype is not FLOAT32:
+            _refuse_bool("sub", self, other)
+        return record2(ops.Subtract(), self, other)
+
+    def __rsub__(self: Tensor, other: Any) -> Tensor:
+        if _with_number(self, other):
+            return record1(ops.SubtractFrom(other), self)
+        _refuse_bool("sub", self, other)
+        return record(ops.Subtract(), (other, self))
+
+    def __mul__(self: Tensor, other: Any) -> Tensor:
+        if _with_number(self, other):
+            return record1(ops.Scale(other), self)
+        if not isinstance(other, OPERANDS):
+            return NotImplemented
+        return record2(ops.Multiply(), self, other)
+
+    def __truediv__(self: Tensor, other: Any) -> Tensor:
+        if _with_number(self, other) and other:
+            return record1(ops.DivideBy(other), self)
+        return record2(ops.Divide(), self, other) if isinstance(other, OPERANDS) else NotImplemented
+
+    def __rtruediv__(self: Tensor, other: Any) -> Tensor:
+        return record(ops.Divide(), (other, self))
+
+    def __rpow__(self: Tensor, other: Any) -> Tensor:
+        return record(ops.Power(), (other, self))
+
+    def __pos__(self: Tensor) -> Tensor:
+        _refuse_bool("positive", self)
+        return self
+
+    def add(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
+        """Return `self + alpha * other`."""
+        return self + (other if alpha == 1 else _scaled("add", self, other, alpha))
+
+    def sub(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
+        """Return `self - alpha * other`."""
+        return self - (other if alpha == 1 else _scaled("sub", self, other, alpha))
+
+    def mul(self: Tensor, other: Operand) -> Tensor:
+        """Return `self * other`."""
+        return self * other
+
+    def div(self: Tensor, other: Operand) -> Tensor:
+        """Return `self / other`."""
+        return self / other
+
+    def neg(self: Tensor) -> Tensor:
+        """Return `-self`."""
+        _refuse_bool("neg", self)
+        return record1(ops.Negate(), self)
+
+    def pow(self: Tensor, exponent: Operand) -> Tensor:
+        """Return `self ** exponent`."""
+        exponent = as_number(exponent)
+        if isinstance(exponent, _REALS):
+            if self.dtype.is_floating_point:
+                return record1(ops.FixedPower(float(exponent)), self)
+            if exponent < 0 and not dtypes.is_inexact(result_type(self, exponent)):
+                raise RuntimeError(f"pow: an integer tensor has no negative power, got {exponent}")
+        return record2(ops.Power(), self, exponent)
+
+    def square(self: Tensor) -> Tensor:
+        """Return `self ** 2`."""
+        return self.pow(2)
+
+    def reciprocal(self: Tensor) -> Tensor:
+        """Return `1 / self`."""
+        return 1 / self
+
+    def addcmul(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
+        """Return `self + value * tensor1 * tensor2`."""
+        return self.add(tensor1 * tensor2, alpha=value)
+
+    def addcdiv(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
+        """Return `self + value * tensor1 / tensor2`."""
+        return self.add(tensor1 / tensor2, alpha=value)
+
+    def lerp(self: Tensor, end: Tensor, weight: Operand) -> Tensor:
+        """Return `self + weight * (end - self)`."""
+        return self + (end - self) * weight
+
+    def add_(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
+        return update(self, "add_", Arithmetic.add, other, alpha=alpha)
+
+    def sub_(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
+        return update(self, "sub_", Arithmetic.sub, other, alpha=alpha)
+
+    def mul_(self: Tensor, other: Operand) -> Tensor:
+        return update(self, "mul_", Arithmetic.mul, other)
+
+    def div_(self: Tensor, other: Operand) -> Tensor:
+        return update(self, "div_", Arithmetic.div, other)
+
+    def neg_(self: Tensor) -> Tensor:
+        return update(self, "neg_", Arithmetic.neg)
+
+    def pow_(self: Tensor, exponent: Operand) -> Tensor:
+        return update(self, "pow_", Arithmetic.pow, exponent)
+
+    def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
+        return update(self, "addcmul_", Arithmetic.addcmul, tensor1, tensor2, value=value)
+
+    def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
+        return update(self, "addcdiv_", Arithmetic.addcdiv, tensor1, tensor2, value=value)
+
+    def lerp_(self: Tensor, end: Tensor, weight: Operand) -> Tensor:
+        return update(self, "lerp_", Arithmetic.lerp, end, weight)
+
+    __radd__, __rmul__, __neg__, __pow__ = __add__, __mul__, neg, pow
+    __iadd__, __isub__, __imul__, __itruediv__, __ipow__ = add_, sub_, mul_, div_, pow_

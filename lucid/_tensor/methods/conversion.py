@@ -1,0 +1,262 @@
+"""Methods that change a tensor's dtype or device, or take its values out of Lucid."""
+
+from __future__ import annotations
+
+import builtins
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from lucid._backend import dtypes
+from lucid._backend.devices import CPU, GPU, Device, DeviceLike, as_device
+from lucid._backend.dtypes import DType
+from lucid._backend.gpu import to_host
+from lucid._backend.namespaces import namespace_of
+from lucid._graph import Leaf
+from lucid._ops.conversion import Copy, Transfer
+from lucid._tensor import aliasing, printing
+from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor.construction import array_from
+from lucid._tensor.promotion import cast
+from lucid._tensor.recording import record, record1
+
+_LOCAL = ("_written", "_frozen_leaf")
+
+
+def _rebuild(cls: type[Tensor], values: np.ndarray, device: str, tracked: bool) -> Tensor:
+    """Unpickle a tensor. Saved pickles name this function, so it must stay here."""
+    return _adopt(cls, array_from(values, None, device), tracked)
+
+
+def _adopt(cls: type[Tensor], array: Any, tracked: bool) -> Tensor:
+    tensor = object.__new__(cls)
+    tensor._data, tensor._alias = array, None
+    tensor._node = Leaf(tensor, array) if tracked else None
+    return tensor
+
+
+class Conversion(TensorBase):
+    __slots__ = ()
+
+    # NumPy's operators give way to the tensor's own.
+    __array_priority__ = 1000
+
+    def to(
+        self: Tensor,
+        *args: Any,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+        non_blocking: builtins.bool = False,
+        copy: builtins.bool = False,
+    ) -> Tensor:
+        """Return this tensor with a device, a dtype or those of another tensor.
+
+        It is copied only if something changes, or if `copy` is true.
+        """
+        flags = [arg for arg in args if isinstance(arg, builtins.bool)]  # non_blocking, copy
+        for arg in args:
+            if isinstance(arg, Tensor):
+                device, dtype = arg.device, arg.dtype
+            elif isinstance(arg, str | Device):
+                device = arg
+            elif arg is not None and not isinstance(arg, builtins.bool):
+                dtype = arg
+        result = self
+        wanted = self.dtype if dtype is None else dtypes.as_dtype(dtype)
+        if device is not None and as_device(device) is not self.device:
+            result = record(Transfer(), (cast(self, wanted) if self.is_cpu else self,))
+        result = cast(result, wanted)
+        return self.clone() if result is self and (copy or flags[1:] == [True]) else result
+
+    def cpu(self: Tensor) -> Tensor:
+        """Return this tensor on the CPU."""
+        return self.to(CPU)
+
+    def gpu(self: Tensor, device: Any = None, non_blocking: builtins.bool = False) -> Tensor:
+        """Return this tensor on the GPU."""
+        return self.to(Device("gpu", device) if isinstance(device, builtins.int) else device or GPU)
+
+    cuda = gpu
+
+    def pin_memory(self: Tensor) -> Tensor:
+        """Return this tensor: neither device has pinned memory."""
+        return self
+
+    def type(self: Tensor, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
+        """Convert to a dtype, or with no argument name the tensor's type as PyTorch does."""
+        if dtype is None:
+            return f"torch.{'cuda.' * self.is_gpu}{_TYPE_NAMES[self.dtype]}Tensor"
+        if isinstance(dtype, str) and dtype.endswith("Tensor"):
+            wanted = _TYPES.get(dtype.rpartition(".")[2].removesuffix("Tensor"), dtype)
+            return self.to(GPU if ".cuda." in dtype else CPU, dtypes.as_dtype(wanted))
+        if isinstance(getattr(dtype, "dtype", None), DType):  # a class such as FloatTensor
+            return self.to(getattr(dtype, "device", CPU), dtype.dtype)
+        return cast(self, dtypes.as_dtype(dtype))
+
+    def type_as(self: Tensor, other: Tensor) -> Tensor:
+        """Return this tensor with the dtype and device of another."""
+        return self.to(other)
+
+    def astype(self: Tensor, dtype: Any) -> Tensor:
+        """Return this tensor with a dtype, which may be given in NumPy's way."""
+        return cast(self, dtypes.as_dtype(dtype))
+
+    def double(self: Tensor) -> Tensor:
+        """Return this tensor as float64."""
+        return cast(self, dtypes.float64)
+
+    def float(self: Tensor) -> Tensor:
+        """Return this tensor as float32."""
+        return cast(self, dtypes.float32)
+
+    def half(self: Tensor) -> Tensor:
+        """Return this tensor as float16."""
+        return cast(self, dtypes.float16)
+
+    def bfloat16(self: Tensor) -> Tensor:
+        """Return this tensor as bfloat16."""
+        return cast(self, dtypes.bfloat16)
+
+    def long(self: Tensor) -> Tensor:
+        """Return this tensor as int64."""
+        return cast(self, dtypes.int64)
+
+    def int(self: Tensor) -> Tensor:
+        """Return this tensor as int32."""
+        return cast(self, dtypes.int32)
+
+    def short(self: Tensor) -> Tensor:
+        """Return this tensor as int16."""
+        return cast(self, dtypes.int16)
+
+    def char(self: Tensor) -> Tensor:
+        """Return this tensor as int8."""
+        return cast(self, dtypes.int8)
+
+    def byte(self: Tensor) -> Tensor:
+        """Return this tensor as uint8."""
+        return cast(self, dtypes.uint8)
+
+    def bool(self: Tensor) -> Tensor:
+        """Return this tensor as bool."""
+        return cast(self, dtypes.bool)
+
+    def cfloat(self: Tensor) -> Tensor:
+        """Return this tensor as complex64."""
+        return cast(self, dtypes.complex64)
+
+    def cdouble(self: Tensor) -> Tensor:
+        """Return this tensor as complex128."""
+        return cast(self, dtypes.complex128)
+
+    def clone(self: Tensor) -> Tensor:
+        """Return a contiguous copy, through which gradients flow."""
+        return record1(Copy(), self)
+
+    def _host(self: Tensor) -> np.ndarray:
+        array = self._array
+        return array if isinstance(array, np.ndarray) else to_host(array)
+
+    def numpy(self: Tensor, *, force: builtins.bool = False) -> np.ndarray:
+        """Return the values as a NumPy array, which is read-only if the tensor is tracked.
+
+        An untracked CPU tensor shares its memory. Lucid cannot see a write through the array.
+        """
+        if self._history is None:
+            return aliasing.pin(self).view() if self.is_cpu else self._host()
+        values = self._host().view()
+        values.flags.writeable = False
+        return values
+
+    def __array__(self: Tensor, dtype: Any = None, copy: builtins.bool | None = None) -> np.ndarray:
+        return np.array(self._host() if copy else self.numpy(), dtype, copy=copy)
+
+    def item(self: Tensor) -> Any:
+        """Return the one element as a Python number."""
+        if self._data.size != 1:
+            raise RuntimeError(f"item: expected one element, got a tensor of shape {self.shape}")
+        return self._host().item()
+
+    def tolist(self: Tensor) -> Any:
+        """Return the elements as nested lists of Python numbers."""
+        return self._host().tolist()
+
+    def __bool__(self: Tensor) -> builtins.bool:
+        if self._data.size != 1:
+            raise RuntimeError(
+                f"the truth value of a tensor of shape {self.shape} is ambiguous; "
+                "use .any() or .all()"
+            )
+        return bool(self.item())
+
+    def __float__(self: Tensor) -> builtins.float:
+        return float(self.item())
+
+    def __int__(self: Tensor) -> builtins.int:
+        return int(self.item())
+
+    def __complex__(self: Tensor) -> complex:
+        return complex(self.item())
+
+    def __index__(self: Tensor) -> builtins.int:
+        if dtypes.is_inexact(self.dtype) or self._data.size != 1:
+            raise TypeError(f"a {self.dtype} tensor of shape {self.shape} is not an index")
+        return int(self.item())
+
+    def __iter__(self: Tensor) -> Iterator[Tensor]:
+        if not self.ndim:
+            raise TypeError("cannot iterate over a 0-d tensor")
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self: Tensor, value: Any) -> builtins.bool:
+        return bool((self == value).any())
+
+    def __repr__(self: Tensor) -> str:
+        return printing.describe(self)
+
+    def __format__(self: Tensor, spec: str) -> str:
+        return format(self.item(), spec) if not self.ndim else format(repr(self), spec)
+
+    def _attributes(self: Tensor) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _LOCAL}
+
+    def __reduce_ex__(self: Tensor, protocol: Any) -> tuple[Any, ...]:
+        arguments = type(self), self._host(), self.device.type, self.requires_grad
+        attributes = self._attributes()
+        attributes.pop("_grad", None)
+        return _rebuild, arguments, attributes or None
+
+    def __copy__(self: Tensor) -> Tensor:
+        twin = _adopt(type(self), self._array, self.requires_grad)
+        aliasing.tie_values(twin, self)
+        vars(twin).update(self._attributes())
+        return twin
+
+    def __deepcopy__(self: Tensor, memo: dict[builtins.int, Any]) -> Tensor:
+        if not self.is_leaf:
+            raise RuntimeError(
+                f"deepcopy: this tensor is the result of {self.grad_fn}, and its history cannot "
+                "be copied. Copy its .detach(), or use .clone() to keep the history."
+            )
+        twin = memo[id(self)] = _adopt(type(self), self._array, self.requires_grad)
+        if (alias := self._alias) is None:
+            twin._data = namespace_of(self._data).copy(self._data)
+        else:  # the copies of tensors that share memory share theirs
+            storage = copy.deepcopy(alias.storage, memo)
+            history = aliasing.History(twin._node, alias.steps)
+            twin._alias = aliasing.Alias(storage, alias.steps, history)
+            twin._alias.refresh(twin)
+        vars(twin).update(copy.deepcopy(self._attributes(), memo))
+        return twin
+
+
+_TYPES = {
+    "Double": dtypes.float64, "Float": dtypes.float32, "Half": dtypes.float16,
+    "BFloat16": dtypes.bfloat16, "Long": dtypes.int64, "Int": dtypes.int32, "Short": dtypes.int16,
+    "Char": dtypes.int8, "Byte": dtypes.uint8, "Bool": dtypes.bool, "UInt16": dtypes.uint16,
+    "UInt32": dtypes.uint32, "UInt64": dtypes.uint64, "ComplexFloat": dtypes.complex64,
+    "ComplexDouble": dtypes.complex128,
+}  # fmt: skip
+_TYPE_NAMES = {dtype: name for name, dtype in _TYPES.items()}

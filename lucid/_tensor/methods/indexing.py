@@ -1,0 +1,115 @@
+"""`x[key]`, `x[key] = value`, and gathering along an axis."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from lucid._backend import dtypes
+from lucid._graph.modes import kernel_context
+from lucid._ops.indexing import Index, IndexPut
+from lucid._ops.views import Slice
+from lucid._tensor import sampling, subscripts, writes
+from lucid._tensor.arguments import axis_of, fits
+from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor.keywords import numpy_keywords
+from lucid._tensor.methods.writing import as_values
+from lucid._tensor.recording import record
+
+_NAME = "index assignment"
+
+
+def _sliced(x: Tensor, key: tuple[Any, ...]) -> Tensor:
+    """Apply the basic part of a key, unless it selects everything."""
+    return x if all(item == slice(None) for item in key) else record(Slice(key), (x,))
+
+
+def _without_spare_axes(value: Tensor, ndim: int) -> Tensor:
+    spare = value.ndim - ndim
+    return (
+        value.reshape(value.shape[spare:])
+        if spare > 0 and set(value.shape[:spare]) == {1}
+        else value
+    )
+
+
+def _put(x: Tensor, axes: tuple[int, ...], indices: list[Tensor], value: Tensor) -> None:
+    shape = subscripts.indexed_shape(x._data.shape, axes, indices)
+    value = _without_spare_axes(value, len(shape)).to(x.device, x.dtype)
+    if not fits(value._data.shape, shape):
+        raise RuntimeError(f"{_NAME}: a value of shape {value.shape} does not broadcast to {shape}")
+    op = IndexPut(axes, _NAME)
+    if x.is_cpu and not writes.is_tracked_write(x, _NAME, value):
+        key = op._host_key(x._data.shape, tuple(index._array for index in indices))
+        kernel_context().run(x._writable(_NAME).__setitem__, key, value._array)
+    else:
+        writes.update(x, _NAME, op, value, *indices)
+
+
+def check_index(name: str, index: Any) -> None:
+    if not isinstance(index, Tensor) or index.dtype not in (dtypes.int64, dtypes.int32):
+        found = index.dtype if isinstance(index, Tensor) else type(index).__name__
+        raise RuntimeError(f"{name}: the index must be an int64 or int32 tensor, got {found}")
+
+
+def grid(index: Tensor, axis: int) -> list[Tensor]:
+    """Return index tensors for all axes: `index` for `axis`, and each position for the others."""
+    ranges = np.ix_(*map(np.arange, index.shape))
+    return [
+        index if other == axis else sampling.placed(positions, dtypes.int64, index.device)
+        for other, positions in enumerate(ranges)
+    ]
+
+
+class Indexing(TensorBase):
+    __slots__ = ()
+
+    def __getitem__(self: Tensor, key: Any) -> Tensor:
+        basic, axes, indices = subscripts.parse(self, key)
+        if not axes:
+            return record(Slice(basic), (self,))
+        return record(Index(axes), (_sliced(self, basic), *indices))
+
+    def __setitem__(self: Tensor, key: Any, value: Any) -> None:
+        value = as_values(self, value, _NAME)
+        is_mask = isinstance(key, Tensor) and key.dtype is dtypes.bool and key.shape == self.shape
+        if is_mask and not value.ndim:  # this way, the device need not count the mask
+            writes.update(self, _NAME, type(self).masked_fill, key.to(self.device), value)
+            return
+        basic, axes, indices = subscripts.parse(self, key)
+        target = _sliced(self, basic)
+        if axes:
+            _put(target, axes, indices, value)
+        else:
+            writes.assign(target, _without_spare_axes(value, target.ndim), _NAME)
+
+    @numpy_keywords
+    def index_select(self: Tensor, dim: int, index: Tensor) -> Tensor:
+        """Return the entries along `dim` that a vector of indices names."""
+        axis = axis_of(dim, self.ndim, "index_select")
+        check_index("index_select", index)
+        if index.ndim > 1:
+            raise IndexError(f"index_select: the index must be a vector, got shape {index.shape}")
+        if not self.ndim:
+            return self.reshape(1).index_select(0, index).reshape(())
+        vector = index if index.ndim else index.reshape(1)
+        return record(Index((axis,), "index_select", wrap=False), (self, vector))
+
+    @numpy_keywords
+    def gather(self: Tensor, dim: int, index: Tensor) -> Tensor:
+        """Return `out[i, j] = self[index[i, j], j]` for `dim=0`, and likewise for other axes."""
+        axis = axis_of(dim, self.ndim, "gather")
+        check_index("gather", index)
+        if not index.numel():
+            return self.reshape(-1)[:0].reshape(index.shape).clone()
+        if not (self.ndim and index.ndim) and max(self.ndim, index.ndim) <= 1:
+            return self.reshape(-1).gather(0, index.reshape(-1)).reshape(index.shape)
+        sides = enumerate(zip(index.shape, self.shape, strict=False))
+        if index.ndim != self.ndim or any(a != axis and i > n for a, (i, n) in sides):
+            raise RuntimeError(
+                f"gather: an index of shape {index.shape} does not fit a tensor of shape "
+                f"{self.shape} outside dimension {axis}"
+            )
+        op = Index(tuple(range(self.ndim)), "gather", wrap=False)
+        return record(op, (self, *grid(index, axis)))

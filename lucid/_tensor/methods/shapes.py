@@ -1,0 +1,268 @@
+"""Methods that rearrange a tensor. Most give views."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lucid._backend.types import Shape
+from lucid._ops import views as ops
+from lucid._tensor import aliasing
+from lucid._tensor.arguments import Dims, axes_of, axis_of, fits, integer, integers, sizes
+from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor.keywords import numpy_keywords
+from lucid._tensor.recording import record
+
+_ALL = slice(None)
+
+
+def _resolved(name: str, x: Tensor, values: tuple[Any, ...]) -> Shape:
+    """Read a new shape for `x`, in which one size may be -1."""
+    shape, count = integers(values, name), x._data.size
+    known = abs(math.prod(shape))
+    if shape.count(-1) == 1 and known:
+        full = tuple([count // known if size == -1 else size for size in shape])
+    else:
+        full = shape
+    if math.prod(full) != count or (full and min(full) < 0):
+        raise RuntimeError(f"{name}: a tensor of shape {x.shape} cannot take the shape {shape}")
+    return full
+
+
+def reshaped(x: Tensor, shape: Shape) -> Tensor:
+    """Return `x` in a shape that is known to fit: a view if strides allow one."""
+    op = ops.Reshape if aliasing.prepare_reshape(x, shape) else ops.ReshapeCopy
+    return record(op(shape), (x,))
+
+
+def along(x: Tensor, axis: int, item: Any) -> Tensor:
+    """Return the view that an integer or slice selects on one axis."""
+    return x[(*[_ALL] * axis, item)]
+
+
+class Shapes(TensorBase):
+    __slots__ = ()
+
+    def reshape(self: Tensor, *size: Any, shape: Any = None) -> Tensor:
+        """Return the elements in another shape, as a view if strides allow one."""
+        return reshaped(self, _resolved("reshape", self, size or (shape,)))
+
+    def view(self: Tensor, *shape: Any, size: Any = None) -> Tensor:
+        """Return a view of the elements in another shape."""
+        full = _resolved("view", self, shape or (size,))
+        if not aliasing.prepare_reshape(self, full):
+            raise RuntimeError(
+                f"view: a tensor of shape {self.shape} with strides {self.stride()} has no view "
+                f"of shape {full}. Use .reshape(), which copies when it must."
+            )
+        return record(ops.Reshape(full), (self,))
+
+    def view_as(self: Tensor, other: Tensor) -> Tensor:
+        """Return `self.view(other.shape)`."""
+        return self.view(other.shape)
+
+    def reshape_as(self: Tensor, other: Tensor) -> Tensor:
+        """Return `self.reshape(other.shape)`."""
+        return self.reshape(other.shape)
+
+    def flatten(self: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+        """Merge a run of axes into one."""
+        shape = self._data.shape
+        start, end = (
+            axis_of(start_dim, len(shape), "flatten"),
+            axis_of(end_dim, len(shape), "flatten"),
+        )
+        if start > end:
+            raise RuntimeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
+        if start == end and shape:
+            return self
+        return reshaped(
+            self, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :])
+        )
+
+    @numpy_keywords
+    def unflatten(self: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+        """Split one axis into several, one of whose sizes may be -1."""
+        axis, parts = axis_of(dim, self.ndim, "unflatten"), integers((sizes,), "unflatten")
+        length = self.shape[axis] if self.ndim else 1
+        if parts.count(-1) == 1 and (known := -math.prod(parts)) > 0:
+            parts = tuple(length // known if part == -1 else part for part in parts)
+        if not parts or math.prod(parts) != length or min(parts) < 0:
+            raise RuntimeError(f"unflatten: sizes {tuple(sizes)} do not multiply to {length}")
+        return reshaped(self, (*self.shape[:axis], *parts, *self.shape[axis + 1 :]))
+
+    @numpy_keywords
+    def squeeze(self: Tensor, dim: Dims = None) -> Tensor:
+        """Drop the axes of size 1: all of them, or those among `dim`."""
+        axes = () if dim in ((), []) else axes_of(dim, self.ndim, "squeeze")
+        kept = [size for axis, size in enumerate(self._data.shape) if size != 1 or axis not in axes]
+        return record(ops.Reshape(tuple(kept)), (self,))
+
+    @numpy_keywords
+    def unsqueeze(self: Tensor, dim: int) -> Tensor:
+        """Insert an axis of size 1."""
+        shape = self._data.shape
+        axis = axis_of(dim, len(shape) + 1, "unsqueeze")
+        return record(ops.Reshape((*shape[:axis], 1, *shape[axis:])), (self,))
+
+    def permute(self: Tensor, *order: Any, dims: Any = None) -> Tensor:
+        """Put the axes in another order."""
+        given = integers(order or (dims,), "permute")
+        axes = tuple([axis_of(dim, self.ndim, "permute") for dim in given])
+        if sorted(axes) != list(range(self.ndim)):
+            raise RuntimeError(
+                f"permute: {given} is not an order of the axes of shape {self.shape}"
+            )
+        return record(ops.Permute(axes), (self,))
+
+    def transpose(self: Tensor, dim0: int, dim1: int) -> Tensor:
+        """Swap two axes."""
+        axes = list(range(self._data.ndim))
+        first, second = axis_of(dim0, len(axes), "transpose"), axis_of(dim1, len(axes), "transpose")
+        if axes:
+            axes[first], axes[second] = second, first
+        return record(ops.Permute(tuple(axes)), (self,))
+
+    def t(self: Tensor) -> Tensor:
+        """Transpose a matrix. Vectors and 0-d tensors stay as they are."""
+        if self.ndim > 2:
+            raise RuntimeError(f"t: expected at most 2 dimensions, got shape {self.shape}")
+        return self.T
+
+    @property
+    def T(self: Tensor) -> Tensor:
+        """A view with the axes reversed."""
+        return record(ops.Permute(tuple(reversed(range(self.ndim)))), (self,))
+
+    @property
+    def mT(self: Tensor) -> Tensor:
+        """A view with the last two axes swapped."""
+        return self.transpose(-2, -1) if self.ndim else self.T
+
+    def movedim(self: Tensor, source: Any, destination: Any) -> Tensor:
+        """Move axes to new positions, keeping the order of the others."""
+        sources, targets = (
+            [axis_of(dim, self.ndim, "movedim") for dim in integers((dims,), "movedim")]
+            for dims in (source, destination)
+        )
+        if not len(sources) == len(targets) == len(set(sources)) == len(set(targets)):
+            raise RuntimeError(f"movedim: cannot move axes {source} to {destination}")
+        order = [axis for axis in range(self.ndim) if axis not in sources]
+        for target, axis in sorted(zip(targets, sources, strict=True)):
+            order.insert(target, axis)
+        return record(ops.Permute(tuple(order[: self.ndim])), (self,))
+
+    moveaxis = movedim
+
+    def expand(self: Tensor, *shape: Any, size: Any = None) -> Tensor:
+        """Repeat axes of size 1, and add leading ones, without copying. -1 keeps a size."""
+        given, own = integers(shape or (size,), "expand"), self._data.shape
+        padded = (-1,) * (len(given) - len(own)) + own
+        full = tuple(
+            [have if want == -1 else want for want, have in zip(given, padded, strict=False)]
+        )
+        if not fits(own, full) or (full and min(full) < 0):
+            raise RuntimeError(f"expand: a tensor of shape {own} cannot expand to {given}")
+        return record(ops.Expand(full), (self,))
+
+    broadcast_to = expand
+
+    def expand_as(self: Tensor, other: Tensor) -> Tensor:
+        """Return `self.expand(other.shape)`."""
+        return self.expand(other.shape)
+
+    def repeat(self: Tensor, *repeats: Any) -> Tensor:
+        """Return a copy that is tiled `repeats` times along each axis."""
+        counts = sizes(repeats, "repeat")
+        if len(counts) < self.ndim:
+            raise RuntimeError(f"repeat: {counts} has fewer entries than shape {self.shape}")
+        pairs = list(zip(counts, (1,) * (len(counts) - self.ndim) + self._data.shape, strict=True))
+        spaced = self.reshape([n for _, size in pairs for n in (1, size)])
+        tiled = spaced.expand([n for pair in pairs for n in pair])
+        return record(ops.ReshapeCopy(tuple(count * size for count, size in pairs)), (tiled,))
+
+    @numpy_keywords
+    def narrow(self: Tensor, dim: int, start: int, length: int) -> Tensor:
+        """Return `length` entries along `dim`, from `start` on."""
+        axis = axis_of(dim, self.ndim, "narrow", scalar_ok=False)
+        size, start = self.shape[axis], integer(start, "narrow")
+        first = start + size if start < 0 else start
+        if first < 0 or length < 0 or first + length > size:
+            raise IndexError(f"narrow: {length} entries from {start} do not fit in size {size}")
+        return along(self, axis, slice(first, first + length))
+
+    @numpy_keywords
+    def select(self: Tensor, dim: int, index: int) -> Tensor:
+        """Return one entry along `dim`, without that axis."""
+        axis = axis_of(dim, self.ndim, "select", scalar_ok=False)
+        return along(self, axis, integer(index, "select"))
+
+    @numpy_keywords
+    def unbind(self: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+        """Return every entry along `dim`."""
+        axis = axis_of(dim, self.ndim, "unbind", scalar_ok=False)
+        return tuple(along(self, axis, index) for index in range(self.shape[axis]))
+
+    @numpy_keywords
+    def split(self: Tensor, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+        """Cut into views along `dim`: of one size, with a shorter last one, or of listed sizes."""
+        axis = axis_of(dim, self.ndim, "split", scalar_ok=False)
+        size = self._data.shape[axis]
+        if isinstance(split_size, Sequence):
+            edges = [0, *itertools.accumulate(sizes((split_size,), "split"))]
+        elif split_size > 0 or split_size == size:
+            edges = [0, *range(split_size, size, split_size or 1), size]
+        else:
+            edges = [-1]
+        if edges[-1] != size:
+            raise RuntimeError(f"split: cannot cut a dimension of size {size} by {split_size}")
+        return tuple(along(self, axis, slice(*span)) for span in itertools.pairwise(edges))
+
+    @numpy_keywords
+    def chunk(self: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+        """Cut into at most `chunks` views of equal size, with a shorter last one."""
+        size = self.shape[axis_of(dim, self.ndim, "chunk", scalar_ok=False)]
+        if chunks <= 0:
+            raise RuntimeError(f"chunk: chunks must be positive, got {chunks}")
+        return self.split(-(-size // chunks) if size else [0] * chunks, dim)
+
+    def flip(self: Tensor, *axes: Any, dims: Any = None) -> Tensor:
+        """Return a copy with the order reversed along some axes."""
+        given = integers(axes or (dims,), "flip")
+        flipped = axes_of(given, self.ndim, "flip") if given else ()
+        steps = [slice(None, None, -1 if axis in flipped else 1) for axis in range(self.ndim)]
+        return self[tuple(steps)].clone()
+
+    def tril(self: Tensor, diagonal: int = 0) -> Tensor:
+        """Zero the elements of each matrix that are above a diagonal."""
+        return self.masked_fill(~_lower(self, "tril", diagonal), 0)
+
+    def triu(self: Tensor, diagonal: int = 0) -> Tensor:
+        """Zero the elements of each matrix that are below a diagonal."""
+        return self.masked_fill(_lower(self, "triu", diagonal - 1), 0)
+
+    def stride(self: Tensor, dim: int | None = None) -> Any:
+        """Return the step between neighbours along each axis, or along `dim`, in elements."""
+        layout = aliasing.layout(self)
+        strides = tuple(stride // layout.itemsize for stride in layout.strides)
+        return strides if dim is None else strides[axis_of(dim, self.ndim, "stride")]
+
+    def is_contiguous(self: Tensor) -> bool:
+        """Tell whether the elements are in C order, with no gaps."""
+        return aliasing.is_contiguous(self)
+
+    def contiguous(self: Tensor) -> Tensor:
+        """Return this tensor if it is contiguous, and a copy otherwise."""
+        if aliasing.is_contiguous(self):
+            return self
+        return record(ops.ReshapeCopy(self._data.shape), (self,))
+
+
+def _lower(x: Tensor, name: str, diagonal: int) -> Tensor:
+    if x.ndim < 2:
+        raise RuntimeError(f"{name}: expected at least 2 dimensions, got shape {x.shape}")
+    return Tensor._wrap(np.tri(*x.shape[-2:], diagonal, bool)).to(x.device)

@@ -1,0 +1,127 @@
+"""Bringing the inputs of an operation to one device and the right dtypes."""
+
+from typing import Any
+
+import numpy as np
+
+from lucid._backend import dtypes
+from lucid._backend.devices import DeviceMismatchError
+from lucid._backend.dtypes import HALVES, DType
+from lucid._graph import Dtypes, Operation
+from lucid._ops.conversion import Cast, Transfer
+from lucid._tensor.base import Tensor, wrap
+from lucid._tensor.construction import array_from, constant
+
+NUMBERS = (bool, int, float, complex)
+
+
+def result_type(*operands: Any) -> DType:
+    """Return the dtype of arithmetic on these tensors and numbers.
+
+    Tensors with dimensions outrank 0-d tensors, which outrank numbers, unless the weaker
+    operand is of a higher kind.
+
+    >>> lucid.result_type(lucid.ones(2, dtype=lucid.float16), lucid.tensor(1.0))
+    lucid.float16
+    """
+    ranks: list[DType | None] = [None, None, None]
+    for operand in operands:
+        if isinstance(operand, Tensor):
+            rank, dtype = (0 if operand.ndim else 1), operand.dtype
+        elif isinstance(operand, np.ndarray):
+            rank, dtype = (0 if operand.ndim else 1), dtypes.dtype_of(operand)
+        else:
+            rank, dtype = 2, dtypes.dtype_of_number(as_number(operand))
+        ranks[rank] = dtypes.promote_types(ranks[rank] or dtype, dtype)
+    common = dtypes.outrank(ranks[0], dtypes.outrank(ranks[1], ranks[2]))
+    if common is None:
+        raise TypeError("result_type: expected at least one tensor or number")
+    return common
+
+
+def as_number(value: Any) -> Any:
+    """NumPy scalars act as Python numbers."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def cast(tensor: Tensor, dtype: DType) -> Tensor:
+    return tensor if tensor.dtype is dtype else tensor._record(Cast(dtype), (tensor,))
+
+
+def same_device(name: str, args: tuple[Any, ...], lists: bool = False) -> list[Any]:
+    """Turn NumPy arrays into tensors, and move those and 0-d CPU tensors to the GPU if it is used."""
+    on_gpu = any(isinstance(arg, Tensor) and arg.is_gpu for arg in args)
+    moved = []
+    for arg in map(as_number, args):
+        if isinstance(arg, np.ndarray) or (lists and isinstance(arg, list | tuple)):
+            arg = wrap(array_from(arg, None, None))
+        elif on_gpu and isinstance(arg, Tensor) and arg.is_cpu and arg.ndim:
+            raise DeviceMismatchError(
+                f"{name}: got a tensor on 'gpu' and one of shape {arg.shape} on 'cpu'. "
+                "Move one of them with .to(device)."
+            )
+        if on_gpu and isinstance(arg, Tensor) and arg.is_cpu:
+            narrow = {dtypes.float64: dtypes.float32, dtypes.complex128: dtypes.complex64}
+            arg = arg._record(Transfer(), (cast(arg, narrow.get(arg.dtype, arg.dtype)),))
+        moved.append(arg)
+    return moved
+
+
+def common(name: str, *operands: Any) -> list[Tensor]:
+    """Return tensors and numbers as tensors of their common device and dtype."""
+    moved = same_device(name, operands, lists=True)
+    return _converted(moved, _common_dtype(name, moved))
+
+
+def _common_dtype(name: str, operands: list[Any]) -> DType:
+    for operand in operands:
+        if not (operand is None or isinstance(operand, (Tensor, *NUMBERS))):
+            raise TypeError(f"{name}: expected a tensor or a number, got {type(operand).__name__}")
+    return result_type(*[operand for operand in operands if operand is not None])
+
+
+def _converted(operands: list[Any], dtype: DType) -> list[Any]:
+    on_gpu = any(isinstance(operand, Tensor) and operand.is_gpu for operand in operands)
+    return [
+        cast(x, dtype) if isinstance(x, Tensor) else x if x is None else constant(x, dtype, on_gpu)
+        for x in operands
+    ]
+
+
+def conform(op: Operation, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], DType | None]:
+    """Return the arguments that `op` should run on, and a 16-bit dtype to give its result."""
+    policy, name = op._dtypes, op.name()
+    operands = same_device(name, args, lists=policy not in (Dtypes.AS_GIVEN, Dtypes.MATCH))
+    if policy is Dtypes.AS_GIVEN:
+        return tuple(operands), None
+    tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+    if policy is Dtypes.MATCH:
+        found = list(dict.fromkeys(t.dtype for t in tensors if dtypes.is_inexact(t.dtype)))
+        if len(found) > 1:
+            raise RuntimeError(
+                f"{name}: expected tensors of one floating-point dtype, got {found[0]} and "
+                f"{found[1]}. Convert one of them with .to(dtype)."
+            )
+        if not (found and found[0] in HALVES and tensors[0].is_cpu):
+            return tuple(operands), None
+        return tuple(_widened(operand) for operand in operands), found[0]
+    dtype = _common_dtype(name, operands)
+    if policy is Dtypes.FLOAT and not dtypes.is_inexact(dtype):
+        dtype = dtypes.get_default_dtype()
+    if dtype in HALVES and policy is not Dtypes.COMMON:
+        # On the GPU only a number calls for float32: it may be out of the 16-bit range.
+        if tensors[0].is_cpu or any(isinstance(operand, NUMBERS) for operand in operands):
+            return tuple(_converted(operands, dtypes.float32)), dtype
+    return tuple(_converted(operands, dtype)), None
+
+
+def _widened(operand: Any) -> Any:
+    is_half = isinstance(operand, Tensor) and operand.dtype in HALVES
+    return cast(operand, dtypes.float32) if is_half else operand
+
+
+def narrowed(result: Any, dtype: DType) -> Any:
+    """Give the float32 results of a 16-bit operation their dtype back."""
+    if isinstance(result, tuple):
+        return tuple(narrowed(part, dtype) for part in result)
+    return cast(result, dtype) if result.dtype is dtypes.float32 else result

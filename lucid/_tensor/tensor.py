@@ -1,0 +1,63 @@
+"""The `Tensor` class, put together from its families of methods."""
+
+from typing import Any
+
+from lucid._backend.devices import DeviceLike
+from lucid._backend.dtypes import DType
+from lucid._tensor import base, construction, recording
+from lucid._tensor.methods.arithmetic import Arithmetic
+from lucid._tensor.methods.comparison import Comparison
+from lucid._tensor.methods.conversion import Conversion
+from lucid._tensor.methods.elementwise import Elementwise
+from lucid._tensor.methods.filling import Filling
+from lucid._tensor.methods.gradients import Gradients
+from lucid._tensor.methods.indexing import Indexing
+from lucid._tensor.methods.products import Products
+from lucid._tensor.methods.reductions import Reductions
+from lucid._tensor.methods.shapes import Shapes
+from lucid._tensor.methods.writing import Writing
+
+
+class Tensor(
+    Arithmetic,
+    Comparison,
+    Conversion,
+    Elementwise,
+    Filling,
+    Gradients,
+    Indexing,
+    Products,
+    Reductions,
+    Shapes,
+    Writing,
+):
+    """An array on the `"cpu"` or `"gpu"` device that can record how it was computed.
+
+    It copies `data`, as `lucid.tensor` does.
+
+    >>> x = lucid.Tensor([1, 2], requires_grad=True)
+    >>> (x * x).sum().backward()
+    >>> x.grad
+    tensor([2., 4.])
+    """
+
+    __slots__ = ()
+    __module__ = "lucid"
+
+    def __init__(
+        self,
+        data: Any = (),
+        requires_grad: bool = False,
+        dtype: DType | None = None,
+        device: DeviceLike | None = None,
+    ) -> None:
+        self._data = construction.array_from(data, dtype, device, requires_grad)
+        self._node = self._alias = None
+        if requires_grad:
+            self.requires_grad = True
+
+    __hash__ = object.__hash__
+    _record = staticmethod(recording.record)
+
+
+base.TensorBase._public = Tensor

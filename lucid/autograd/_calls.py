@@ -1,0 +1,160 @@
+"""`backward` and `grad`."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from lucid._backend.devices import DeviceMismatchError
+from lucid._graph import Node
+from lucid._graph.modes import set_grad_enabled
+from lucid._tensor import Tensor
+from lucid.autograd._engine import Walk
+
+
+def _tensors(name: str, what: str, given: Any) -> list[Tensor]:
+    if isinstance(given, Tensor):
+        return [given]
+    if not isinstance(given, Iterable) or isinstance(given, np.ndarray):
+        raise TypeError(f"{name}: {what} must be one or more tensors, got {type(given).__name__}")
+    tensors = list(given.values() if isinstance(given, Mapping) else given)
+    if not tensors:
+        raise ValueError(f"{name}: {what} is empty")
+    for index, tensor in enumerate(tensors):
+        if not isinstance(tensor, Tensor):
+            raise TypeError(
+                f"{name}: item {index} of {what} is {type(tensor).__name__}, not a tensor"
+            )
+    return tensors
+
+
+def _nodes(name: str, what: str, tensors: list[Tensor]) -> list[Node]:
+    nodes = []
+    for index, tensor in enumerate(tensors):
+        if (node := tensor._history) is None:
+            raise RuntimeError(
+                f"{name}: {what} {index} (shape {tensor.shape}) does not require grad. It must be, "
+                "or come from, a tensor with requires_grad=True, outside no_grad."
+            )
+        nodes.append(node)
+    return nodes
+
+
+def _seed(name: str, output: Tensor, given: Any) -> Tensor:
+    if given is None:
+        if output.is_complex():
+            raise RuntimeError(f"{name}: a complex output needs an explicit seed gradient")
+        given = 1
+    if isinstance(given, int | float | complex | np.generic):
+        if output.is_cpu and given == 1:
+            return Tensor._wrap(np.ones(output._data.shape, output._data.dtype))
+        return output.new_full(output.shape, given)  # type: ignore[arg-type]
+    seed = given if isinstance(given, Tensor) else output.new_tensor(given)
+    if seed.shape != output.shape:
+        raise RuntimeError(
+            f"{name}: the seed has shape {seed.shape}, but its output {output.shape}"
+        )
+    if seed.device is not output.device and seed.ndim:
+        raise DeviceMismatchError(
+            f"{name}: the seed is on '{seed.device}', but its output on '{output.device}'"
+        )
+    return seed.to(output)
+
+
+def _seeds(name: str, outputs: Any, given: Any, create_graph: bool) -> list[tuple[Node, Tensor]]:
+    tensors = _tensors(name, "the outputs", outputs)
+    if given is None or isinstance(given, int | float):
+        seeds = [given] * len(tensors)
+    elif isinstance(given, Mapping) and isinstance(outputs, Mapping):
+        seeds = [given[key] for key in outputs]
+    elif isinstance(given, list | tuple) and not (
+        isinstance(outputs, Tensor) and _is_data(given, outputs)
+    ):
+        seeds = list(given)
+    else:
+        seeds = [given]
+    if len(seeds) != len(tensors):
+        raise RuntimeError(f"{name}: got {len(seeds)} seed gradients for {len(tensors)} outputs")
+    nodes = _nodes(name, "output", tensors)
+    with set_grad_enabled(create_graph):
+        return [(n, _seed(name, t, s)) for n, t, s in zip(nodes, tensors, seeds, strict=True)]
+
+
+def _is_data(values: list[Any] | tuple[Any, ...], output: Tensor) -> bool:
+    """Tell whether a list is one output's seed itself, rather than a list of seeds."""
+    return bool(output.ndim) and all(isinstance(v, int | float | list) for v in values)
+
+
+def backward(
+    tensors: Any,
+    grad_tensors: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: Any = None,
+    retain_grad: bool = False,
+) -> None:
+    """Add the gradient of the sum of `tensors` to the `.grad` of the leaves, or of `inputs`.
+
+    `grad_tensors` are the seeds: tensors or numbers, and ones by default. Saved values are
+    freed on the way unless `retain_graph`, which follows `create_graph` by default.
+    `retain_grad=True` fills the `.grad` of every intermediate too.
+    """
+    seeds = _seeds("backward", tensors, grad_tensors, create_graph)
+    targets = None
+    if inputs is not None:
+        targets = set(_nodes("backward", "input", _tensors("backward", "inputs", inputs)))
+    retain = create_graph if retain_graph is None else retain_graph
+    Walk(
+        targets,
+        accumulate=True,
+        create_graph=create_graph,
+        retain_graph=retain,
+        keep_all=retain_grad,
+    ).run(seeds)
+
+
+def grad(
+    outputs: Any,
+    inputs: Any,
+    grad_outputs: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    *,
+    materialize_grads: bool = False,
+) -> Any:
+    """Return the gradient of the sum of `outputs` for each of `inputs`, touching no `.grad`.
+
+    The result mirrors `inputs`: a tensor gives a tensor, a dict gives a dict, and any other
+    iterable gives a tuple. An input that the outputs do not depend on is an error, or gives None
+    with `allow_unused`, or zeros with `materialize_grads`.
+
+    >>> x = lucid.tensor([1.0, 2.0], requires_grad=True)
+    >>> slope = lucid.autograd.grad((x**3).sum(), x, create_graph=True)
+    >>> slope.tolist(), lucid.autograd.grad(slope.sum(), x).tolist()
+    ([3.0, 12.0], [6.0, 12.0])
+    """
+    if not only_inputs:
+        raise ValueError("grad: only_inputs=False is not supported; use backward to fill .grad")
+    if materialize_grads and allow_unused is False:
+        raise ValueError("grad: materialize_grads=True needs allow_unused to be True or unset")
+    seeds = _seeds("grad", outputs, grad_outputs, create_graph)
+    tensors = _tensors("grad", "inputs", inputs)
+    nodes = _nodes("grad", "input", tensors)
+    retain = create_graph if retain_graph is None else retain_graph
+    walk = Walk(set(nodes), accumulate=False, create_graph=create_graph, retain_graph=retain)
+    walk.run(seeds, required=() if allow_unused or materialize_grads else nodes)
+    results, given = [], set()
+    for tensor, node in zip(tensors, nodes, strict=True):
+        found = walk.found.get(node)
+        if found is None and (materialize_grads or not allow_unused):
+            found = tensor.new_zeros(tensor.shape)
+        elif found is not None and node in given:
+            found = found.clone()
+        given.add(node)
+        results.append(found)
+    if isinstance(inputs, Mapping):
+        return dict(zip(inputs, results, strict=True))
+    return results[0] if isinstance(inputs, Tensor) else tuple(results)
