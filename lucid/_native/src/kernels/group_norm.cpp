@@ -1,0 +1,180 @@
+// Group normalization of (N, C, S) in float32, with either S or C innermost in memory.
+//
+// The work is cut into slabs of whole groups. A slab calls f(at, of) for all its elements, where
+// of(values) gives the entries of a per-channel array that belong to the elements at `at`.
+#include "kernels/lines.h"
+
+namespace lucid {
+namespace {
+
+// One group, a channel after another.
+struct Planes {
+    Index start, channels, size;
+
+    template <class F>
+    void each(F f) const {
+        for (Index c = 0; c < channels; ++c) {
+            const auto of = [c](const float* values) { return splat(values[c]); };
+            Row<float>{start + c * size, size}.each([=](auto at) { f(at, of); });
+        }
+    }
+    template <class F>
+    void sum_each_channel(double* totals, F f) const {
+        for (Index c = 0; c < channels; ++c) {
+            const auto of = [c](const float* values) { return splat(values[c]); };
+            totals[c] =
+                Row<float>{start + c * size, size}.total([=](auto at) { return f(at, of); });
+        }
+    }
+};
+
+// One sample, a position after another.
+struct Pixels {
+    Index start, channels, size;
+
+    template <class F>
+    void each(F f) const {
+        for (Index s = 0; s < size; ++s) {
+            vector_loop<float>(channels, [=, offset = start + s * channels](auto at) {
+                f(moved(at, offset), [at](const float* values) { return at.load(values); });
+            });
+        }
+    }
+    template <class F>
+    void sum_each_channel(double* totals, F f) const {
+        sum_columns<float>(totals, channels, 0, size, [&](Index s, float* sums) {
+            vector_loop<float>(channels, [=, offset = start + s * channels](auto at) {
+                const auto of = [at](const float* values) { return at.load(values); };
+                at.store(sums, at.load(sums) + f(moved(at, offset), of));
+            });
+        });
+    }
+};
+
+struct Groups {
+    Layout layout;  // dense, and shared by the input, the output and their gradients
+    Index batch, channels, size, count, members;
+    bool channels_last;
+
+    static bool fits(const Layout& x, Index count) {
+        return x.ndim() == 3 && x.size() > 0 && count > 0 && x.shape[1] % count == 0;
+    }
+
+    Groups(const Layout& x, Index count)
+        : batch(x.shape[0]),
+          channels(x.shape[1]),
+          size(x.shape[2]),
+          count(count),
+          members(channels / count),
+          channels_last(channels > 1 && x.permuted({0, 2, 1}).is_contiguous()) {
+        layout = channels_last ? x.compacted() : Layout::c_order(x.shape);
+    }
+
+    // Calls body(slab, first), where `first` counts channels from the start of the batch.
+    template <class Body>
+    void for_each_slab(Body body) const {
+        const Index wide = channels_last ? channels : members;
+        parallel_for(batch * channels / wide, grain_for(wide * size), [&](Index begin, Index end) {
+            for (Index first = begin * wide; first < end * wide; first += wide) {
+                channels_last ? body(Pixels{first * size, wide, size}, first)
+                              : body(Planes{first * size, wide, size}, first);
+            }
+        });
+    }
+
+    // Sets each of `wide` channels to the mean over its group's elements, given term(channel).
+    template <class Term>
+    void average(float* means, Index wide, Term term) const {
+        for (Index first = 0; first < wide; first += members) {
+            double total = 0;
+            for (Index c = first; c < first + members; ++c) total += term(c);
+            std::fill_n(means + first, members, float(total / double(members * size)));
+        }
+    }
+};
+
+Result group_norm(In<float> input, std::optional<In<float>> weight, std::optional<In<float>> bias,
+                  Index count, float eps) {
+    if (!Groups::fits(input, count)) return decline;
+    const Groups groups(input, count);
+    if (!absent_or_vector(weight, groups.channels) || !absent_or_vector(bias, groups.channels))
+        return decline;
+    const auto out = empty_like<float>(groups.layout);
+    const auto statistics = empty<float>({groups.batch, count, 2});
+    const float* x = laid_out_like(input, out).data;
+    const float *w = data_or_null(weight), *b = data_or_null(bias);
+    groups.for_each_slab([&](auto slab, Index first) {
+        const Index wide = slab.channels, channel = first % groups.channels;
+        const Scratch<double> totals(wide);
+        const Scratch<float> memory(3 * wide);
+        float *mean = memory.data(), *gain = mean + wide, *shift = gain + wide;
+        const auto total = [&](Index c) { return totals[c]; };
+        slab.sum_each_channel(totals.data(), [=](auto at, auto) { return at.load(x); });
+        groups.average(mean, wide, total);
+        slab.sum_each_channel(totals.data(), [=](auto at, auto of) {
+            const Floats centered = at.load(x) - of(mean);
+            return centered * centered;
+        });
+        groups.average(gain, wide, total);
+        for (Index c = 0; c < wide; ++c) {
+            float* known = statistics.data + (first + c) / groups.members * 2;
+            known[0] = mean[c];
+            known[1] = 1 / std::sqrt(gain[c] + eps);
+            gain[c] = w ? known[1] * w[channel + c] : known[1];
+            shift[c] = b ? b[channel + c] : 0;
+        }
+        slab.each([=, y = out.data](auto at, auto of) {
+            at.store(y, (at.load(x) - of(mean)) * of(gain) + of(shift));
+        });
+    });
+    return {out, statistics};
+}
+LUCID_KERNEL(group_norm, group_norm);
+
+Result group_norm_backward(In<float> grad, In<float> input, std::optional<In<float>> weight,
+                           In<float> statistics) {
+    if (statistics.ndim() != 3 || !Groups::fits(input, statistics.shape[1])) return decline;
+    const Groups groups(input, statistics.shape[1]);
+    if (grad.shape != input.shape || !absent_or_vector(weight, groups.channels) ||
+        statistics.shape != Dims{groups.batch, groups.count, 2})
+        return decline;
+    const auto result = empty_like<float>(groups.layout);
+    const float *x = laid_out_like(input, result).data, *g = laid_out_like(grad, result).data;
+    const float *w = data_or_null(weight), *known = contiguous(statistics).data;
+    const Index planes = groups.batch * groups.channels;
+    const Scratch<double> grad_sums(planes), product_sums(planes);
+    groups.for_each_slab([&](auto slab, Index first) {
+        const Index wide = slab.channels, channel = first % groups.channels;
+        const Scratch<float> memory(5 * wide);
+        float *mean = memory.data(), *scale = mean + wide, *gain = scale + wide;
+        float *shift = gain + wide, *tilt = shift + wide;
+        for (Index c = 0; c < wide; ++c) {
+            mean[c] = known[(first + c) / groups.members * 2];
+            scale[c] = known[(first + c) / groups.members * 2 + 1];
+            gain[c] = w ? w[channel + c] : 1;
+        }
+        const auto unit = [=](auto at, auto of) { return (at.load(x) - of(mean)) * of(scale); };
+        slab.sum_each_channel(&grad_sums[first], [=](auto at, auto) { return at.load(g); });
+        slab.sum_each_channel(&product_sums[first],
+                              [=](auto at, auto of) { return at.load(g) * unit(at, of); });
+        groups.average(shift, wide, [&](Index c) { return gain[c] * grad_sums[first + c]; });
+        groups.average(tilt, wide, [&](Index c) { return gain[c] * product_sums[first + c]; });
+        slab.each([=, dx = result.data](auto at, auto of) {
+            at.store(dx, (at.load(g) * of(gain) - unit(at, of) * of(tilt) - of(shift)) * of(scale));
+        });
+    });
+    const auto over_batch = [&](const Scratch<double>& sums) {
+        const auto totals = empty<float>({groups.channels});
+        for (Index c = 0; c < groups.channels; ++c) {
+            double total = 0;
+            for (Index i = c; i < planes; i += groups.channels) total += sums[i];
+            totals.data[c] = float(total);
+        }
+        return totals;
+    };
+    return {result, over_batch(product_sums), over_batch(grad_sums)};
+}
+LUCID_KERNEL(group_norm_backward, group_norm_backward);
+
+}  // namespace
+}  // namespace lucid

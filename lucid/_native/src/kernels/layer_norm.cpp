@@ -1,0 +1,91 @@
+// Layer and RMS normalization of rows, in float32.
+#include "kernels/lines.h"
+
+namespace lucid {
+namespace {
+
+Result layer_norm(In<float> input, std::optional<In<float>> weight, std::optional<In<float>> bias,
+                  float eps, bool center) {
+    if (input.ndim() != 2 || input.shape[1] == 0) return decline;
+    const Index rows = input.shape[0], width = input.shape[1];
+    if (!absent_or_vector(weight, width) || !absent_or_vector(bias, width)) return decline;
+    const float *all = contiguous(input).data, *w = data_or_null(weight), *b = data_or_null(bias);
+    const auto out = empty<float>(input.shape), statistics = empty<float>({rows, 2});
+    const Row<float> row = {0, width};
+    const double share = 1.0 / double(width);
+    parallel_for(rows, grain_for(width + 32), [&](Index begin, Index end) {
+        // Each stage waits for the one before, so several rows go through a stage together.
+        const Index group = std::clamp<Index>(2048 / width, 1, 8);
+        for (Index first = begin; first < end; first += group) {
+            const Index last = std::min(end, first + group);
+            float* known = statistics.data;
+            for (Index i = first; i < last; ++i) {
+                const auto value = [x = all + i * width](auto at) { return at.load(x); };
+                known[2 * i] = center ? float(row.total(value) * share) : 0;
+            }
+            for (Index i = first; i < last; ++i) {
+                const auto square = [x = all + i * width, mean = known[2 * i]](auto at) {
+                    const Floats centered = at.load(x) - mean;
+                    return centered * centered;
+                };
+                known[2 * i + 1] = 1 / std::sqrt(float(row.total(square) * share) + eps);
+            }
+            for (Index i = first; i < last; ++i) {
+                const float *x = all + i * width, mean = known[2 * i], scale = known[2 * i + 1];
+                row.each([=, y = out.data + i * width](auto at) {
+                    Floats value = (at.load(x) - mean) * scale;
+                    if (w) value *= at.load(w);
+                    at.store(y, b ? value + at.load(b) : value);
+                });
+            }
+        }
+    });
+    return {out, statistics};
+}
+LUCID_KERNEL(layer_norm, layer_norm);
+
+Result layer_norm_backward(In<float> grad, In<float> input, std::optional<In<float>> weight,
+                           In<float> statistics, bool center) {
+    if (input.ndim() != 2 || input.shape[1] == 0 || grad.shape != input.shape) return decline;
+    const Index rows = input.shape[0], width = input.shape[1];
+    if (!absent_or_vector(weight, width) || statistics.shape != Dims{rows, 2}) return decline;
+    const float *all_x = contiguous(input).data, *all_g = contiguous(grad).data;
+    const float *w = data_or_null(weight), *known = contiguous(statistics).data;
+    const auto result = empty<float>(input.shape);
+    const Row<float> row = {0, width};
+    const double share = 1.0 / double(width);
+
+    // `sums` holds the gradient of the weight, then that of the bias.
+    const auto do_row = [=, all_dx = result.data](Index i, float* sums) {
+        const float *x = all_x + i * width, *g = all_g + i * width;
+        const float mean = known[2 * i], scale = known[2 * i + 1];
+        const auto unit = [=](auto at) { return (at.load(x) - mean) * scale; };
+        const auto weighted = [=](auto at) { return w ? at.load(g) * at.load(w) : at.load(g); };
+        const float shift = center ? float(row.total(weighted) * share) : 0;
+        const float tilt =
+            float(row.total([=](auto at) { return weighted(at) * unit(at); }) * share);
+        row.each([=, dx = all_dx + i * width](auto at) {
+            const Floats u = unit(at), given = at.load(g);
+            at.store(dx, (weighted(at) - u * tilt - shift) * scale);
+            at.store(sums, at.load(sums) + given * u);
+            at.store(sums + width, at.load(sums + width) + given);
+        });
+    };
+    const Chunks chunks(rows, grain_for(width + 32), 2);
+    const Scratch<double> totals(chunks.count * 2 * width);
+    parallel_tasks(chunks.count, [&](Index k) {
+        sum_columns<float>(&totals[k * 2 * width], 2 * width, chunks.begin(k), chunks.end(k),
+                           do_row);
+    });
+    const auto weight_grad = empty<float>({width}), bias_grad = empty<float>({width});
+    for (Index j = 0; j < 2 * width; ++j) {
+        double total = 0;
+        for (Index k = 0; k < chunks.count; ++k) total += totals[k * 2 * width + j];
+        (j < width ? weight_grad.data[j] : bias_grad.data[j - width]) = float(total);
+    }
+    return {result, weight_grad, bias_grad};
+}
+LUCID_KERNEL(layer_norm_backward, layer_norm_backward);
+
+}  // namespace
+}  // namespace lucid

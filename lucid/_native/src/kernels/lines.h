@@ -1,0 +1,105 @@
+// Ways to run along one axis of an array, with sums that do not drift however long it is.
+#pragma once
+
+#include "core/kernel.h"
+
+namespace lucid {
+
+// Each lane adds this many terms before its sum moves into a wider or outer total.
+constexpr Index terms_per_block = 128;
+
+// The same step, `offset` elements further on.
+template <class T, bool whole>
+LUCID_INLINE Step<T, whole> moved(Step<T, whole> at, Index offset) {
+    return {at.index + offset, at.count};
+}
+
+// `length` consecutive elements. Its reductions give one number, repeated in every lane.
+template <class T>
+struct Row {
+    Index start, length;
+
+    template <class F>
+    LUCID_INLINE void each(F f) const {
+        vector_loop<T>(length, [&, start = start](auto at) { f(moved(at, start)); });
+    }
+    template <class F>
+    LUCID_INLINE double total(F f) const {
+        constexpr Index block = terms_per_block * lanes<T>;
+        double sum = 0;
+        for (Index done = 0; done < length; done += block) {
+            Vec<T> partial = {};
+            Row{start + done, std::min(block, length - done)}.each(
+                [&](auto at) { partial += at.keep(f(at)); });
+            sum += reduce_sum(partial);
+        }
+        return sum;
+    }
+    template <class F>
+    LUCID_INLINE Vec<T> sum(F f) const {
+        return splat(T(total(f)));
+    }
+    // Passes over NaN.
+    LUCID_INLINE Vec<T> top(const T* x) const {
+        Vec<T> best = splat(-infinity<T>);
+        each([&](auto at) { best = max(at.load(x, -infinity<T>), best); });
+        return splat(reduce(best, [](Vec<T> a, Vec<T> b) { return max(a, b); }));
+    }
+};
+
+// Up to one vector of neighbouring columns, `length` deep. Its reductions give a number a lane.
+template <class T>
+struct Columns {
+    Index start, length, stride, count;
+
+    template <class F>
+    [[gnu::flatten]] LUCID_INLINE void each(F f) const {
+        for (Index i = 0; i < length; ++i) f(Step<T, false>{start + i * stride, count});
+    }
+    template <class F>
+    LUCID_INLINE Vec<T> sum(F f) const {
+        constexpr Index block = 8 * terms_per_block;
+        Vec<T> sum = {};
+        for (Index done = 0; done < length; done += block) {
+            Vec<T> partial = {};
+            Columns{start + done * stride, std::min(block, length - done), stride, count}.each(
+                [&](auto at) { partial += f(at); });
+            sum += partial;
+        }
+        return sum;
+    }
+    LUCID_INLINE Vec<T> top(const T* x) const {
+        Vec<T> best = splat(-infinity<T>);
+        each([&](auto at) { best = max(at.load(x), best); });
+        return best;
+    }
+};
+
+// Sets totals[0] to totals[width - 1] to the sums over rows [begin, end). add_row(i, partial) adds
+// row i to `partial`, which is as wide.
+template <class T, class AddRow>
+void sum_columns(double* totals, Index width, Index begin, Index end, AddRow add_row) {
+    const Scratch<T> partial(width);
+    std::fill_n(totals, width, 0.0);
+    for (Index first = begin; first < end; first += terms_per_block) {
+        std::fill_n(partial.data(), width, T(0));
+        for (Index i = first; i < std::min(end, first + terms_per_block); ++i) {
+            add_row(i, partial.data());
+        }
+        for (Index j = 0; j < width; ++j) totals[j] += partial[j];
+    }
+}
+
+// Whether an optional array is absent or a vector of this length.
+template <class T>
+bool absent_or_vector(const std::optional<In<T>>& vector, Index length) {
+    return !vector || vector->shape == Dims{length};
+}
+
+// The contiguous elements of an optional array, or null.
+template <class T>
+const T* data_or_null(const std::optional<In<T>>& array) {
+    return array ? contiguous(*array).data : nullptr;
+}
+
+}  // namespace lucid

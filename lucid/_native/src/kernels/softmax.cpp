@@ -1,0 +1,179 @@
+// Softmax and log-softmax along any axis, and cross-entropy of rows, in float32.
+#include <atomic>
+
+#include "kernels/lines.h"
+
+namespace lucid {
+namespace {
+
+// Calls body(line) for Row or Columns that together cover `axis` of a dense, non-empty array.
+template <class Body>
+void for_each_line(const Layout& dense, int axis, Body body) {
+    const Index length = dense.shape[axis], inner = length == 1 ? 1 : dense.strides[axis];
+    const Index outer = dense.size() / (length * inner), across = ceil_div(inner, lanes<float>);
+    if (inner == 1) {
+        return parallel_for(outer, grain_for(2 * length + 32), [&](Index begin, Index end) {
+            for (Index i = begin; i < end; ++i) body(Row<float>{i * length, length});
+        });
+    }
+    parallel_for(outer * across, grain_for(2 * length * lanes<float>), [&](Index begin, Index end) {
+        for (Index i = begin; i < end; ++i) {
+            const Index column = i % across * lanes<float>;
+            const Index count = std::min<Index>(lanes<float>, inner - column);
+            body(Columns<float>{i / across * length * inner + column, length, inner, count});
+        }
+    });
+}
+
+Result softmax(In<float> input, int axis, bool logarithm) {
+    if (axis < 0 || axis >= input.ndim()) return decline;
+    const auto out = empty_like<float>(input);
+    if (out.size() == 0) return out;
+    const float* x = laid_out_like(input, out).data;
+    float* y = out.data;
+    for_each_line(out, axis, [=](auto line) {
+        const Floats top = line.top(x);
+        const Floats total = line.sum([=](auto at) {
+            const Floats power = exp(at.load(x) - top);
+            if (!logarithm) at.store(y, power);
+            return power;
+        });
+        if (logarithm) {
+            const Floats log_total = log(total);
+            line.each([=](auto at) { at.store(y, at.load(x) - top - log_total); });
+        } else {
+            const Floats share = 1.0f / total;
+            line.each([=](auto at) { at.store(y, at.load(y) * share); });
+        }
+    });
+    return out;
+}
+LUCID_KERNEL(softmax, softmax);
+
+Result softmax_backward(In<float> grad, In<float> out, int axis, bool logarithm) {
+    if (axis < 0 || axis >= out.ndim() || grad.shape != out.shape) return decline;
+    const auto result = empty_like<float>(out);
+    if (result.size() == 0) return result;
+    const float *g = laid_out_like(grad, result).data, *y = laid_out_like(out, result).data;
+    float* dx = result.data;
+    for_each_line(result, axis, [=](auto line) {
+        if (logarithm) {
+            const Floats total = line.sum([=](auto at) { return at.load(g); });
+            line.each([=](auto at) { at.store(dx, at.load(g) - exp(at.load(y)) * total); });
+        } else {
+            const Floats total = line.sum([=](auto at) { return at.load(g) * at.load(y); });
+            line.each([=](auto at) { at.store(dx, at.load(y) * (at.load(g) - total)); });
+        }
+    });
+    return result;
+}
+LUCID_KERNEL(softmax_backward, softmax_backward);
+
+// The arguments that cross-entropy's two directions share.
+struct Classification {
+    Index rows, classes, ignored;
+    const float *logits, *weight;
+    const Index* target;
+    float on_class, spread;  // the target's mass on its class, and on every class
+
+    static bool fits(const In<float>& logits, const In<Index>& target,
+                     const std::optional<In<float>>& weight) {
+        return logits.ndim() == 2 && logits.shape[1] > 0 && target.shape == Dims{logits.shape[0]} &&
+               absent_or_vector(weight, logits.shape[1]);
+    }
+
+    Classification(const In<float>& logits, const In<Index>& target,
+                   const std::optional<In<float>>& weight, Index ignored, double smoothing)
+        : rows(logits.shape[0]),
+          classes(logits.shape[1]),
+          ignored(ignored),
+          logits(contiguous(logits).data),
+          weight(data_or_null(weight)),
+          target(contiguous(target).data),
+          on_class(float(1 - smoothing)),
+          spread(float(smoothing / double(classes))) {}
+
+    float weight_of(Index picked) const { return weight ? weight[picked] : 1.0f; }
+    template <class At>
+    LUCID_INLINE Floats weights(At at) const {
+        return weight ? at.load(weight) : splat(1.0f);
+    }
+
+    // Calls body(row, class) with -1 as an ignored row's class. False if one is out of range.
+    template <class Body>
+    bool for_each_row(Body body) const {
+        std::atomic<bool> valid = true;
+        parallel_for(rows, grain_for(2 * classes + 32), [&](Index begin, Index end) {
+            for (Index i = begin; i < end; ++i) {
+                const Index picked = target[i];
+                if (picked == ignored || (picked >= 0 && picked < classes)) {
+                    body(i, picked == ignored ? -1 : picked);
+                } else {
+                    valid = false;
+                }
+            }
+        });
+        return valid;
+    }
+};
+
+// A class out of range is declined, so that the twin words the error.
+Result cross_entropy(In<float> logits, In<Index> target, std::optional<In<float>> weight,
+                     Index ignored, double smoothing) {
+    if (!Classification::fits(logits, target, weight)) return decline;
+    const Classification c(logits, target, weight, ignored, smoothing);
+    const auto losses = empty<float>({c.rows}), statistics = empty<float>({c.rows, 2});
+    const Scratch<float> row_weights(c.rows);
+    const bool valid = c.for_each_row([&](Index i, Index picked) {
+        losses.data[i] = row_weights[i] = statistics.data[2 * i] = statistics.data[2 * i + 1] = 0;
+        if (picked < 0) return;
+        const float* x = c.logits + i * c.classes;
+        const Row<float> row = {0, c.classes};
+        const float top = statistics.data[2 * i] = row.top(x)[0];
+        const float log_total = statistics.data[2 * i + 1] =
+            std::log(float(row.total([=](auto at) { return exp(at.load(x) - top); })));
+        row_weights[i] = c.weight_of(picked);
+        losses.data[i] = c.on_class * row_weights[i] * (log_total - (x[picked] - top));
+        if (smoothing == 0) return;
+        losses.data[i] += c.spread * float(row.total([&](auto at) {
+                              return c.weights(at) * (log_total - (at.load(x) - top));
+                          }));
+    });
+    if (!valid) return decline;
+    double total = 0, total_weight = 0;
+    for (Index i = 0; i < c.rows; ++i) total += losses.data[i], total_weight += row_weights[i];
+    return {losses, statistics, total, total_weight};
+}
+LUCID_KERNEL(cross_entropy, cross_entropy);
+
+Result cross_entropy_backward(In<float> grad, In<float> logits, In<Index> target,
+                              std::optional<In<float>> weight, In<float> statistics, Index ignored,
+                              double smoothing) {
+    if (!Classification::fits(logits, target, weight)) return decline;
+    const Classification c(logits, target, weight, ignored, smoothing);
+    if (statistics.shape != Dims{c.rows, 2} || (grad.ndim() && grad.shape != target.shape))
+        return decline;
+    const float* known = contiguous(statistics).data;
+    const Index grad_step = grad.ndim() ? grad.strides[0] : 0;
+    const Row<float> row = {0, c.classes};
+    const float all_spread = c.spread * float(row.total([&](auto at) { return c.weights(at); }));
+    const auto result = empty<float>(logits.shape);
+    const bool valid = c.for_each_row([&](Index i, Index picked) {
+        float* dx = result.data + i * c.classes;
+        if (picked < 0) return void(std::fill_n(dx, c.classes, 0.0f));
+        const float* x = c.logits + i * c.classes;
+        const float g = grad.data[i * grad_step], top = known[2 * i], log_total = known[2 * i + 1];
+        const float on_class = c.on_class * c.weight_of(picked), mass = on_class + all_spread;
+        row.each([=](auto at) {
+            const Floats probability = exp(at.load(x) - top - log_total);
+            at.store(dx, (probability * mass - c.spread * c.weights(at)) * g);
+        });
+        const float probability = std::exp(x[picked] - top - log_total);
+        dx[picked] = (probability * mass - on_class - c.spread * c.weight_of(picked)) * g;
+    });
+    return valid ? Result(result) : Result(decline);
+}
+LUCID_KERNEL(cross_entropy_backward, cross_entropy_backward);
+
+}  // namespace
+}  // namespace lucid

@@ -1,0 +1,55 @@
+"""Native softmax and cross-entropy against their twins."""
+
+import numpy as np
+import pytest
+from native.support import any_layout, assert_matches_twin, layouts, with_special_values
+
+from lucid._backend.kernels.cross_entropy import cross_entropy, cross_entropy_backward
+from lucid._backend.kernels.softmax import softmax, softmax_backward
+
+
+def floats(rng, shape, spread=1.0):
+    return rng.normal(0, spread, shape).astype(np.float32)
+
+
+@pytest.mark.parametrize("log", [False, True])
+@pytest.mark.parametrize("shape", [(1,), (7, 1), (3, 33), (2, 5, 19), (9, 2500)], ids=str)
+def test_softmax(shape, log, isa, rng):
+    for axis in range(len(shape)):
+        plain = floats(rng, shape, 5)
+        for x in [*layouts(plain), with_special_values(rng, plain)]:
+            out = assert_matches_twin(softmax, x, axis, log)
+            grad = any_layout(rng, floats(rng, shape))
+            assert_matches_twin(softmax_backward, grad, any_layout(rng, out), axis, log, atol=2e-5)
+
+
+@pytest.mark.parametrize("shape, axis", [((1_000_000,), 0), ((1_000_000, 2), 0)], ids=str)
+def test_long_softmax_does_not_drift(shape, axis, isa):
+    x = np.full(shape, -2.3, np.float32)
+    x[0] = 0
+    np.testing.assert_allclose(softmax(x, axis, False).sum(axis, np.float64), 1, rtol=3e-5)
+
+
+@pytest.mark.parametrize("smoothing", [0.0, 0.2])
+@pytest.mark.parametrize("shape", [(0, 3), (4, 1), (5, 10), (600, 37), (3, 2500)], ids=str)
+def test_cross_entropy(shape, smoothing, isa, rng):
+    rows, classes = shape
+    plain = floats(rng, shape, 5)
+    for logits in (plain, plain + 900, with_special_values(rng, plain, 0.01)):
+        for weight in (None, any_layout(rng, rng.random(classes, np.float32))):
+            ignored = int(rng.choice([-100, 0]))
+            target = np.where(rng.random(rows) < 0.2, ignored, rng.integers(classes, size=rows))
+            given = any_layout(rng, logits), any_layout(rng, target), weight
+            _, statistics, _, _ = assert_matches_twin(cross_entropy, *given, ignored, smoothing)
+            for grad in (floats(rng, ()), any_layout(rng, floats(rng, rows))):
+                arguments = grad, *given, statistics, ignored, smoothing
+                assert_matches_twin(cross_entropy_backward, *arguments)
+
+
+@pytest.mark.parametrize("bad", [-1, 3, 2**62, -(2**63)])
+def test_a_class_out_of_range_is_refused(bad, isa):
+    logits, target = np.zeros((2, 3), np.float32), np.array([0, bad])
+    with pytest.raises(IndexError, match=f"index {bad} is out of range"):
+        cross_entropy(logits, target, None, -100, 0.0)
+    with pytest.raises(IndexError, match=f"index {bad} is out of range"):
+        cross_entropy_backward(logits[:, 0], logits, target, None, logits[:, :2], -100, 0.0)
