@@ -1,0 +1,294 @@
+// Products on one thread. A block of b, packed, stays in the L2 cache while tiles of a's rows,
+// read where they lie, pass over it from L1.
+#include "core/gemm.h"
+
+#include "core/parallel.h"
+#include "core/walk.h"
+
+namespace lucid {
+namespace {
+
+template <class T>
+constexpr Index most_depth = 4096 / sizeof(T);
+template <class T>
+constexpr Index block_elements = (vector_bytes == 64 ? 384 : 192) * 1024 / sizeof(T);
+
+// The processor's own prefetcher does not follow rows that are far apart.
+constexpr Index rows_ahead = 16;
+
+template <class T>
+LUCID_INLINE void prefetch(const T* data, Index count) {
+    for (Index i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(data + i);
+}
+
+// The epilogue for rows [first, first + count) of b out of `depth`, from column `column` on.
+template <class T>
+Epilogue<T> partial(Epilogue<T> epilogue, Index first, Index count, Index depth, Index column) {
+    const bool last = first + count == depth;
+    epilogue.bias = epilogue.bias && last ? epilogue.bias + column : nullptr;
+    epilogue.accumulate |= first > 0;
+    epilogue.relu &= last;
+    return epilogue;
+}
+
+// The size of nearly equal blocks that are each at most about `most`.
+Index even_block(Index size, Index most, Index multiple) {
+    if (size <= most) return std::max<Index>(size, 1);
+    return round_up(ceil_div(size, ceil_div(size, most)), multiple);
+}
+
+template <class T>
+void pack_panel(Matrix<const T> b, T* to) {
+    const Index width = round_up(b.columns, lanes<T>);
+    if (b.column_step == 1) {
+        for (Index k = 0; k < b.rows; ++k) {
+            const T* from = b.data + k * b.row_step;
+            prefetch(from + rows_ahead * b.row_step, panel_width<T>);
+            vector_loop<T>(b.columns,
+                           [&](auto at) { store(to + k * width + at.index, at.load(from)); });
+        }
+        return;
+    }
+    for (Index k = 1; k <= b.rows && width > b.columns; ++k)
+        store(to + k * width - lanes<T>, Vec<T>{});
+    if (b.row_step == 1)
+        return transpose_block(to, width, b.data, b.column_step, b.columns, b.rows);
+    for (Index k = 0; k < b.rows; ++k) {
+        for (Index j = 0; j < b.columns; ++j) to[k * width + j] = b(k, j);
+    }
+}
+
+// Where the microkernel finds each panel of a block of b: in place, or packed.
+template <class T>
+struct Panels {
+    const T* data;
+    Index panel_step, row_step;
+    const T* last;  // the final panel, if it is narrower than the others
+    Index last_row_step;
+
+    static Panels of(Packed<T> b, Index first_row) {
+        const Index whole = b.columns / panel_width<T> * panel_width<T>;
+        const Index narrow = round_up(b.columns - whole, lanes<T>);
+        return {b.data + first_row * panel_width<T>, b.rows * panel_width<T>, panel_width<T>,
+                b.data + whole * b.rows + first_row * narrow, narrow};
+    }
+};
+
+// Runs the tile's rows of a against every panel.
+template <class T>
+LUCID_INLINE void sweep(Tile<T>& tile, const Panels<T>& b, Index columns, Epilogue<T>& epilogue) {
+    const T* const bias = epilogue.bias;
+    tile.b = b.data;
+    tile.b_step = b.row_step;
+    tile.columns = panel_width<T>;
+    for (; columns >= panel_width<T>; columns -= panel_width<T>) {
+        gemm_tile(tile, epilogue);
+        tile.b += b.panel_step;
+        tile.c += panel_width<T>;
+        if (bias) epilogue.bias += panel_width<T>;
+    }
+    if (columns > 0) {
+        tile.b = b.last;
+        tile.b_step = b.last_row_step;
+        tile.columns = int(columns);
+        gemm_tile(tile, epilogue);
+    }
+    epilogue.bias = bias;
+}
+
+// Two tiles of middling height are faster than a full one and a sliver.
+int next_tile_rows(Index left) {
+    return int(left <= tile_rows ? left : left < tile_rows + 4 ? (left + 1) / 2 : tile_rows);
+}
+
+template <class T>
+void multiply_rows(Matrix<const T> a, const Panels<T>& b, Matrix<T> c, Epilogue<T> epilogue) {
+    const T* rows[tile_rows];
+    Tile<T> tile = {
+        .taps = 1, .depth = a.columns, .a = rows, .a_step = a.column_step, .c_step = c.row_step};
+    for (Index i = 0; i < a.rows; i += tile.rows) {
+        tile.rows = next_tile_rows(a.rows - i);
+        tile.c = &c(i, 0);
+        LUCID_UNROLL
+        for (int r = 0; r < tile_rows; ++r)
+            rows[r] = a.data + std::min(i + r, a.rows - 1) * a.row_step;
+        sweep(tile, b, c.columns, epilogue);
+    }
+}
+
+template <class T>
+void multiply_block(Matrix<const T> a, const Panels<T>& b, Matrix<T> c,
+                    const Epilogue<T>& epilogue) {
+    // Far-apart columns of a would compete for a few cache sets, so copy them close together.
+    constexpr Index strip = 48;
+    const bool scattered = a.row_step == 1 && a.column_step > 2 * strip && a.columns > 32;
+    if (!scattered || a.rows <= tile_rows) return multiply_rows(a, b, c, epilogue);
+    const Scratch<T> copy(strip * a.columns);
+    for (Index i = 0; i < a.rows; i += strip) {
+        const Index count = std::min(strip, a.rows - i);
+        for (Index k = 0; k < a.columns; ++k) {
+            const T* from = &a(i, k);
+            prefetch(from + rows_ahead * a.column_step, strip + 1);
+            vector_loop<T>(count,
+                           [&](auto at) { store(&copy[k * strip + at.index], at.load(from)); });
+        }
+        multiply_rows<T>({copy.data(), count, a.columns, 1, strip}, b, c.row_range(i, count),
+                         epilogue);
+    }
+}
+
+// Calls block(k, depth, j, width) for each block of a b with this shape.
+template <class T, class Block>
+void for_each_block(Index rows, Index columns, Index deepest, Block block) {
+    const Index depth = even_block(rows, deepest, lanes<T>);
+    const Index widest =
+        std::max<Index>(block_elements<T> / depth / panel_width<T>, 1) * panel_width<T>;
+    const Index width = even_block(columns, widest, panel_width<T>);
+    for (Index j = 0; j < columns; j += width) {
+        for (Index k = 0; k < rows || k == 0; k += depth) {
+            block(k, std::min(depth, rows - k), j, std::min(width, columns - j));
+        }
+    }
+}
+
+// Dot products of `few` rows of x with four rows of y, all contiguous.
+template <class T, int few>
+void dot_rows(Matrix<const T> x, const T* const (&y)[4], T (&dots)[4][4]) {
+    Vec<T> sums[few][4] = {};
+    vector_loop<T>(x.columns, [&](auto at) {
+        LUCID_UNROLL
+        for (int j = 0; j < 4; ++j) {
+            const Vec<T> value = at.load(y[j]);
+            LUCID_UNROLL
+            for (int i = 0; i < few; ++i) sums[i][j] += at.load(x.data + i * x.row_step) * value;
+        }
+    });
+    LUCID_UNROLL
+    for (int i = 0; i < few; ++i) {
+        LUCID_UNROLL
+        for (int j = 0; j < 4; ++j) dots[i][j] = reduce_sum(sums[i][j]);
+    }
+}
+
+// For a product with very few rows or columns whose operands both run along the summed dimension.
+template <class T>
+void multiply_by_dots(Matrix<const T> a, Matrix<const T> b, Matrix<T> c,
+                      const Epilogue<T>& epilogue) {
+    constexpr int most = vector_registers / 8;
+    const bool flipped = a.rows > b.columns;
+    const Matrix<const T> x = flipped ? b.transposed() : a, y = flipped ? a : b.transposed();
+    const auto finish = [&](Index i, Index j, T dot) {
+        T value = dot * epilogue.scale + (epilogue.bias ? epilogue.bias[j] : 0);
+        if (epilogue.accumulate) value += c(i, j);
+        c(i, j) = epilogue.relu && value < 0 ? 0 : value;
+    };
+    for (Index j = 0; j < y.rows; j += 4) {
+        const Index width = std::min<Index>(4, y.rows - j);
+        const T* y_rows[4];
+        for (Index r = 0; r < 4; ++r) y_rows[r] = &y(j + std::min(r, width - 1), 0);
+        for (Index i = 0, few; i < x.rows; i += few) {
+            few = x.rows - i >= most ? most : x.rows - i >= 2 ? 2 : 1;
+            T dots[4][4];
+            const auto kernel = few == most ? dot_rows<T, most>
+                                : few == 2  ? dot_rows<T, 2>
+                                            : dot_rows<T, 1>;
+            kernel(x.row_range(i, few), y_rows, dots);
+            for (Index r = 0; r < few; ++r) {
+                for (Index s = 0; s < width; ++s) {
+                    flipped ? finish(j + s, i + r, dots[r][s]) : finish(i + r, j + s, dots[r][s]);
+                }
+            }
+        }
+    }
+}
+
+}  // namespace
+
+template <class T>
+Packed<T> pack(Operand<T> b, T* memory) {
+    const Index panels = ceil_div(b.columns, panel_width<T>);
+    parallel_for(panels, grain_for(b.rows * panel_width<T> / 2), [&](Index begin, Index end) {
+        for (Index j = begin * panel_width<T>; j < end * panel_width<T>; j += panel_width<T>) {
+            const Index width = std::min<Index>(panel_width<T>, b.columns - j);
+            pack_panel(b.column_range(j, width), memory + j * b.rows);
+        }
+    });
+    return {memory, b.rows, b.columns};
+}
+
+template <class T>
+void gemm_serial(Operand<T> a, Packed<T> b, Matrix<T> c, const Epilogue<T>& epilogue) {
+    require_product(a, b.rows, b.columns, c);
+    for_each_block<T>(
+        b.rows, b.columns, most_depth<T>, [&](Index k, Index depth, Index j, Index width) {
+            multiply_block(a.column_range(k, depth), Panels<T>::of(b.column_range(j, width), k),
+                           c.column_range(j, width), partial(epilogue, k, depth, b.rows, j));
+        });
+}
+
+template <class T>
+void gemm_serial(Operand<T> a, Operand<T> b, Matrix<T> c, const Epilogue<T>& epilogue) {
+    require_product(a, b.rows, b.columns, c);
+    if (c.rows == 0 || c.columns == 0) return;
+    if (a.column_step == 1 && b.row_step == 1 && b.rows >= 2 * lanes<T>) {
+        const bool few_rows = c.rows <= (b.rows >= 256 ? 8 : 2);
+        const bool few_columns = c.columns <= (b.rows >= 128 ? lanes<T> / 2 : 1);
+        if (few_rows || few_columns) return multiply_by_dots(a, b, c, epilogue);
+    }
+    if (c.columns == 1 && c.rows > 1 && c.row_step == 1 && a.row_step == 1 && !epilogue.bias) {
+        return gemm_serial<T>(b.transposed(), a.transposed(), {c.data, 1, c.rows, c.rows},
+                              epilogue);
+    }
+
+    // Packing pays only if b is read several times, and is not already compact.
+    const bool rarely_read = c.rows <= 2 * tile_rows;
+    const bool compact = std::abs(b.row_step) <= 2 * panel_width<T> && b.rows <= 256;
+    const bool in_place = b.column_step == 1 && (rarely_read || compact);
+    const Index deepest = in_place && !compact ? 32
+                          : a.column_step == 1 ? most_depth<T>
+                                               : most_depth<T> / 4;
+    for_each_block<T>(b.rows, b.columns, deepest, [&](Index k, Index depth, Index j, Index width) {
+        const Matrix<const T> block = b.row_range(k, depth).column_range(j, width);
+        const Index whole = width / panel_width<T> * panel_width<T>;
+        const Index kept = !in_place ? 0 : width % lanes<T> == 0 ? width : whole;
+        const Scratch<T> memory(Packed<T>::size_for(depth, width - kept));
+        for (Index p = kept; p < width; p += panel_width<T>) {
+            const Index count = std::min<Index>(panel_width<T>, width - p);
+            pack_panel(block.column_range(p, count), &memory[(p - kept) * depth]);
+        }
+        Panels<T> panels = Panels<T>::of({memory.data(), depth, width - kept}, 0);
+        if (in_place)
+            panels = {block.data, panel_width<T>, b.row_step, panels.last, panels.last_row_step};
+        if (kept == width)
+            panels = {block.data, panel_width<T>, b.row_step, block.data + whole, b.row_step};
+        multiply_block(a.column_range(k, depth), panels, c.column_range(j, width),
+                       partial(epilogue, k, depth, b.rows, j));
+    });
+}
+
+template <class T>
+void gemm_indirect(const T* const* pieces, Index taps, Packed<T> b, Matrix<T> c,
+                   const Epilogue<T>& epilogue) {
+    require(taps > 0 && b.rows % taps == 0 && b.columns == c.columns, "the matrices do not match");
+    for_each_block<T>(b.rows, b.columns, b.rows, [&](Index, Index, Index j, Index width) {
+        const Panels<T> panels = Panels<T>::of(b.column_range(j, width), 0);
+        Epilogue<T> block_epilogue = partial(epilogue, 0, b.rows, b.rows, j);
+        Tile<T> tile = {.taps = taps, .depth = b.rows / taps, .a_step = 1, .c_step = c.row_step};
+        for (Index i = 0; i < c.rows; i += tile.rows) {
+            tile.rows = next_tile_rows(c.rows - i);
+            tile.a = pieces + i * taps;
+            tile.c = &c(i, j);
+            sweep(tile, panels, width, block_epilogue);
+        }
+    });
+}
+
+#define INSTANTIATE(T)                                                                \
+    template Packed<T> pack(Operand<T>, T*);                                          \
+    template void gemm_serial(Operand<T>, Operand<T>, Matrix<T>, const Epilogue<T>&); \
+    template void gemm_serial(Operand<T>, Packed<T>, Matrix<T>, const Epilogue<T>&);  \
+    template void gemm_indirect(const T* const*, Index, Packed<T>, Matrix<T>, const Epilogue<T>&)
+INSTANTIATE(float);
+INSTANTIATE(double);
+
+}  // namespace lucid

@@ -1,0 +1,22 @@
+// 64-byte aligned memory that is kept for reuse, because fresh pages fault on first touch.
+#pragma once
+
+#include <cstddef>
+
+namespace lucid::allocator {
+
+// These return null if there is no memory, and may be called from any thread.
+void* allocate(std::size_t bytes);
+void* allocate_zeroed(std::size_t bytes);
+void* reallocate(void* data, std::size_t bytes);
+void release(void* data);
+
+struct Usage {
+    std::size_t live, cached, cache_limit;
+};
+Usage usage();
+
+// Gives every cached buffer back to the system.
+void empty_cache();
+
+}  // namespace lucid::allocator

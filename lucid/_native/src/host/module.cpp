@@ -1,0 +1,198 @@
+// The module `lucid._native._C`. It loads the fastest library of kernels that the processor can
+// run, and gives Python one function for each kernel in it.
+#define LUCID_IMPORTS_NUMPY
+#include "host/python.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "host/allocator.h"
+#include "host/call.h"
+#include "host/pool.h"
+
+namespace lucid {
+namespace {
+
+struct Function {
+    PyMethodDef definition;
+    const KernelEntry* kernel;  // null while the NumPy twins are selected
+};
+
+std::deque<Function> functions;
+std::string selected_name = "numpy";
+
+std::string library_path(const std::string& name) {
+    Dl_info info;
+    const std::string self = dladdr(&host_services, &info) ? info.dli_fname : "";
+    return self.substr(0, self.rfind('/') + 1) + "_kernels_" + name + ".so";
+}
+
+// The libraries that were built and that this processor can run, fastest first.
+std::vector<std::string> usable_libraries() {
+    std::vector<std::string> names;
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
+        names.push_back("avx512");
+    }
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) names.push_back("avx2");
+#endif
+    names.push_back("baseline");
+    std::erase_if(names, [](auto& name) { return access(library_path(name).c_str(), R_OK) != 0; });
+    return names;
+}
+
+// Returns the library's kernels, or null with an ImportError set.
+const KernelEntry* load(const std::string& name) {
+    void* library = dlopen(library_path(name).c_str(), RTLD_NOW | RTLD_LOCAL);
+    void* entry = library ? dlsym(library, "lucid_kernels") : nullptr;
+    if (entry) return reinterpret_cast<LibraryEntry>(entry)(&host_services);
+    PyErr_SetString(PyExc_ImportError, dlerror());
+    return nullptr;
+}
+
+template <class F>
+PyCFunction as_method(F* function) {
+    return reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(function));
+}
+
+PyObject* call(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
+    const KernelEntry* kernel = static_cast<Function*>(PyCapsule_GetPointer(self, nullptr))->kernel;
+    return kernel ? call_kernel(*kernel, arguments, count) : Py_NewRef(Py_NotImplemented);
+}
+
+// `self` is the pair (kernel, fallback). NumPy's own scalars take part in type promotion, which
+// kernels know nothing of, so those go to the fallback too.
+PyObject* call_or_fall_back(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
+                            PyObject* keywords) {
+    bool plain = keywords == nullptr;
+    for (Py_ssize_t i = 0; plain && i < count; ++i)
+        plain = !PyArray_IsScalar(arguments[i], Generic);
+    if (plain) {
+        PyObject* result =
+            PyObject_Vectorcall(PyTuple_GET_ITEM(self, 0), arguments, count, nullptr);
+        if (result != Py_NotImplemented) return result;
+        Py_DECREF(result);
+    }
+    return PyObject_Vectorcall(PyTuple_GET_ITEM(self, 1), arguments, count, keywords);
+}
+
+PyObject* with_fallback(PyObject*, PyObject* pair) {
+    static PyMethodDef definition = {"kernel", as_method(call_or_fall_back),
+                                     METH_FASTCALL | METH_KEYWORDS};
+    PyObject *kernel, *fallback;
+    return PyArg_ParseTuple(pair, "OO", &kernel, &fallback) ? PyCFunction_New(&definition, pair)
+                                                            : nullptr;
+}
+
+bool add_function(PyObject* module, const KernelEntry* kernel) {
+    if (PyObject_HasAttrString(module, kernel->name)) {
+        PyErr_Format(PyExc_ImportError, "two native functions are named %s", kernel->name);
+        return false;
+    }
+    Function& function =
+        functions.emplace_back(Function{{kernel->name, as_method(call), METH_FASTCALL}, kernel});
+    PyObject* self = PyCapsule_New(&function, nullptr, nullptr);
+    PyObject* callable = self ? PyCFunction_New(&function.definition, self) : nullptr;
+    const bool added = PyModule_AddObjectRef(module, kernel->name, callable) == 0;
+    Py_XDECREF(callable);
+    Py_XDECREF(self);
+    return added;
+}
+
+PyObject* instruction_sets(PyObject*, PyObject*) {
+    const std::vector<std::string> names = usable_libraries();
+    PyObject* tuple = PyTuple_New(Py_ssize_t(names.size()));
+    for (std::size_t i = 0; tuple && i < names.size(); ++i) {
+        PyObject* name = PyUnicode_FromString(names[i].c_str());
+        PyTuple_SET_ITEM(tuple, i, name);
+        if (!name) Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+PyObject* select(PyObject*, PyObject* argument) {
+    const char* name = PyUnicode_AsUTF8(argument);
+    if (!name) return nullptr;
+    const KernelEntry* kernels = nullptr;
+    if (std::strcmp(name, "numpy") != 0) {
+        bool usable = false;
+        for (const std::string& library : usable_libraries()) usable |= library == name;
+        if (!usable) return PyErr_Format(PyExc_ValueError, "cannot run %R kernels", argument);
+        if (!(kernels = load(name))) return nullptr;
+    }
+    for (Function& function : functions) {
+        const KernelEntry* kernel = kernels;
+        while (kernel && std::strcmp(kernel->name, function.definition.ml_name))
+            kernel = kernel->next;
+        function.kernel = kernel;
+    }
+    selected_name = name;
+    Py_RETURN_NONE;
+}
+
+PyObject* selected(PyObject*, PyObject*) { return PyUnicode_FromString(selected_name.c_str()); }
+
+PyObject* get_num_threads(PyObject*, PyObject*) { return PyLong_FromLong(pool::thread_count()); }
+
+PyObject* set_num_threads(PyObject*, PyObject* argument) {
+    int count = 0;
+    if (!PyArg_Parse(argument, "i", &count)) return nullptr;
+    pool::set_thread_count(count);
+    Py_RETURN_NONE;
+}
+
+PyObject* use_allocator(PyObject*, PyObject*) {
+    PyObject* previous = PyDataMem_SetHandler(memory_handler());
+    if (!previous) return nullptr;
+    Py_DECREF(previous);
+    Py_RETURN_NONE;
+}
+
+PyObject* memory_usage(PyObject*, PyObject*) {
+    const auto [live, cached, limit] = allocator::usage();
+    return Py_BuildValue("{snsnsn}", "live", Py_ssize_t(live), "cached", Py_ssize_t(cached),
+                         "cache_limit", Py_ssize_t(limit));
+}
+
+PyObject* empty_cache(PyObject*, PyObject*) {
+    allocator::empty_cache();
+    Py_RETURN_NONE;
+}
+
+PyMethodDef methods[] = {
+    {"instruction_sets", instruction_sets, METH_NOARGS, "Name the usable builds, fastest first."},
+    {"select", select, METH_O, "Run kernels on one instruction set, or decline all for 'numpy'."},
+    {"selected", selected, METH_NOARGS, "Name the instruction set in use."},
+    {"with_fallback", with_fallback, METH_VARARGS, "Join a kernel to what runs if it declines."},
+    {"get_num_threads", get_num_threads, METH_NOARGS, "Return the size of the thread pool."},
+    {"set_num_threads", set_num_threads, METH_O, "Resize the thread pool."},
+    {"use_allocator", use_allocator, METH_NOARGS, "Give NumPy our allocator in this context."},
+    {"memory_usage", memory_usage, METH_NOARGS, "Return the allocator's byte counts."},
+    {"empty_cache", empty_cache, METH_NOARGS, "Give cached buffers back to the system."},
+    {},
+};
+
+PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_C", "Lucid's CPU kernels.", -1, methods};
+
+PyObject* create_module() {
+    if (PyArray_ImportNumPyAPI() < 0 || !memory_handler()) return nullptr;
+    const std::vector<std::string> names = usable_libraries();
+    if (names.empty()) return PyErr_Format(PyExc_ImportError, "no library of kernels was found");
+    const KernelEntry* kernel = load(selected_name = names.front());
+    PyObject* module = kernel ? PyModule_Create(&definition) : nullptr;
+    for (; module && kernel; kernel = kernel->next) {
+        if (!add_function(module, kernel)) Py_CLEAR(module);
+    }
+    return module;
+}
+
+}  // namespace
+}  // namespace lucid
+
+PyMODINIT_FUNC PyInit__C() { return lucid::create_module(); }

@@ -1,0 +1,216 @@
+// Each thread starts on its own share of a job's tasks, so that it meets the same data from one
+// kernel to the next, and then takes tasks from the ends of other shares. The caller works too,
+// and waits only for tasks that have begun: a worker that is asleep or descheduled delays nobody.
+#include "host/pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+namespace lucid::pool {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Long enough to bridge the Python between two kernels, short enough to leave NumPy the cores.
+// Spinning threads do not yield: that would hand a whole time slice to a spinning BLAS thread.
+constexpr auto spin_time = 200us;
+
+inline void relax() {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");
+#endif
+}
+
+#if defined(__linux__)
+int current_cpu() { return sched_getcpu(); }
+
+// Moves this thread to another processor, and leaves its affinity as it was.
+void move_off(int cpu) {
+    cpu_set_t allowed;
+    if (cpu < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+    cpu_set_t others = allowed;
+    CPU_CLR(cpu, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+int current_cpu() { return -1; }
+void move_off(int) {}
+#endif
+
+// A place to wait for a condition on atomics: by spinning at first, then asleep.
+class Signal {
+  public:
+    template <class Ready>
+    void wait(Ready ready) {
+        if (spin(ready)) return;
+        std::unique_lock lock(mutex_);
+        ++sleepers_;
+        wake_.wait(lock, ready);
+        --sleepers_;
+    }
+
+    void notify() {
+        if (sleepers_ == 0) return;
+        {
+            std::lock_guard lock(mutex_);
+        }
+        wake_.notify_all();
+    }
+
+  private:
+    template <class Ready>
+    static bool spin(Ready ready) {
+        if (ready()) return true;
+        const auto start = std::chrono::steady_clock::now();
+        for (;;) {
+            for (int i = 0; i < 16; ++i, relax()) {
+                if (ready()) return true;
+            }
+            if (std::chrono::steady_clock::now() - start > spin_time) return false;
+        }
+    }
+
+    std::atomic<int> sleepers_ = 0;
+    std::mutex mutex_;
+    std::condition_variable wake_;
+};
+
+// A range of unclaimed tasks, with both ends in one atomic word.
+class alignas(128) Share {
+  public:
+    void assign(Index first, Index last) {
+        range_.store(std::uint64_t(last) << 32 | first, std::memory_order_release);
+    }
+
+    // Returns the first or the last task, or -1 if there is none.
+    Index claim(bool from_front) {
+        std::uint64_t range = range_.load(std::memory_order_relaxed);
+        for (;;) {
+            const Index first = range & 0xffffffff, last = range >> 32;
+            if (first == last) return -1;
+            const std::uint64_t rest = from_front ? range + 1 : range - (1ull << 32);
+            if (range_.compare_exchange_weak(range, rest)) return from_front ? first : last - 1;
+        }
+    }
+
+  private:
+    std::atomic<std::uint64_t> range_ = 0;
+};
+
+std::atomic<int> wanted_threads = 1;
+
+class Pool {
+  public:
+    bool try_run(Index count, void (*task)(void*, Index), void* context) {
+        if (in_use_.exchange(true, std::memory_order_acquire)) return false;
+        if (wanted_threads != sized_for_) resize(wanted_threads);
+        const int threads = threads_;
+        caller_cpu_.store(current_cpu(), std::memory_order_relaxed);
+        task_ = task;
+        context_ = context;
+        unfinished_.store(count, std::memory_order_relaxed);
+        for (int t = 0; t < threads; ++t) {
+            shares_[t].assign((count * t + threads - 1) / threads,
+                              (count * (t + 1) + threads - 1) / threads);
+        }
+        ++generation_;
+        started_.notify();
+        work(0);
+        finished_.wait([&] { return unfinished_ == 0; });
+        in_use_.store(false, std::memory_order_release);
+        return true;
+    }
+
+  private:
+    // A claimed task keeps its job alive, so `task_` and `context_` are read only after a claim.
+    void work(int self) {
+        const int threads = threads_;
+        Index done = 0;
+        for (int offset = 0; offset < threads; ++offset) {
+            Share& share = shares_[(self + offset) % threads];
+            for (Index i; (i = share.claim(offset == 0)) >= 0; ++done) task_(context_, i);
+        }
+        if (done > 0 && unfinished_.fetch_sub(done) == done) finished_.notify();
+    }
+
+    void serve(int self, std::uint64_t seen) {
+#if defined(__linux__)
+        pthread_setname_np(pthread_self(), "lucid-worker");
+#endif
+        for (;;) {
+            started_.wait([&] { return generation_ != seen; });
+            seen = generation_;
+            if (self >= threads_) return;
+            // BLAS threads that spin after a NumPy call make every processor look busy, and the
+            // scheduler may then put a worker beside its caller, where it is of no use.
+            if (const int cpu = current_cpu(); cpu == caller_cpu_) move_off(cpu);
+            work(self);
+        }
+    }
+
+    void resize(int threads) {
+        sized_for_ = threads;
+        if (const int before = threads_; threads < before) {
+            threads_ = threads;
+            ++generation_;
+            started_.notify();
+            for (int t = threads; t < before; ++t) workers_[t].join();
+        }
+        // Workers inherit a mask that blocks every signal, which leaves those to Python's threads.
+        sigset_t all, previous;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &previous);
+        try {
+            while (threads_ < threads) {
+                const int self = threads_++;
+                workers_[self] = std::thread(&Pool::serve, this, self, generation_.load());
+            }
+        } catch (const std::exception&) {
+            --threads_;  // The system has no more threads to give: carry on with fewer.
+        }
+        pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+    }
+
+    Share shares_[max_threads];
+    std::thread workers_[max_threads];
+    alignas(128) std::atomic<std::uint64_t> generation_ = 0;
+    std::atomic<int> threads_ = 1, caller_cpu_ = -1;
+    void (*task_)(void*, Index) = nullptr;
+    void* context_ = nullptr;
+    alignas(128) std::atomic<Index> unfinished_ = 0;
+    alignas(128) std::atomic<bool> in_use_ = false;
+    int sized_for_ = 1;
+    Signal started_, finished_;
+};
+
+// Never destroyed: workers may outlive `main`. A forked child has none of its parent's workers,
+// so it abandons that pool and starts another.
+Pool* the_pool = [] {
+    pthread_atfork(nullptr, nullptr, [] { the_pool = new Pool; });
+    return new Pool;
+}();
+
+}  // namespace
+
+int thread_count() { return wanted_threads.load(std::memory_order_relaxed); }
+
+void set_thread_count(int count) { wanted_threads = std::clamp(count, 1, max_threads); }
+
+void run(Index count, void (*task)(void*, Index), void* context) {
+    const bool shareable = count > 1 && count <= INT32_MAX && thread_count() > 1;
+    if (shareable && the_pool->try_run(count, task, context)) return;
+    for (Index i = 0; i < count; ++i) task(context, i);
+}
+
+}  // namespace lucid::pool

@@ -1,0 +1,108 @@
+"""The native arithmetic and elementary functions against NumPy's."""
+
+import math
+
+import numpy as np
+import pytest
+from native.support import any_layout, assert_matches_twin, layouts, with_special_values
+
+from lucid._backend.kernels import elementwise
+from lucid._backend.kernels.dispatch import without_wrapper
+
+pytestmark = pytest.mark.usefixtures("isa")
+
+BINARY = ["add", "subtract", "multiply", "divide", "maximum", "minimum"]
+UNARY = {
+    "negative": np.negative,
+    "abs": np.abs,
+    "sqrt": np.sqrt,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "exp": np.exp,
+    "expm1": np.expm1,
+    "log": np.log,
+    "log1p": np.log1p,
+    "tanh": np.tanh,
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "erf": np.vectorize(math.erf),
+}
+SHAPES = [(), (0,), (1,), (37,), (3, 0, 2), (5, 3), (4, 130), (2, 3, 4, 5), (3, 19, 700), (9000, 5)]
+
+
+def kernel(name):
+    return getattr(elementwise, f"elementwise_{name}")
+
+
+def sample(rng, shape, dtype=np.float32):
+    return with_special_values(rng, rng.standard_normal(shape).astype(dtype))
+
+
+def broadcastable(rng, shape):
+    """A shape that broadcasts to this one."""
+    return tuple(n if rng.random() < 0.6 else 1 for n in shape[rng.integers(len(shape) + 1) // 2 :])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", BINARY)
+def test_arithmetic_is_exact(rng, name, dtype):
+    for shape in SHAPES:
+        a = any_layout(rng, sample(rng, shape, dtype))
+        b = any_layout(rng, sample(rng, broadcastable(rng, shape), dtype))
+        for args in ((a, b), (b, a), (a, 0.1), (3, a)):
+            assert_matches_twin(kernel(name), *args, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_every_layout_and_broadcast(rng, shape):
+    for a in layouts(rng.random(shape, np.float32)):
+        for other in (shape, broadcastable(rng, shape), broadcastable(rng, shape)):
+            b = any_layout(rng, rng.random(other, np.float32))
+            assert_matches_twin(kernel("subtract"), np.broadcast_to(b, shape), a, rtol=0, atol=0)
+            assert_matches_twin(elementwise.add_into, a, b, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", UNARY)
+def test_functions_are_within_four_units_in_the_last_place(rng, name):
+    any_bits = rng.integers(0, 2**32, 20_000, np.uint32).view(np.float32)
+    edges = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 88.72, 88.73, -103.9, 1e-45, 3.4e38]
+    spans = [rng.uniform(-top, top, 10_000) for top in (1, 5, 110)]
+    x = np.concatenate([any_bits[np.isfinite(any_bits)], edges, *spans]).astype(np.float32)
+    got = kernel(name)(x)
+    with np.errstate(all="ignore"):
+        exact = UNARY[name](x.astype(np.float64))
+        rounded = exact.astype(np.float32)
+        error = np.abs(got - exact) / np.spacing(np.abs(rounded))
+    finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(got[~finite], rounded[~finite])
+    assert error[finite].max() <= 4
+    assert np.array_equal(np.signbit(got[finite]), np.signbit(exact[finite]))
+
+
+@pytest.mark.parametrize("name", UNARY)
+def test_functions_match_their_twins(rng, name):
+    for shape in SHAPES[:-2]:
+        assert_matches_twin(kernel(name), any_layout(rng, sample(rng, shape)))
+
+
+def test_results_keep_a_channels_last_layout(rng):
+    x = np.moveaxis(rng.random((2, 5, 6, 3), np.float32), -1, 1)
+    per_channel = np.ones((3, 1, 1), np.float32)
+    everywhere = np.broadcast_to(per_channel, x.shape)
+    for out in (kernel("exp")(x), kernel("add")(per_channel, x), kernel("add")(everywhere, x)):
+        assert out.strides == x.strides
+        assert out.flags.owndata
+
+
+def test_add_into_reads_an_overlapping_operand_before_writing():
+    total = np.arange(100_000, dtype=np.float32)
+    expected = total[1:] + total[:-1]
+    elementwise.add_into(total[1:], total[:-1])
+    assert np.array_equal(total[1:], expected)
+
+
+@pytest.mark.parametrize(
+    "other", [2, 0.5, True, 2**70, 1j, np.float64(0.1), np.int64(3), np.ones(3), np.arange(3)]
+)
+def test_unwrapped_kernels_promote_as_numpy_does(other):
+    add, x = without_wrapper(kernel("add"), np.add), np.ones(3, np.float32)
+    np.testing.assert_array_equal(add(x, other), np.add(x, other), strict=True)
+    assert add(x, x, out=x) is x
