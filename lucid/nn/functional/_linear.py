@@ -2,6 +2,7 @@
 
 from lucid._tensor import Tensor
 from lucid.nn._kernel.linear import Linear
+from lucid.nn.functional._arguments import require_tensor
 
 __all__ = ["bilinear", "linear"]
 
@@ -10,8 +11,7 @@ def _require_tensors_of_one_dtype(call: str, bias: Tensor | None, **operands: Te
     if bias is not None:
         operands["bias"] = bias
     for name, value in operands.items():
-        if not isinstance(value, Tensor):
-            raise TypeError(f"{call}: {name} must be a Tensor, but got {type(value).__name__}")
+        require_tensor(call, value, name)
     if len({value.dtype for value in operands.values()}) > 1:
         found = ", ".join(f"{name} is {value.dtype}" for name, value in operands.items())
         raise RuntimeError(f"{call}: expected one dtype, but {found}. Convert with .to(dtype).")

@@ -1,0 +1,84 @@
+"""Thread counts, the configuration report, and life without the extension."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+import lucid
+from lucid._native import cores
+
+
+def run_python(code, **environment):
+    env = {k: v for k, v in os.environ.items() if k != "LUCID_NATIVE"} | environment
+    return subprocess.run(
+        [sys.executable, "-c", code], env=env, capture_output=True, text=True, check=True
+    )
+
+
+def test_the_thread_count_can_be_set():
+    before = lucid.get_num_threads()
+    lucid.set_num_threads(5)
+    try:
+        assert lucid.get_num_threads() == 5
+    finally:
+        lucid.set_num_threads(before)
+
+
+@pytest.mark.parametrize(
+    "count, error", [(0, RuntimeError), (10**6, RuntimeError), (1.5, TypeError), (True, TypeError)]
+)
+def test_bad_thread_counts_are_refused(count, error):
+    with pytest.raises(error, match=f"set_num_threads.*{count}"):
+        lucid.set_num_threads(count)
+
+
+@pytest.mark.parametrize("ours, omp, expected", [("3", "5", 3), ("", "5,2", 5), ("x", "999", 256)])
+def test_the_environment_sets_the_default(monkeypatch, ours, omp, expected):
+    monkeypatch.setenv("LUCID_NUM_THREADS", ours)
+    monkeypatch.setenv("OMP_NUM_THREADS", omp)
+    assert cores.default_thread_count() == expected
+
+
+def write_files(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text + "\n")
+    return str(root)
+
+
+def test_quotas_of_every_enclosing_control_group_are_found(tmp_path):
+    files = {
+        "proc/self/cgroup": "4:memory:/x\n2:cpu,cpuacct:/old\n0::/outer/inner",
+        "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "-1",
+        "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000",
+        "sys/fs/cgroup/cpu,cpuacct/old/cpu.cfs_quota_us": "300000",
+        "sys/fs/cgroup/cpu,cpuacct/old/cpu.cfs_period_us": "100000",
+        "sys/fs/cgroup/outer/cpu.max": "150000 100000",
+        "sys/fs/cgroup/outer/inner/cpu.max": "max 100000",
+    }
+    assert sorted(cores.cpu_quotas(write_files(tmp_path, files))) == [1.5, 3]
+
+
+def test_hardware_threads_of_one_core_count_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 1, 2, 7}, raising=False)
+    siblings = "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
+    files = {siblings.format(cpu): group for cpu, group in enumerate(["0-1", "0-1", "2-3", "2-3"])}
+    assert cores.physical_cores(write_files(tmp_path, files)) == 3
+
+
+def test_the_numpy_path_can_be_chosen_quietly():
+    run = run_python("import lucid; lucid.show_config()", LUCID_NATIVE="0")
+    assert "NumPy only, because LUCID_NATIVE=0" in run.stdout
+    assert run.stderr == ""
+
+
+def test_a_missing_extension_is_reported_once():
+    run = run_python(
+        "import sys; sys.modules['lucid._native._C'] = None; import lucid; lucid.show_config();"
+        "print((lucid.ones(2, 2) @ lucid.ones(2, 2)).sum().item())"
+    )
+    assert run.stderr.count("slower NumPy path") == 1
+    assert "extension did not load" in run.stdout
+    assert run.stdout.endswith("8.0\n")
