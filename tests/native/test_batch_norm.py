@@ -1,0 +1,34 @@
+"""The batch-norm kernels against their twins."""
+
+import numpy as np
+import pytest
+from native.support import any_layout, assert_matches_twin, layouts, with_special_values
+
+from lucid._backend.kernels.batch_norm import channel_affine, channel_moments, channel_sums
+
+SHAPES = [(2, 1), (700, 70), (3, 5, 7), (1, 2, 40000), (6, 33, 17, 19), (5, 1, 3, 4, 5)]
+
+
+@pytest.mark.parametrize("special", [0, 3], ids=["finite", "special"])
+@pytest.mark.parametrize("per_sample", [False, True])
+def test_kernels_match_their_twins(isa, rng, per_sample, special):
+    for shape in SHAPES:
+        x, grad = rng.standard_normal((2, *shape), np.float32)
+        rows = shape[0] if per_sample else 1, shape[1]
+        mean, scale, shift, slope = rng.standard_normal((4, *rows), np.float32)
+        for view in layouts(with_special_values(rng, x, special / x.size))[::5]:
+            other = any_layout(rng, grad)
+            assert_matches_twin(channel_moments, view, per_sample)
+            assert_matches_twin(channel_sums, other, view, mean, atol=1e-6 * np.sqrt(x.size) + 1e-5)
+            assert_matches_twin(channel_affine, view, mean, scale, shift, None, None, atol=1e-5)
+            assert_matches_twin(channel_affine, view, mean, scale, shift, other, slope, atol=1e-5)
+
+
+@pytest.mark.parametrize("outlier", [1e4, -3e3])
+def test_variance_survives_a_large_mean(isa, rng, outlier):
+    x = 1e4 + rng.standard_normal((20, 6, 500), np.float32)
+    x[0, :, 0] = outlier
+    for view in layouts(x):
+        mean, variance = channel_moments(view, False)
+        np.testing.assert_allclose(mean[0], x.mean((0, 2), np.float64), rtol=2e-7)
+        np.testing.assert_allclose(variance[0], x.var((0, 2), np.float64), rtol=1e-5)

@@ -1,0 +1,124 @@
+"""The convolution kernels against their twins."""
+
+import numpy as np
+import pytest
+from native.support import any_layout, assert_matches_twin, with_special_values
+
+from lucid._backend.kernels.convolution import (
+    Geometry,
+    convolution,
+    convolution_transpose,
+    convolution_weight_gradient,
+)
+from lucid._native import extension
+
+CASES = {
+    # batch, inputs, outputs, groups, size, kernel, stride, padding, dilation
+    "one input channel": (3, 1, 32, 1, (28, 28), 3, 1, 1, 1),
+    "stem": (2, 3, 20, 1, (33, 35), 7, 2, 3, 1),
+    "several panels and passes": (2, 70, 150, 1, (7, 9), 3, 1, 1, 1),
+    "aliased pitch": (5, 64, 48, 1, (12, 12), 3, 2, 1, 1),
+    "pointwise": (3, 48, 80, 1, (14, 15), 1, 1, 0, 1),
+    "strided pointwise": (3, 32, 64, 1, (15, 16), 1, 2, 0, 1),
+    "depthwise": (2, 96, 96, 96, (19, 17), 3, 1, 1, 1),
+    "depthwise with a tail": (2, 75, 75, 75, (19, 17), 5, 2, 0, 1),
+    "depth multiplier": (2, 24, 48, 24, (11, 13), 3, 1, 1, 1),
+    "small groups": (2, 72, 72, 18, (11, 13), 3, 2, 1, 1),
+    "few outputs": (2, 40, 3, 1, (21, 23), 5, 1, 2, 1),
+    "wide image": (1, 4, 9, 1, (20, 200), 3, 1, 1, 1),
+    "long sequence": (2, 17, 18, 1, (1500,), 4, 1, 700, 300),
+    "volume": (2, 6, 34, 2, (9, 10, 11), 3, 1, 1, 1),
+    "mostly padding": (1, 2, 2, 1, (2, 3), 2, 50, 60, 70),
+    "3x3 over many tiles": (6, 32, 32, 1, (30, 32), 3, 1, 1, 1),
+    "3x3 with ragged tiles": (7, 37, 83, 1, (17, 23), 3, 1, 0, 1),
+    "3x3 with wide padding": (9, 64, 48, 1, (9, 14), 3, 1, 3, 1),
+}
+
+
+def random_case(rng):
+    rank, groups = rng.integers(1, 4), rng.choice([1, 1, 2, 5])
+    inputs, outputs = groups * rng.choice([1, 1, 2, 7, 17], 2)
+    size = tuple(rng.integers(1, 9, rank).tolist())
+    kernel, stride, dilation = rng.integers(1, 4, (3, rank))
+    padding = rng.integers(0, 3, rank)
+    return rng.integers(1, 4), inputs, outputs, groups, size, kernel, stride, padding, dilation
+
+
+def check(rng, case, spoil=lambda x: x):
+    batch, inputs, outputs, groups, size, *options = case
+    kernel, stride, padding, dilation = (np.broadcast_to(v, len(size)) for v in options)
+    positions = (size + 2 * padding - (kernel - 1) * dilation - 1) // stride + 1
+    kernel, stride, padding, dilation, positions = (
+        tuple(v.tolist()) for v in (kernel, stride, padding, dilation, np.maximum(positions, 1))
+    )
+    geometry = Geometry(stride, padding, dilation, int(groups))
+
+    def draw(*shape, spoil=lambda x: x):
+        return any_layout(rng, spoil(rng.standard_normal(shape, np.float32)))
+
+    def close(terms):
+        return {"rtol": 0, "atol": 1e-5 * np.sqrt(terms)}
+
+    x = draw(batch, inputs, *size, spoil=spoil)
+    y = draw(batch, outputs, *positions, spoil=spoil)
+    weight = draw(outputs, inputs // groups, *kernel)
+    biased = bool(rng.integers(2))
+    out_bias, in_bias = (draw(outputs), draw(inputs)) if biased else (None, None)
+    terms = weight.size // outputs, weight.size // inputs, y.size // outputs
+    assert_matches_twin(convolution, x, weight, out_bias, positions, geometry, **close(terms[0]))
+    assert_matches_twin(
+        convolution_transpose, y, weight, in_bias, size, geometry, **close(terms[1])
+    )
+    assert_matches_twin(
+        convolution_weight_gradient, x, y, kernel, geometry, biased, **close(terms[2])
+    )
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_layer_shapes(isa, rng, case):
+    check(rng, case)
+
+
+def test_random_shapes(isa, rng):
+    for _ in range(80):
+        check(rng, random_case(rng))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["stem", "depthwise with a tail", "small groups", "few outputs", "3x3 with ragged tiles"],
+)
+def test_nan_and_infinity_reach_only_their_own_windows(isa, rng, name):
+    check(rng, CASES[name], lambda x: with_special_values(rng, x, 8 / x.size))
+
+
+def test_broadcast_gradient(isa, rng):
+    x = rng.standard_normal((2, 3, 6, 6), np.float32)
+    grad = np.broadcast_to(np.float32(0.5), (2, 5, 6, 6))
+    geometry = Geometry((1, 1), (1, 1), (1, 1), 1)
+    assert_matches_twin(convolution_weight_gradient, x, grad, (3, 3), geometry, True, atol=1e-5)
+
+
+def test_results_repeat_exactly(isa, rng):
+    x, grad = rng.standard_normal((2, 8, 32, 20, 20), np.float32)
+    arguments = x, grad, (3, 3), Geometry((1, 1), (1, 1), (1, 1), 1), False
+    first, *others = (convolution_weight_gradient(*arguments)[0] for _ in range(4))
+    assert all(np.array_equal(first, other) for other in others)
+
+
+def test_empty_batch_is_left_to_the_twin():
+    x, weight = np.ones((0, 2, 5), np.float32), np.ones((3, 2, 2), np.float32)
+    geometry = Geometry((1,), (0,), (1,), 1)
+    y = convolution(x, weight, None, (4,), geometry)
+    assert y.shape == (0, 3, 4)
+    assert convolution_transpose(y, weight, None, (5,), geometry).shape == x.shape
+    assert not convolution_weight_gradient(x, y, (2,), geometry, False)[0].any()
+
+
+@pytest.mark.parametrize(
+    "weight, bias, groups", [((4, 3, 1), 4, 1), ((4, 2, 1), 3, 1), ((3, 1, 1), 3, 2)], ids=str
+)
+def test_mismatched_shapes_are_refused(weight, bias, groups):
+    arrays = (np.ones(shape, np.float32) for shape in ((1, 2, 5), weight, bias))
+    with pytest.raises(ValueError):
+        extension.convolution(*arrays, (5,), Geometry((1,), (0,), (1,), groups))
