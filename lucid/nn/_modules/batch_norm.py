@@ -1,6 +1,6 @@
 """Batch and instance normalisation layers."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from lucid._backend.devices import DeviceLike
 from lucid._backend.dtypes import DType
@@ -81,6 +81,12 @@ class _NormBase(Module):
                 f"{type(self).__name__}: input must have {expected} dimensions, but has shape "
                 f"{tuple(input.shape)}"
             )
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        # Widely used PyTorch checkpoints date from before batches were counted.
+        if self.num_batches_tracked is not None and prefix + "running_mean" in state_dict:
+            state_dict.setdefault(prefix + "num_batches_tracked", self.num_batches_tracked)
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
     def extra_repr(self) -> str:
         return (
