@@ -5,6 +5,7 @@ from lucid.nn import init as init
 from lucid.nn import parameter as parameter
 from lucid.nn import utils as utils
 from lucid.nn._modules.activation import *
+from lucid.nn._modules.attention import *
 from lucid.nn._modules.container import *
 from lucid.nn._modules.cross_entropy import *
 from lucid.nn._modules.distance import *
@@ -20,6 +21,10 @@ from lucid.nn._modules.module import *
 from lucid.nn._modules.normalization import *
 from lucid.nn._modules.padding import *
 from lucid.nn._modules.ragged import *
+from lucid.nn._modules.recurrent import *
+from lucid.nn._modules.recurrent_cells import *
+from lucid.nn._modules.transformer import *
+from lucid.nn._modules.transformer_layers import *
 from lucid.nn._modules.vision import *
 from lucid.nn._parameter import *
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from lucid._backend import mlx_xp
 from lucid._backend.gpu import mx
 from lucid._backend.kernels import attention as kernels
+from lucid._backend.namespaces import is_array, mlx_xp
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 
@@ -44,16 +44,16 @@ class Attention(Operation):
     def gpu(self, query: Array, key: Array, value: Array, mask: Array | None) -> Array:
         if not (self.dropout or _any_empty(query, key, value)):
             return self._fast_attention(query, key, value, mask)
-        weights = self._weights(mlx_xp, query, key, mask)
+        weights = self._weights(mlx_xp(), query, key, mask)
         if self.dropout:
-            weights = weights * self._dropout_factors(mlx_xp, weights)
-        return weights @ _repeat_heads(mlx_xp, value, query.shape[1])
+            weights = weights * self._dropout_factors(mlx_xp(), weights)
+        return weights @ _repeat_heads(mlx_xp(), value, query.shape[1])
 
     def __grad_gpu__(
         self, grad: Array, query: Array, key: Array, value: Array, mask: Array | None, out: Array
     ) -> Gradients:
         if self.dropout or self.needs_input_grad[3] or _any_empty(query, key, value):
-            return self.__grad__(mlx_xp, grad, query, key, value, mask, out)
+            return self.__grad__(mlx_xp(), grad, query, key, value, mask, out)
         _, (d_query, d_key, d_value) = mx.vjp(
             lambda q, k, v: self._fast_attention(q, k, v, mask), [query, key, value], [grad]
         )
@@ -97,7 +97,7 @@ class Attention(Operation):
         if mask is None and (square or not self.causal):
             kind = "causal" if self.causal else None
             return attend(query, key, value, scale=self.scale, mask=kind)
-        bias = self._bias(mlx_xp, query, key, mask)
+        bias = self._bias(mlx_xp(), query, key, mask)
         blind = mx.all(bias == -math.inf, axis=-1, keepdims=True)  # MLX gives these rows NaN
         out = attend(query, key, value, scale=self.scale, mask=mx.where(blind, 0, bias))
         return mx.where(blind, 0, out)
@@ -128,7 +128,7 @@ class Attention(Operation):
 
     def _dropout_factors(self, xp: Namespace, weights: Array) -> Array:
         *rows, keys = weights.shape
-        lib = mx if xp is mlx_xp else np
+        lib = mx if is_array(weights) and not isinstance(weights, np.ndarray) else np
         numbers = lib.arange(math.prod(rows), dtype=lib.uint32).reshape(*rows, 1)
         columns = lib.arange(keys, dtype=lib.uint32)
         kept = kernels.survives_dropout(numbers, columns, self.dropout, self.seed)

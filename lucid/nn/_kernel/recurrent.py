@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 
-from lucid._backend import mlx_xp, numpy_xp
+from lucid._backend import numpy_xp
 from lucid._backend.kernels import recurrent as kernels
 from lucid._backend.kernels.recurrent import Arrays
+from lucid._backend.namespaces import mlx_xp
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 
@@ -38,14 +39,14 @@ class Recurrent(Operation):
         return self._keep(*self._run(numpy_xp, kernels.recurrence, *inputs))
 
     def gpu(self, *inputs: Array) -> Arrays:
-        return self._keep(*self._run(mlx_xp, partial(kernels.scan, mlx_xp), *inputs))
+        return self._keep(*self._run(mlx_xp(), partial(kernels.scan, mlx_xp()), *inputs))
 
     def __grad_cpu__(self, grad: Arrays, *inputs: Array) -> Arrays:
         return self._backward(numpy_xp, kernels.recurrence_backward, grad, self._kept(), inputs)
 
     def __grad_gpu__(self, grad: Arrays, *inputs: Array) -> Arrays:
-        loop = partial(kernels.scan_backward, mlx_xp)
-        return self._backward(mlx_xp, loop, grad, self._kept(), inputs)
+        loop = partial(kernels.scan_backward, mlx_xp())
+        return self._backward(mlx_xp(), loop, grad, self._kept(), inputs)
 
     def __grad__(self, xp: Namespace, grad: Arrays, *inputs: Array) -> Arrays:
         trace = self._run(xp, partial(kernels.scan, xp), *inputs)[3:]

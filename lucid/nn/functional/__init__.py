@@ -1,6 +1,7 @@
 """The layers and losses of `lucid.nn` as functions of tensors."""
 
 from lucid.nn.functional._activation import *
+from lucid.nn.functional._attention import *
 from lucid.nn.functional._cross_entropy import *
 from lucid.nn.functional._ctc import *
 from lucid.nn.functional._distance import *
@@ -11,6 +12,7 @@ from lucid.nn.functional._interpolation import *
 from lucid.nn.functional._linear import *
 from lucid.nn.functional._losses import *
 from lucid.nn.functional._margin_losses import *
+from lucid.nn.functional._multi_head_attention import *
 from lucid.nn.functional._normalization import *
 from lucid.nn.functional._padding import *
 from lucid.nn.functional._ragged import *
