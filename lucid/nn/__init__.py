@@ -6,7 +6,9 @@ from lucid.nn import parameter as parameter
 from lucid.nn import utils as utils
 from lucid.nn._modules.activation import *
 from lucid.nn._modules.attention import *
+from lucid.nn._modules.batch_norm import *
 from lucid.nn._modules.container import *
+from lucid.nn._modules.convolution import *
 from lucid.nn._modules.cross_entropy import *
 from lucid.nn._modules.distance import *
 from lucid.nn._modules.dropout import *
@@ -14,12 +16,14 @@ from lucid.nn._modules.embedding import *
 from lucid.nn._modules.flatten import *
 from lucid.nn._modules.hooks import *
 from lucid.nn._modules.lazy import *
+from lucid.nn._modules.lazy_channels import *
 from lucid.nn._modules.linear import *
 from lucid.nn._modules.losses import *
 from lucid.nn._modules.margin_losses import *
 from lucid.nn._modules.module import *
 from lucid.nn._modules.normalization import *
 from lucid.nn._modules.padding import *
+from lucid.nn._modules.pooling import *
 from lucid.nn._modules.ragged import *
 from lucid.nn._modules.recurrent import *
 from lucid.nn._modules.recurrent_cells import *

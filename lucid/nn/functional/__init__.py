@@ -1,7 +1,10 @@
 """The layers and losses of `lucid.nn` as functions of tensors."""
 
 from lucid.nn.functional._activation import *
+from lucid.nn.functional._adaptive_pooling import *
 from lucid.nn.functional._attention import *
+from lucid.nn.functional._batch_norm import *
+from lucid.nn.functional._convolution import *
 from lucid.nn.functional._cross_entropy import *
 from lucid.nn.functional._ctc import *
 from lucid.nn.functional._distance import *
@@ -15,6 +18,7 @@ from lucid.nn.functional._margin_losses import *
 from lucid.nn.functional._multi_head_attention import *
 from lucid.nn.functional._normalization import *
 from lucid.nn.functional._padding import *
+from lucid.nn.functional._pooling import *
 from lucid.nn.functional._ragged import *
 from lucid.nn.functional._rearrange import *
 from lucid.nn.functional._softmax import *
