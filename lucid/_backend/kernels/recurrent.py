@@ -20,7 +20,7 @@ Arrays = tuple[Any, ...]  # of arrays, with None where a kind of cell has no suc
 
 @accelerated
 def recurrence(*arguments: Any) -> Arrays:
-    """`scan` on NumPy arrays. The extension gives None for the gates: it writes over `projected`."""
+    """`scan` on NumPy arrays. The extension puts the gates in `projected`, and gives None."""
     return scan(numpy_xp, *arguments)
 
 

@@ -1,0 +1,116 @@
+// What attention's forward and backward share. lucid/_backend/kernels/attention.py defines both.
+//
+// Scores are held one tile at a time, a row for each key and a lane for each query. Softmax over
+// keys then needs no sum across lanes, and keys and values are read wherever they lie.
+#pragma once
+
+#include "core/gemm.h"
+#include "core/kernel.h"
+
+namespace lucid::attention {
+
+constexpr Index query_block = 64, key_block = 64, tile_size = query_block * key_block;
+
+using Rows = Matrix<float>;
+using ConstRows = Matrix<const float>;
+
+// One head of a (B, H, L, E) array.
+template <class T>
+Matrix<T> head_of(const Array<T>& x, Index batch, Index head) {
+    return matrix_of(x, batch * x.strides[0] + head * x.strides[1]);
+}
+
+// A (B, H, L, E) array that lies in memory as (B, L, H, E), so that merging heads is free.
+Array<float> empty_by_position(const Dims& shape);
+
+// The arguments, checked, with the mask broadcast to (B, H, L, S).
+struct Problem {
+    In<float> query, key, value;
+    std::optional<In<float>> bias;
+    std::optional<In<bool>> visible;
+    float scale;
+    bool causal;
+    double dropout;
+    std::uint64_t seed;
+    Index batches, heads, groups, length, keys;
+
+    template <class M>
+    Problem(const In<float>& query, const In<float>& key, const In<float>& value,
+            const std::optional<In<M>>& mask, float scale, bool causal, double dropout,
+            std::uint64_t seed)
+        : query(query),
+          key(key),
+          value(value),
+          scale(scale),
+          causal(causal),
+          dropout(dropout),
+          seed(seed) {
+        measure();
+        if (!mask) return;
+        require(mask->ndim() == 4, "the mask needs four dimensions");
+        const In<M> whole = mask->broadcast_to({batches, heads, length, keys});
+        if constexpr (std::is_same_v<M, bool>) {
+            visible = whole;
+        } else {
+            bias = whole;
+        }
+    }
+
+    Dims output_shape() const { return {batches, heads, length, value.shape[3]}; }
+    Index group_of(Index head) const { return head / (heads / groups); }
+    // The fewest blocks of queries that are worth a task.
+    Index grain() const;
+
+  private:
+    void measure();
+};
+
+// A run of keys against a block of queries. Only lanes from `first_lane` up to `last_lane`, both
+// multiples of the vector's length, are computed: causality hides these keys from those before.
+struct Span {
+    Index first_key, keys, first_lane, last_lane;
+
+    Rows of(float* tile, Index rows) const {
+        return {tile + first_lane, rows, last_lane - first_lane, query_block};
+    }
+    Rows of(float* tile) const { return of(tile, keys); }
+};
+
+// Up to `query_block` consecutive queries of one head.
+class QueryBlock {
+  public:
+    QueryBlock(const Problem& problem, Index batch, Index head, Index block);
+
+    const Index first, count, padded_count;
+    const ConstRows keys, values;
+
+    // Calls visit(span, scores) with the masked scores of each span that is not wholly hidden.
+    void for_each_span(Callback<const Span&, float*> visit) const;
+    // Writes 0 where dropout removes a weight, and elsewhere the gain on those that it keeps.
+    void dropout_factors(const Span& span, float* tile) const;
+
+    // This block's rows of a (B, H, L, E) array.
+    template <class T>
+    Matrix<T> rows_of(const Array<T>& x) const {
+        return head_of(x, batch_, head_).row_range(first, count);
+    }
+
+  private:
+    bool read_mask(const Span& span, float* bias) const;
+
+    const Problem& problem_;
+    const Index batch_, head_;
+    const Scratch<float> queries_;  // a row for each feature
+};
+
+// Writes the transpose of `rows` to a tile with a lane for each row, and zeros up to a whole
+// vector.
+void to_lanes(ConstRows rows, float* tile);
+
+// The product on this thread, straight from the microkernel. It reads b's rows in whole vectors.
+void multiply(ConstRows a, ConstRows b, Rows c, const Epilogue<float>& epilogue = {});
+
+// exp(x) for x <= 0. Subnormal weights could not change a sum, and would slow the next product.
+LUCID_INLINE Floats weight_of(Floats x) { return exp(x < -80.0f ? splat(-infinity<float>) : x); }
+
+}  // namespace lucid::attention

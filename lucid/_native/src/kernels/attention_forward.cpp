@@ -1,0 +1,139 @@
+// Attention's forward pass, with a softmax that is corrected as each tile of keys arrives.
+#include "core/walk.h"
+#include "kernels/attention.h"
+
+namespace lucid::attention {
+namespace {
+
+constexpr Index vector = lanes<float>;
+
+// The shift of a query that has seen no key is 0, which keeps its weights at 0 and not NaN.
+LUCID_INLINE Floats shift_for(Floats peak) { return peak == -infinity<float> ? Floats{} : peak; }
+LUCID_INLINE Floats norm_for(Floats total) { return total == 0.0f ? Floats{} : 1.0f / total; }
+
+// Four chains, so that each comparison need not wait for the last.
+LUCID_INLINE Floats column_peak(const float* column, Index rows, Floats peak) {
+    Floats peaks[4] = {peak, peak, peak, peak};
+    Index j = 0;
+    for (; j + 4 <= rows; j += 4) {
+        LUCID_UNROLL
+        for (int k = 0; k < 4; ++k) peaks[k] = max(load(column + (j + k) * query_block), peaks[k]);
+    }
+    for (; j < rows; ++j) peaks[0] = max(load(column + j * query_block), peaks[0]);
+    return max(max(peaks[0], peaks[1]), max(peaks[2], peaks[3]));
+}
+
+LUCID_INLINE void scale_column(float* column, Index rows, Floats factor) {
+    for (Index j = 0; j < rows; ++j)
+        store(column + j * query_block, load(column + j * query_block) * factor);
+}
+
+void attend(const Problem& problem, const QueryBlock& block, Rows out, float* shift, float* norm) {
+    const Index width = out.columns;
+    const Scratch<float> sums(width * query_block), factors(tile_size);
+    std::fill_n(sums.data(), width * query_block, 0.0f);
+    Floats peaks[query_block / vector], totals[query_block / vector] = {};
+    for (Floats& peak : peaks) peak = splat(-infinity<float>);
+
+    block.for_each_span([&](const Span& span, float* scores) {
+        const Index keys = span.keys;
+        if (problem.dropout > 0) block.dropout_factors(span, factors.data());
+        for (Index i = span.first_lane; i < span.last_lane; i += vector) {
+            const Floats before = peaks[i / vector], peak = column_peak(scores + i, keys, before);
+            const Floats offset = shift_for(peak), decay = weight_of(before - offset);
+            Floats total = {};
+            for (float* at = scores + i; at < scores + keys * query_block; at += query_block) {
+                const Floats weight = weight_of(load(at) - offset);
+                total += weight;
+                store(at, weight);
+            }
+            for (Index at = i; problem.dropout > 0 && at < keys * query_block; at += query_block) {
+                store(scores + at, load(scores + at) * load(&factors[at]));
+            }
+            peaks[i / vector] = peak;
+            totals[i / vector] = totals[i / vector] * decay + total;
+            if (span.first_key > 0) scale_column(&sums[i], width, decay);
+        }
+        multiply(block.values.row_range(span.first_key, keys).transposed(), span.of(scores),
+                 span.of(sums.data(), width), {.accumulate = true});
+    });
+
+    vector_loop<float>(block.count, [&](auto at) {
+        const Floats factor = norm_for(totals[at.index / vector]);
+        at.store(shift, shift_for(peaks[at.index / vector]));
+        at.store(norm, factor);
+        scale_column(&sums[at.index], width, factor);
+    });
+    transpose_block(out.data, out.row_step, sums.data(), query_block, width, block.count);
+}
+
+// One query a head, as in generation, would fill one lane. So here the keys run along the lanes,
+// and the heads of a group share one pass over its keys and values.
+void attend_once(const Problem& problem, Index batch, Index group, const Array<float>& out,
+                 float* shift, float* norm) {
+    const Index heads = problem.heads / problem.groups, first = group * heads, keys = problem.keys;
+    const auto by_head = [&](const auto& x) {
+        return head_of(x.permuted({0, 2, 1, 3}), batch, 0).row_range(first, heads);
+    };
+    const Scratch<float> memory(heads * keys);
+    const Rows scores = {memory.data(), heads, keys, keys};
+    gemm_serial(by_head(problem.query), head_of(problem.key, batch, group).transposed(), scores,
+                {.scale = problem.scale});
+    for (Index h = 0; h < heads; ++h) {
+        float* row = &scores(h, 0);
+        Floats peak = splat(-infinity<float>), total = {};
+        vector_loop<float>(keys,
+                           [&](auto at) { peak = max(at.load(row, -infinity<float>), peak); });
+        const Floats offset = shift_for(splat(reduce_max(peak)));
+        vector_loop<float>(keys, [&](auto at) {
+            const Floats weight = weight_of(at.load(row, -infinity<float>) - offset);
+            total += weight;
+            at.store(row, weight);
+        });
+        const Floats factor = norm_for(splat(reduce_sum(total)));
+        vector_loop<float>(keys, [&](auto at) { at.store(row, at.load(row) * factor); });
+        shift[batch * problem.heads + first + h] = offset[0];
+        norm[batch * problem.heads + first + h] = factor[0];
+    }
+    gemm_serial(scores, head_of(problem.value, batch, group), by_head(out));
+}
+
+Result run(const Problem& problem) {
+    const Index heads = problem.heads, length = problem.length;
+    const Array<float> out = empty_by_position(problem.output_shape());
+    const auto shift = empty<float>({problem.batches, heads, length}),
+               norm = empty<float>(shift.shape);
+    const bool plain = !(problem.bias || problem.visible || problem.causal || problem.dropout > 0);
+    if (length == 1 && plain && problem.keys > 0 && out.size() > 0) {
+        parallel_for(problem.batches * problem.groups, problem.grain(),
+                     [&](Index begin, Index end) {
+                         for (Index i = begin; i < end; ++i) {
+                             attend_once(problem, i / problem.groups, i % problem.groups, out,
+                                         shift.data, norm.data);
+                         }
+                     });
+        return {out, shift, norm};
+    }
+    const Index blocks = ceil_div(length, query_block);
+    const Chunks chunks(problem.batches * heads * blocks, problem.grain(), 16);
+    parallel_tasks(chunks.count, [&](Index chunk) {
+        for (Index i = chunks.begin(chunk); i < chunks.end(chunk); ++i) {
+            const QueryBlock block(problem, i / blocks / heads, i / blocks % heads, i % blocks);
+            const Index row = i / blocks * length + block.first;
+            attend(problem, block, block.rows_of(out), shift.data + row, norm.data + row);
+        }
+    });
+    return {out, shift, norm};
+}
+
+template <class M>
+Result forward(In<float> query, In<float> key, In<float> value, std::optional<In<M>> mask,
+               float scale, bool causal, double dropout, std::uint64_t seed) {
+    return run(Problem(query, key, value, mask, scale, causal, dropout, seed));
+}
+
+}  // namespace
+
+LUCID_KERNEL(attention, forward<float>, forward<bool>);
+
+}  // namespace lucid::attention
