@@ -7,11 +7,11 @@ everything here, in at least float32. The GPU path works channels-last, as convo
 import math
 
 import numpy as np
+
 from lucid._backend.gpu import mx
+from lucid._backend.kernels.batch_norm import channel_affine, channel_moments, channel_sums
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Operation
-
-from lucid._backend.kernels.batch_norm import channel_affine, channel_moments, channel_sums
 
 __all__ = ["BatchNorm", "ChannelMoments"]
 

@@ -9,11 +9,10 @@ import math
 from collections.abc import Callable
 
 from lucid._backend.gpu import mx, to_device, to_host
-from lucid._backend.types import Array, Namespace, Shape
-from lucid._graph import Complex, Dtypes, Operation
-
 from lucid._backend.kernels import convolution as kernels
 from lucid._backend.kernels.convolution import Geometry
+from lucid._backend.types import Array, Namespace, Shape
+from lucid._graph import Complex, Dtypes, Operation
 
 __all__ = ["Convolution", "ConvolutionTranspose", "ConvolutionWeightGradient", "Geometry"]
 

@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
+
 from lucid._backend.gpu import checked_indices, mx, to_device, to_host
+from lucid._backend.kernels import pooling as kernels
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Dtypes, Operation
-
-from lucid._backend.kernels import pooling as kernels
 from lucid.nn._kernel.windows import Windows
 
 __all__ = ["AveragePool", "MaxPool", "MaxPoolWithIndices", "MaxUnpool"]

@@ -2,16 +2,16 @@
 
 from typing import Any, ClassVar
 
+import lucid
 from lucid._backend.devices import DeviceLike
 from lucid._backend.dtypes import DType
+from lucid._backend.gpu import evaluate
 from lucid._tensor import Tensor
+from lucid.nn import init
 from lucid.nn._modules.module import Module
 from lucid.nn._parameter import Parameter
-
-import lucid
-from lucid.nn import init
+from lucid.nn.functional._arguments import require_tensor
 from lucid.nn.functional._batch_norm import batch_norm, instance_norm
-from lucid.nn.functional._spatial import check_tensor
 
 __all__ = [
     "BatchNorm1d",
@@ -74,7 +74,7 @@ class _NormBase(Module):
         _fill((self.weight, 1), (self.bias, 0))
 
     def _check_input_dim(self, input: Tensor) -> None:
-        check_tensor(type(self).__name__, "input", input)
+        require_tensor(type(self).__name__, input)
         if input.ndim not in self._input_ndims:
             expected = " or ".join(map(str, self._input_ndims))
             raise ValueError(
@@ -118,6 +118,8 @@ class _BatchNorm(_NormBase):
         )
         if count is not None:
             count.add_(1)
+            if count.is_gpu:
+                evaluate(count._array)
         return out
 
 

@@ -3,16 +3,15 @@
 import math
 from typing import ClassVar
 
+import lucid
 from lucid._backend.devices import DeviceLike
 from lucid._backend.dtypes import DType
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
-from lucid.nn._modules.module import Module
-from lucid.nn._parameter import Parameter
-
-import lucid
 from lucid.nn import functional as F
 from lucid.nn import init
+from lucid.nn._modules.module import Module
+from lucid.nn._parameter import Parameter
 from lucid.nn.functional._convolution import convolve, convolve_transposed, padding_sides
 from lucid.nn.functional._spatial import Size, is_batched, per_axis, spatial_size
 

@@ -4,7 +4,6 @@ from typing import Any, ClassVar
 
 from lucid._tensor import Tensor
 from lucid.nn._modules.module import Module
-
 from lucid.nn.functional._adaptive_pooling import OutputSize, adaptive_avg_pool, adaptive_max_pool
 from lucid.nn.functional._pooling import avg_pool, lp_pool, max_pool, max_unpool
 from lucid.nn.functional._spatial import Size, per_axis

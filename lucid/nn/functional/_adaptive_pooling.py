@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from lucid._tensor import Tensor
-
 from lucid.nn._kernel.windows import Windows, adaptive_windows
 from lucid.nn.functional._pooling import take_averages, take_maxima
 from lucid.nn.functional._spatial import is_batched, per_axis

@@ -2,11 +2,13 @@
 
 import math
 
-from lucid._tensor import Tensor
-
 import lucid
+from lucid._backend.gpu import evaluate
+from lucid._backend.types import Array
+from lucid._graph.modes import kernel_context
+from lucid._tensor import Tensor
 from lucid.nn._kernel.batch_norm import BatchNorm, ChannelMoments
-from lucid.nn.functional._spatial import check_tensor
+from lucid.nn.functional._arguments import require_floating, require_tensor
 
 __all__ = ["batch_norm", "instance_norm"]
 
@@ -97,6 +99,8 @@ def _normalise(
     if running_mean is not None and running_var is not None:
         _follow(name, running_mean, mean, 1.0, momentum)
         _follow(name, running_var, variance, count / (count - 1), momentum)
+        if input.is_gpu:  # nothing else reads them in training, and their history would pile up
+            evaluate(running_mean._array, running_var._array)
     return out
 
 
@@ -105,10 +109,13 @@ def _follow(
 ) -> None:
     """Move a running statistic toward the batch's, averaged over its rows."""
     fraction = momentum._array if isinstance(momentum, Tensor) else float(momentum)
-    rows, old = batch._array, running._array
+    new = kernel_context().run(_blend, running._array, batch._array, correction, fraction)
+    running._store(new, name)
+
+
+def _blend(old: Array, rows: Array, correction: float, fraction: float | Array) -> Array:
     target = rows.sum(0) * (correction / len(rows))
-    new = old.astype(target.dtype) * (1 - fraction) + target * fraction
-    running._store(new.astype(old.dtype), name)
+    return (old.astype(target.dtype) * (1 - fraction) + target * fraction).astype(old.dtype)
 
 
 def _empty_result(input: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -121,11 +128,9 @@ def _empty_result(input: Tensor, weight: Tensor | None, bias: Tensor | None) -> 
 
 
 def _check_input(name: str, input: Tensor, eps: float, own_statistics: bool) -> None:
-    check_tensor(name, "input", input)
+    require_floating(name, input)
     if input.ndim < 2:
         raise ValueError(f"{name}: input must have shape (N, C, *), but got {tuple(input.shape)}")
-    if not input.dtype.is_floating_point:
-        raise RuntimeError(f"{name}: input must be floating point, but is {input.dtype}")
     if not (eps > 0 or (eps == 0 and not own_statistics)):
         raise ValueError(f"{name}: eps must be positive, but got {eps}")
 
@@ -134,7 +139,7 @@ def _check_vectors(name: str, input: Tensor, **vectors: Tensor | None) -> None:
     for argument, vector in vectors.items():
         if vector is None:
             continue
-        check_tensor(name, argument, vector)
+        require_tensor(name, vector, argument)
         if vector.shape != input.shape[1:2]:
             raise RuntimeError(
                 f"{name}: {argument} must have shape ({input.shape[1]},) for an input of shape "

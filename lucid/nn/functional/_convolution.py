@@ -2,9 +2,9 @@
 
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
-
 from lucid.nn._kernel.convolution import Convolution, ConvolutionTranspose, Geometry
-from lucid.nn.functional._spatial import Size, check_tensor, is_batched, per_axis
+from lucid.nn.functional._arguments import require_tensor
+from lucid.nn.functional._spatial import Size, is_batched, per_axis
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
@@ -208,7 +208,7 @@ def _check_operands(
     groups: int,
     transposed: bool,
 ) -> None:
-    check_tensor(name, "weight", weight)
+    require_tensor(name, weight, "weight")
     (groups,) = per_axis(name, "groups", groups, 1, 1)
     shape = tuple(weight.shape)
     if len(shape) != rank + 2 or 0 in shape[2:]:
@@ -230,7 +230,7 @@ def _check_operands(
             f"the input of shape {tuple(input.shape)} has {input.shape[-rank - 1]}"
         )
     if bias is not None:
-        check_tensor(name, "bias", bias)
+        require_tensor(name, bias, "bias")
         if bias.shape != (outputs,):
             raise RuntimeError(
                 f"{name}: bias must have shape ({outputs},) for a weight of shape {shape}, but "

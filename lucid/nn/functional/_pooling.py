@@ -5,10 +5,10 @@ from typing import Any
 
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
-
 from lucid.nn._kernel.pooling import AveragePool, MaxPool, MaxPoolWithIndices, MaxUnpool
 from lucid.nn._kernel.windows import Windows, sliding_windows, window_count
-from lucid.nn.functional._spatial import Size, check_tensor, is_batched, per_axis, spatial_size
+from lucid.nn.functional._arguments import require_tensor
+from lucid.nn.functional._spatial import Size, is_batched, per_axis, spatial_size
 
 __all__ = [
     "avg_pool1d",
@@ -267,7 +267,7 @@ def max_unpool(
     """Check the arguments of unpooling over `rank` axes, and run it."""
     name = f"max_unpool{rank}d"
     batched = is_batched(name, input, rank)
-    check_tensor(name, "indices", indices)
+    require_tensor(name, indices, "indices")
     if indices.shape != input.shape or indices.dtype.numpy != "int64":
         raise RuntimeError(
             f"{name}: indices must be int64 with the input's shape {tuple(input.shape)}, but are "

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
+from lucid.nn.functional._arguments import require_tensor
 
-__all__ = ["Size", "check_tensor", "is_batched", "per_axis", "spatial_size"]
+__all__ = ["Size", "is_batched", "per_axis", "spatial_size"]
 
 Size = int | Sequence[int]
 
@@ -45,15 +46,9 @@ def spatial_size(name: str, output_size: Size, rank: int, ndim: int) -> Shape:
     return per_axis(name, "output_size", output_size[-rank:], rank, 1)
 
 
-def check_tensor(name: str, argument: str, value: object) -> None:
-    """Refuse anything but a tensor."""
-    if not isinstance(value, Tensor):
-        raise TypeError(f"{name}: {argument} must be a Tensor, but got {type(value).__name__}")
-
-
 def is_batched(name: str, input: Tensor, rank: int) -> bool:
     """Tell (N, C, *) from (C, *), and refuse other ranks and empty spatial axes."""
-    check_tensor(name, "input", input)
+    require_tensor(name, input)
     shape = input.shape
     if len(shape) - rank not in (1, 2):
         raise RuntimeError(
