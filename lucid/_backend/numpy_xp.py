@@ -4,52 +4,37 @@
 """
 
 import builtins
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy import (
-    abs,
-    add,
-    broadcast_to,
     clip,
     conj,
-    cos,
     cosh,
-    divide,
-    exp,
     expand_dims,
-    expm1,
     flip,
     floor,
     imag,
     isfinite,
     isinf,
     isnan,
-    log,
-    log1p,
-    matmul,
-    maximum,
-    minimum,
     moveaxis,
-    multiply,
-    negative,
     ones_like,
     real,
     sign,
-    sin,
     sinh,
-    sqrt,
     stack,
-    subtract,
     take_along_axis,
     tan,
-    tanh,
-    where,
     zeros_like,
 )
 
+from lucid._backend.kernels import copy as _copy
+from lucid._backend.kernels import elementwise as _elementwise
+from lucid._backend.kernels import matmul as _matmul
+from lucid._backend.kernels.dispatch import without_wrapper
+from lucid._backend.kernels.sum import LONG_SUM, count_terms, sum_over
 from lucid._backend.types import Array, Axes, Shape
 
 __all__ = [
@@ -65,8 +50,32 @@ __all__ = [
 
 bool, float32, int64 = np.dtype(np.bool_), np.dtype(np.float32), np.dtype(np.int64)
 
-# NumPy adds rows one by one, so a float32 total over more than this many drifts visibly.
-_LONG_SUM = 256
+# These go straight to the extension, at any size, and from there to NumPy if it declines.
+add = without_wrapper(_elementwise.elementwise_add, np.add)
+subtract = without_wrapper(_elementwise.elementwise_subtract, np.subtract)
+multiply = without_wrapper(_elementwise.elementwise_multiply, np.multiply)
+divide = without_wrapper(_elementwise.elementwise_divide, np.divide)
+maximum = without_wrapper(_elementwise.elementwise_maximum, np.maximum)
+minimum = without_wrapper(_elementwise.elementwise_minimum, np.minimum)
+negative = without_wrapper(_elementwise.elementwise_negative, np.negative)
+abs = without_wrapper(_elementwise.elementwise_abs, np.abs)
+sqrt = without_wrapper(_elementwise.elementwise_sqrt, np.sqrt)
+exp = without_wrapper(_elementwise.elementwise_exp, np.exp)
+expm1 = without_wrapper(_elementwise.elementwise_expm1, np.expm1)
+log = without_wrapper(_elementwise.elementwise_log, np.log)
+log1p = without_wrapper(_elementwise.elementwise_log1p, np.log1p)
+sin = without_wrapper(_elementwise.elementwise_sin, np.sin)
+cos = without_wrapper(_elementwise.elementwise_cos, np.cos)
+tanh = without_wrapper(_elementwise.elementwise_tanh, np.tanh)
+where = without_wrapper(_elementwise.elementwise_where, np.where)
+rsqrt = without_wrapper(_elementwise.elementwise_rsqrt)
+sigmoid = without_wrapper(_elementwise.elementwise_sigmoid)
+erf = without_wrapper(_elementwise.elementwise_erf)
+add_into = without_wrapper(_elementwise.add_into)
+assign = without_wrapper(_copy.assign)
+broadcast_to = without_wrapper(_copy.broadcast_view, np.broadcast_to)
+matmul = without_wrapper(_matmul.matmul, np.matmul)
+_copy_array, _sum_over = without_wrapper(_copy.copy_array), without_wrapper(sum_over)
 
 
 def apply(operation: Any, *args: Any) -> Array:
@@ -87,16 +96,12 @@ def astype(x: Array, dtype: Any) -> Array:
 
 def copy(x: Array) -> Array:
     """Return a fresh array, in the memory layout of `x` where that is dense."""
-    return np.array(x, order="C" if 0 in x.strides else "K")
+    return _copy_array(x, False)
 
 
 def contiguous(x: Array) -> Array:
     """Return a fresh array in C order."""
-    return np.array(x, order="C")
-
-
-def add_into(total: np.ndarray, x: Array) -> None:
-    np.add(total, x, out=total)
+    return _copy_array(x, True)
 
 
 def zeros(shape: Shape, dtype: Any = float32) -> Array:
@@ -115,34 +120,12 @@ def arange(start: int, stop: int | None = None, step: int = 1, dtype: Any = int6
     return np.arange(*((0, start) if stop is None else (start, stop)), step, dtype=dtype)
 
 
-def rsqrt(x: Array) -> Array:
-    return 1 / np.sqrt(x)
-
-
-def sigmoid(x: Array) -> Array:
-    return 1 / (1 + np.exp(-x))
-
-
-def erf(x: Array) -> Array:
-    return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
-
-
 def sum(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
-    if x.dtype.kind in "biu":
-        return np.add.reduce(x, axis, int64, None, keepdims)
-    if x.dtype.itemsize == 2 or (x.dtype == float32 and _count(x, axis) > _LONG_SUM):
-        return np.add.reduce(x, axis, np.float64, None, keepdims).astype(x.dtype)
-    return np.add.reduce(x, axis, None, None, keepdims)
-
-
-def _count(x: Array, axis: Axes) -> int:
-    if axis is None:
-        return x.size
-    return x.shape[axis] if isinstance(axis, int) else math.prod([x.shape[a] for a in axis])
+    return _sum_over(x, axis, keepdims)
 
 
 def mean(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
-    return sum(x, axis, keepdims) / _count(x, axis)
+    return sum(x, axis, keepdims) / count_terms(x, axis)
 
 
 def prod(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
@@ -170,7 +153,7 @@ def argmax(x: Array, axis: int | None = None, keepdims: builtins.bool = False) -
 
 
 def cumulative_sum(x: Array, axis: int = 0) -> Array:
-    if x.dtype == float32 and x.shape[axis] > _LONG_SUM:
+    if x.dtype == float32 and x.shape[axis] > LONG_SUM:
         return np.cumsum(x, axis, np.float64).astype(float32)
     return np.cumsum(x, axis)
 

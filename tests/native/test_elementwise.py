@@ -21,6 +21,8 @@ UNARY = {
     "expm1": np.expm1,
     "log": np.log,
     "log1p": np.log1p,
+    "sin": np.sin,
+    "cos": np.cos,
     "tanh": np.tanh,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "erf": np.vectorize(math.erf),
@@ -64,7 +66,8 @@ def test_every_layout_and_broadcast(rng, shape):
 def test_functions_are_within_four_units_in_the_last_place(rng, name):
     any_bits = rng.integers(0, 2**32, 20_000, np.uint32).view(np.float32)
     edges = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 88.72, 88.73, -103.9, 1e-45, 3.4e38]
-    spans = [rng.uniform(-top, top, 10_000) for top in (1, 5, 110)]
+    spans = [rng.uniform(-top, top, 10_000) for top in (1, 5, 110, 1e5)]
+    spans.append(np.arange(1, 20_000) * np.pi / 2)
     x = np.concatenate([any_bits[np.isfinite(any_bits)], edges, *spans]).astype(np.float32)
     got = kernel(name)(x)
     with np.errstate(all="ignore"):
@@ -81,6 +84,16 @@ def test_functions_are_within_four_units_in_the_last_place(rng, name):
 def test_functions_match_their_twins(rng, name):
     for shape in SHAPES[:-2]:
         assert_matches_twin(kernel(name), any_layout(rng, sample(rng, shape)))
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_where_and_fused_products(rng, shape):
+    for mask in layouts(rng.random(broadcastable(rng, shape)) < 0.5):
+        a, b = any_layout(rng, sample(rng, shape)), sample(rng, broadcastable(rng, shape))
+        for choices in ((a, b), (b, -np.inf), (0, a)):
+            assert_matches_twin(kernel("where"), np.asarray(mask), *choices, rtol=0, atol=0)
+    assert_matches_twin(elementwise.tanh_slope, a, b)
+    assert_matches_twin(elementwise.scaled_product, a, b, a, -2.0)
 
 
 def test_results_keep_a_channels_last_layout(rng):

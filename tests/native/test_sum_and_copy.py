@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from native.support import any_layout, assert_matches_twin, layouts, with_special_values
 
-from lucid._backend.kernels.copy import assign, copy_array
+from lucid._backend.kernels.copy import assign, broadcast_view, copy_array
 from lucid._backend.kernels.sum import sum_over
 
 pytestmark = pytest.mark.usefixtures("isa")
@@ -46,7 +46,7 @@ def test_bad_axes_are_refused(axis):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int64])
-@pytest.mark.parametrize("shape", LARGE, ids=str)
+@pytest.mark.parametrize("shape", SMALL[4:] + LARGE, ids=str)
 def test_copies_keep_every_bit(rng, shape, dtype):
     bits = np.dtype(f"u{np.dtype(dtype).itemsize}")
     values = rng.integers(0, np.iinfo(bits).max, shape, bits)
@@ -54,7 +54,8 @@ def test_copies_keep_every_bit(rng, shape, dtype):
         assert np.array_equal(copy_array(x, False).view(bits), values)
         assert np.array_equal(copy_array(x, True).view(bits), values)
         assert copy_array(x, True).flags.c_contiguous
-        assert copy_array(x, False).strides == copy_array.twin(x, False).strides
+        if min(shape) > 1:
+            assert copy_array(x, False).strides == copy_array.twin(x, False).strides
 
 
 @pytest.mark.parametrize("shape", LARGE, ids=str)
@@ -62,6 +63,20 @@ def test_assign_between_layouts(rng, shape):
     for to in layouts(np.zeros(shape, np.float32)):
         for source in (shape, shape[1:], (*shape[:-1], 1)):
             assert_matches_twin(assign, to, any_layout(rng, rng.random(source, np.float32)))
+
+
+@pytest.mark.parametrize("shape", [(3, 1), (3, 5), (2, 3, 0)], ids=str)
+def test_broadcast_views(shape):
+    x = np.arange(6).reshape(3, 2)[::-1, :1]
+    view = assert_matches_twin(broadcast_view, x, shape)
+    assert view.base is x.base
+    assert not view.flags.writeable
+
+
+@pytest.mark.parametrize("shape", [(3,), (1, 5), (3, -1), (3, 2**70), (2**62, 3, 2**62)], ids=str)
+def test_impossible_broadcasts_are_refused(shape):
+    with pytest.raises(ValueError):
+        broadcast_view(np.ones((3, 1)), shape)
 
 
 def test_assign_from_an_overlapping_view(rng):

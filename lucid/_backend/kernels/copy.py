@@ -1,4 +1,4 @@
-"""Copies between memory layouts."""
+"""Copies between memory layouts, and broadcasting."""
 
 import numpy as np
 
@@ -9,6 +9,12 @@ from lucid._backend.kernels.dispatch import accelerated
 def copy_array(x: np.ndarray, c_order: bool) -> np.ndarray:
     """Return a fresh array, in C order or else with its dimensions ordered in memory as in `x`."""
     return np.array(x, order="C" if c_order or 0 in x.strides else "K")
+
+
+@accelerated
+def broadcast_view(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Return a read-only view of `x` with this shape."""
+    return np.broadcast_to(x, shape)
 
 
 @accelerated

@@ -80,6 +80,16 @@ def elementwise_log1p(x: np.ndarray) -> np.ndarray:
 
 
 @accelerated
+def elementwise_sin(x: np.ndarray) -> np.ndarray:
+    return np.sin(x)
+
+
+@accelerated
+def elementwise_cos(x: np.ndarray) -> np.ndarray:
+    return np.cos(x)
+
+
+@accelerated
 def elementwise_tanh(x: np.ndarray) -> np.ndarray:
     return np.tanh(x)
 
@@ -92,6 +102,23 @@ def elementwise_sigmoid(x: np.ndarray) -> np.ndarray:
 @accelerated
 def elementwise_erf(x: np.ndarray) -> np.ndarray:
     return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+
+
+@accelerated
+def elementwise_where(mask: np.ndarray, a: Operand, b: Operand) -> np.ndarray:
+    return np.where(mask, a, b)
+
+
+@accelerated
+def tanh_slope(scale: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return `scale` times the derivative of tanh, given its value `y`."""
+    return scale * (1 - y * y)
+
+
+@accelerated
+def scaled_product(a: np.ndarray, b: np.ndarray, c: np.ndarray, factor: float) -> np.ndarray:
+    """Return the product of all four."""
+    return a * b * (c * factor)
 
 
 @accelerated

@@ -147,6 +147,33 @@ PyObject* set_num_threads(PyObject*, PyObject* argument) {
     Py_RETURN_NONE;
 }
 
+// np.broadcast_to, without its microseconds of Python. Errors are left to that function.
+PyObject* broadcast_view(PyObject*, PyObject* const* arguments, Py_ssize_t count) {
+    if (count != 2 || !PyArray_CheckExact(arguments[0]) || !PyTuple_Check(arguments[1]))
+        Py_RETURN_NOTIMPLEMENTED;
+    auto* array = reinterpret_cast<PyArrayObject*>(arguments[0]);
+    const Py_ssize_t ndim = PyTuple_GET_SIZE(arguments[1]), added = ndim - PyArray_NDIM(array);
+    if (added < 0 || ndim > max_dims) Py_RETURN_NOTIMPLEMENTED;
+    npy_intp shape[max_dims], strides[max_dims];
+    for (int d = 0; d < ndim; ++d) {
+        PyObject* length = PyTuple_GET_ITEM(arguments[1], d);
+        shape[d] = PyLong_CheckExact(length) ? PyLong_AsSsize_t(length) : -1;
+        const npy_intp own = d < added ? 1 : PyArray_DIM(array, d - added);
+        if (shape[d] < 0 || (own != 1 && own != shape[d])) {
+            PyErr_Clear();
+            Py_RETURN_NOTIMPLEMENTED;
+        }
+        strides[d] = own == 1 ? 0 : PyArray_STRIDE(array, d - added);
+    }
+    Py_INCREF(PyArray_DESCR(array));
+    PyObject* view = PyArray_NewFromDescr(&PyArray_Type, PyArray_DESCR(array), int(ndim), shape,
+                                          strides, PyArray_DATA(array), 0, nullptr);
+    if (view &&
+        PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(view), Py_NewRef(arguments[0])) < 0)
+        Py_CLEAR(view);
+    return view;
+}
+
 PyObject* use_allocator(PyObject*, PyObject*) {
     PyObject* previous = PyDataMem_SetHandler(memory_handler());
     if (!previous) return nullptr;
@@ -172,6 +199,7 @@ PyMethodDef methods[] = {
     {"with_fallback", with_fallback, METH_VARARGS, "Join a kernel to what runs if it declines."},
     {"get_num_threads", get_num_threads, METH_NOARGS, "Return the size of the thread pool."},
     {"set_num_threads", set_num_threads, METH_O, "Resize the thread pool."},
+    {"broadcast_view", as_method(broadcast_view), METH_FASTCALL, "Broadcast an array, read-only."},
     {"use_allocator", use_allocator, METH_NOARGS, "Give NumPy our allocator in this context."},
     {"memory_usage", memory_usage, METH_NOARGS, "Return the allocator's byte counts."},
     {"empty_cache", empty_cache, METH_NOARGS, "Give cached buffers back to the system."},

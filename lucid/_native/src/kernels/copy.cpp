@@ -4,12 +4,8 @@
 namespace lucid {
 namespace {
 
-// NumPy is as fast on one thread, and starts sooner.
-constexpr Index fewest_elements = 1024;
-
 template <class T>
 Result copy_array(In<T> x, bool c_order) {
-    if (x.size() < fewest_elements) return decline;
     const Array<T> out = c_order ? empty<T>(x.shape) : empty_like<T>(x);
     copy_into(out, x);
     return out;
@@ -18,7 +14,7 @@ Result copy_array(In<T> x, bool c_order) {
 template <class T>
 Result assign(Array<T> to, In<T> from) {
     Dims shape = to.shape;
-    if (to.size() < fewest_elements || may_overlap(to, from)) return decline;
+    if (may_overlap(to, from)) return decline;
     if (!broadcast_shapes(shape, from.shape) || shape != to.shape) return decline;
     copy_into(to, from);
     return none;
