@@ -68,6 +68,8 @@ def _normalise(
     eps: float,
 ) -> Tensor:
     _check_input(name, input, eps, own_statistics)
+    if input.shape == (0,):
+        return _empty_result(input, weight, bias)
     _check_vectors(name, input, weight=weight, bias=bias)
     _check_vectors(name, input, running_mean=running_mean, running_var=running_var)
     if running_mean is None or running_var is None:
@@ -129,7 +131,7 @@ def _empty_result(input: Tensor, weight: Tensor | None, bias: Tensor | None) -> 
 
 def _check_input(name: str, input: Tensor, eps: float, own_statistics: bool) -> None:
     require_floating(name, input)
-    if input.ndim < 2:
+    if input.ndim < 2 and input.shape != (0,):
         raise ValueError(f"{name}: input must have shape (N, C, *), but got {tuple(input.shape)}")
     if not (eps > 0 or (eps == 0 and not own_statistics)):
         raise ValueError(f"{name}: eps must be positive, but got {eps}")
