@@ -91,7 +91,7 @@ class BCEWithLogitsLoss(_WeightedLoss):
 
 
 class KLDivLoss(_Loss):
-    """The Kullback-Leibler divergence of log-probabilities from a target; see `F.kl_div`."""
+    """The Kullback-Leibler divergence, of log-probabilities; see `F.kl_div`."""
 
     _other_reductions = ("batchmean",)
 
@@ -138,7 +138,7 @@ class PoissonNLLLoss(_Loss):
 
 
 class GaussianNLLLoss(_Loss):
-    """The negative log-likelihood under a predicted mean and variance; see `F.gaussian_nll_loss`."""
+    """The negative log-likelihood under a mean and a variance; see `F.gaussian_nll_loss`."""
 
     def __init__(self, *, full: bool = False, eps: float = 1e-6, reduction: str = "mean") -> None:
         super().__init__(reduction=reduction)

@@ -44,7 +44,7 @@ def pairwise_distance(
 
 
 def pdist(input: Tensor, p: float = 2) -> Tensor:
-    """Return the `p`-norm distances between the rows of a matrix: (0, 1), (0, 2), ..., (1, 2), ..."""
+    """Return the `p`-norm distances between all rows: (0, 1), (0, 2), ..., (1, 2), and so on."""
     require_floating("pdist", input)
     if input.ndim != 2 or not p >= 0:
         raise RuntimeError(f"pdist: needs a matrix and p >= 0, got {tuple(input.shape)} and {p}")

@@ -69,7 +69,7 @@ def multilabel_soft_margin_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """Return the binary cross-entropy of logits, averaged over the classes in the last dimension."""
+    """Return the binary cross-entropy of logits, averaged over the last dimension."""
     reduction = resolve_reduction("multilabel_soft_margin_loss", reduction, size_average, reduce)
     common_shape("multilabel_soft_margin_loss", input=input, target=target)
     losses = LogitCrossEntropy("none")(input, target)

@@ -93,7 +93,7 @@ def unfold(
     require_tensor("unfold", input)
     if input.ndim not in (3, 4) or 0 in input.shape[-3:]:
         raise RuntimeError(
-            f"unfold: expected (N, C, H, W) or (C, H, W), none empty but N, got {tuple(input.shape)}"
+            f"unfold: needs (N, C, H, W) or (C, H, W), none empty but N, got {tuple(input.shape)}"
         )
     patches, widths = _patches("unfold", input.shape[-2:], kernel_size, dilation, padding, stride)
     columns = Unfold(patches)((pad(input, widths) if any(widths) else input).flatten(0, -3))

@@ -60,7 +60,7 @@ def _check_kept(result: Tensor, before: Tensor) -> None:
 
 
 class ParametrizationList(ModuleList):
-    """The parametrizations of one tensor, and what the first takes: `original`, or `original0`..."""
+    """The parametrizations of one tensor, and their input: `original`, or `original0` etc."""
 
     def __init__(self, modules: Sequence[Module], original: Tensor, unsafe: bool = False) -> None:
         super().__init__(modules)
