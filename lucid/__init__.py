@@ -50,7 +50,7 @@ from lucid.random import *
 if TYPE_CHECKING:
     from lucid import data, nn, optim
     from lucid._config import get_num_threads, set_num_threads, show_config
-    from lucid._serialization import load, save
+    from lucid._serialization import LoadError, load, save
 
 __version__ = "0.1.0"
 
@@ -68,6 +68,7 @@ _SUBMODULES = (
     "utils", "visual",
 )  # fmt: skip
 _DEFERRED = {
+    "LoadError": "lucid._serialization",
     "autocast": "lucid.amp",
     "count_flops": "lucid.profiler",
     "get_num_threads": "lucid._config",
@@ -87,6 +88,7 @@ __all__ = [
     "save", "set_default_dtype", "set_grad_enabled", "set_num_threads", "set_printoptions",
     "short", "show_config", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
+__all__ += ["LoadError"]
 __all__ += _functions.__all__
 __all__ += random.__all__
 
