@@ -5,12 +5,17 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from lucid._backend import dtypes
 from lucid._backend.dtypes import is_inexact
+from lucid._backend.types import Number
+from lucid._ops.joining import Stack
 from lucid._ops.matmul import Matmul
-from lucid._tensor.arguments import broadcast
+from lucid._tensor.arguments import axis_of, broadcast, fits
 from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.promotion import same_device
-from lucid._tensor.recording import record2
+from lucid._tensor.recording import record, record2
+from lucid._tensor.writes import update
 
 
 def _product(name: str, a: Any, b: Any, ranks: tuple[int, int] | None = None) -> Tensor:
@@ -35,6 +40,23 @@ def _product(name: str, a: Any, b: Any, ranks: tuple[int, int] | None = None) ->
     if left[:-2] != right[:-2]:
         broadcast(name, left[:-2], right[:-2])
     return record2(Matmul(), a, b)
+
+
+def _added(name: str, base: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
+    """Return `beta * base + alpha * product`. If `beta` is 0, NaNs in `base` do not count."""
+    if not fits(base.shape, product.shape):
+        raise RuntimeError(
+            f"{name}: shape {base.shape} does not broadcast to the product's {product.shape}"
+        )
+    if not is_inexact(product.dtype) and not is_inexact(base.dtype):
+        if beta % 1 or alpha % 1:  # type: ignore[operator]
+            raise RuntimeError(
+                f"{name}: beta and alpha must be integers for integer tensors, got {beta} and {alpha}"
+            )
+        beta, alpha = int(beta.real), int(alpha.real)
+    if beta != 1:
+        base = base * beta if beta else base.masked_fill(base.new_ones((), dtype=dtypes.bool), 0)
+    return base + (product if alpha == 1 else product * alpha)
 
 
 class Products(TensorBase):
@@ -76,3 +98,80 @@ class Products(TensorBase):
         if self.ndim != 1 or vec2.ndim != 1:
             raise RuntimeError(f"outer: expected vectors, got shapes {self.shape} and {vec2.shape}")
         return self.unsqueeze(1) * vec2
+
+    def vdot(self: Tensor, other: Tensor) -> Tensor:
+        """Return the inner product of two vectors, with the first one conjugated."""
+        return _product("vdot", self.conj() if self.is_complex() else self, other, (1, 1))
+
+    def inner(self: Tensor, other: Tensor) -> Tensor:
+        """Contract the last axes. The result has the other axes of `self`, then of `other`."""
+        if not (self.ndim and other.ndim):
+            return self * other
+        if self.shape[-1] != other.shape[-1]:
+            raise RuntimeError(f"inner: the last sizes of {self.shape} and {other.shape} differ")
+        rows = other.reshape(math.prod(other.shape[:-1]), other.shape[-1])
+        return _product("inner", self, rows.T).reshape(self.shape[:-1] + other.shape[:-1])
+
+    def kron(self: Tensor, other: Tensor) -> Tensor:
+        """Return the Kronecker product: a copy of `other` for each element, scaled by it."""
+        rank = max(self.ndim, other.ndim)
+        left, right = ((1,) * (rank - x.ndim) + x._data.shape for x in (self, other))
+        a = self.reshape([n for size in left for n in (size, 1)])
+        b = other.reshape([n for size in right for n in (1, size)])
+        return (a * b).reshape([m * n for m, n in zip(left, right, strict=True)])
+
+    @numpy_keywords
+    def cross(self: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
+        """Return the cross products along `dim`, by default the first axis of size 3."""
+        if dim is None:
+            dim = self.shape.index(3) if 3 in self.shape else -1
+        axis = axis_of(dim, self.ndim, "cross", scalar_ok=False)
+        if self.ndim != other.ndim or (self.shape[axis], other.shape[axis]) != (3, 3):
+            raise RuntimeError(
+                f"cross: expected as many dimensions in both, and size 3 along dimension {dim}, "
+                f"got shapes {self.shape} and {other.shape}"
+            )
+        broadcast("cross", self.shape, other.shape)
+        (x, y, z), (u, v, w) = self.unbind(axis), other.unbind(axis)
+        return record(Stack(axis), (y * w - z * v, z * u - x * w, x * v - y * u))
+
+    def trace(self: Tensor) -> Tensor:
+        """Return the sum of the diagonal of a matrix."""
+        if self.ndim != 2:
+            raise RuntimeError(f"trace: expected a matrix, got shape {self.shape}")
+        return self.diagonal().sum()
+
+    def addmm(self: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+        """Return `beta * self + alpha * (mat1 @ mat2)` for two matrices."""
+        return _added("addmm", self, _product("addmm", mat1, mat2, (2, 2)), beta, alpha)
+
+    def addmv(self: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+        """Return `beta * self + alpha * (mat @ vec)` for a matrix and a vector."""
+        return _added("addmv", self, _product("addmv", mat, vec, (2, 1)), beta, alpha)
+
+    def addr(self: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+        """Return `beta * self + alpha * vec1.outer(vec2)`."""
+        return _added("addr", self, vec1.outer(vec2), beta, alpha)
+
+    def baddbmm(self: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+        """Return `beta * self + alpha * batch1.bmm(batch2)`."""
+        return _added("baddbmm", self, batch1.bmm(batch2), beta, alpha)
+
+    def addbmm(self: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+        """Return `beta * self + alpha * batch1.bmm(batch2).sum(0)`."""
+        return _added("addbmm", self, batch1.bmm(batch2).sum(0, dtype=batch1.dtype), beta, alpha)
+
+    def addmm_(self: Tensor, mat1: Tensor, mat2: Tensor, **scales: Number) -> Tensor:
+        return update(self, "addmm_", Products.addmm, mat1, mat2, **scales)
+
+    def addmv_(self: Tensor, mat: Tensor, vec: Tensor, **scales: Number) -> Tensor:
+        return update(self, "addmv_", Products.addmv, mat, vec, **scales)
+
+    def addr_(self: Tensor, vec1: Tensor, vec2: Tensor, **scales: Number) -> Tensor:
+        return update(self, "addr_", Products.addr, vec1, vec2, **scales)
+
+    def baddbmm_(self: Tensor, batch1: Tensor, batch2: Tensor, **scales: Number) -> Tensor:
+        return update(self, "baddbmm_", Products.baddbmm, batch1, batch2, **scales)
+
+    def addbmm_(self: Tensor, batch1: Tensor, batch2: Tensor, **scales: Number) -> Tensor:
+        return update(self, "addbmm_", Products.addbmm, batch1, batch2, **scales)

@@ -1,0 +1,154 @@
+"""Norms, and the methods that measure with them."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import Any
+
+from lucid._backend import dtypes
+from lucid._backend.dtypes import DType
+from lucid._ops.joining import Stack
+from lucid._ops.norms import Norm
+from lucid._tensor.arguments import Dims, axes_of, axis_of
+from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor.keywords import numpy_keywords
+from lucid._tensor.promotion import cast
+from lucid._tensor.recording import record, record1
+from lucid._tensor.writes import update
+
+
+def measurable(name: str, x: Tensor, dtype: DType | None) -> Tensor:
+    """Return the input of a norm in the dtype that the caller asked for."""
+    if dtype is not None:
+        dtype = dtypes.as_dtype(dtype)
+        if dtype.is_complex != x.is_complex() or dtypes.promote_types(x.dtype, dtype) is not dtype:
+            raise RuntimeError(f"{name}: a {x.dtype} tensor does not fit in dtype={dtype}")
+        x = cast(x, dtype)
+    if not dtypes.is_inexact(x.dtype):
+        raise RuntimeError(f"{name}: expected a floating-point tensor, got {x.dtype}; use .float()")
+    return x
+
+
+def vector_norm(
+    name: str, x: Tensor, p: Any, dim: Dims, keepdim: bool, dtype: DType | None = None
+) -> Tensor:
+    """Return the `p`-norm of the elements along `dim`, for the call `name`."""
+    if type(p) not in (int, float) and not isinstance(p, numbers.Real | Tensor):
+        raise TypeError(f"{name}: the order of a vector norm must be a number, got {p!r}")
+    x, p, axes = measurable(name, x, dtype), float(p), axes_of(dim, x.ndim, name)
+    if (p < 0 or p == math.inf) and any(x._data.shape[axis] == 0 for axis in axes):
+        raise RuntimeError(f"{name}: shape {x.shape} has no elements for a norm of order {p}")
+    if math.isinf(p):
+        return x.abs().amax(axes, keepdim) if p > 0 else x.abs().amin(axes, keepdim)
+    if x.dtype in dtypes.HALVES:
+        return cast(record1(Norm(p, axes, keepdim), x.float()), x.dtype)
+    if x.is_complex() and p == 2:  # smooth where an element is 0, which its modulus is not
+        x = record(Stack(x.ndim), (x.real, x.imag))
+        norm = record1(Norm(p, (*axes, x.ndim - 1), keepdim), x)
+        return norm.squeeze(-1) if keepdim else norm
+    return record1(Norm(p, axes, keepdim), x.abs() if x.is_complex() else x)
+
+
+class Norms(TensorBase):
+    __slots__ = ()
+
+    @numpy_keywords
+    def norm(
+        self: Tensor,
+        p: float | str | None = "fro",
+        dim: Dims = None,
+        keepdim: bool = False,
+        dtype: DType | None = None,
+    ) -> Tensor:
+        """Return the `p`-norm of the elements along `dim`. Its gradient at 0 is 0.
+
+        `"fro"` is the 2-norm, and `"nuc"` the sum of the singular values of each matrix.
+
+        >>> lucid.tensor([[3.0, 4.0], [0.0, -1.0]]).norm(dim=1).tolist()
+        [5.0, 1.0]
+        """
+        if p == "nuc":
+            from lucid import linalg
+
+            return linalg.norm(self, "nuc", dim, keepdim, dtype=dtype)
+        return vector_norm("norm", self, 2 if p in ("fro", None) else p, dim, keepdim, dtype)
+
+    def dist(self: Tensor, other: Tensor, p: float = 2) -> Tensor:
+        """Return the `p`-norm of `self - other`."""
+        return vector_norm("dist", self - other, p, None, False)
+
+    @numpy_keywords
+    def renorm(self: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
+        """Scale down each slice along `dim` whose `p`-norm is above `maxnorm`."""
+        if self.ndim < 2 or not p > 0 or not maxnorm >= 0:
+            raise RuntimeError(
+                "renorm: expected at least 2 dimensions, p > 0 and maxnorm >= 0, got shape "
+                f"{self.shape}, p={p} and maxnorm={maxnorm}"
+            )
+        axis = axis_of(dim, self.ndim, "renorm")
+        others = [other for other in range(self.ndim) if other != axis]
+        norms = vector_norm("renorm", self, p, others, True)
+        within = ~(norms > maxnorm)
+        factors = min(maxnorm, dtypes.finfo(self.dtype).max) / (norms.masked_fill(within, 1) + 1e-7)
+        return self * factors.masked_fill(within, 1)
+
+    @numpy_keywords
+    def renorm_(self: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
+        return update(self, "renorm_", Norms.renorm, p, dim, maxnorm)
+
+    def cov(
+        self: Tensor,
+        *,
+        correction: int = 1,
+        fweights: Tensor | None = None,
+        aweights: Tensor | None = None,
+    ) -> Tensor:
+        """Return the covariance matrix of variables in rows, observed once in each column.
+
+        `fweights` counts how often each observation occurs, and `aweights` how much it matters.
+        """
+        if self.ndim > 2 or self.dtype is dtypes.bool:
+            raise RuntimeError(
+                f"cov: expected numbers in at most 2 dimensions, got {self.dtype} {self.shape}"
+            )
+        x = self if self.ndim == 2 else self.reshape(1, self.numel())
+        x = x if dtypes.is_inexact(x.dtype) else cast(x, dtypes.get_default_dtype())
+        if fweights is None and aweights is None:
+            spread = x - x.mean(1, True)
+            return (spread @ spread.conj().T).squeeze() / max(x.shape[1] - correction, 0)
+        counts = _weights("fweights", fweights, x)
+        importance = _weights("aweights", aweights, x)
+        weights = counts * importance
+        total = weights.sum()
+        if total == 0:
+            raise RuntimeError("cov: the weights sum to zero")
+        spread = x - (x * weights).sum(1, True) / total
+        freedom = total - correction * (weights * importance).sum() / total
+        return ((spread * weights) @ spread.conj().T).squeeze() / freedom.clamp(min=0)
+
+    def corrcoef(self: Tensor) -> Tensor:
+        """Return the correlation matrix of variables in rows, observed once in each column."""
+        covariance = self.cov()
+        if not covariance.ndim:
+            return covariance / covariance
+        deviations = covariance.diagonal().sqrt()
+        ratios = covariance / deviations.unsqueeze(1) / deviations
+        if ratios.is_complex():
+            return ratios
+        # Only rounding takes a ratio past 1, so the limit leaves its gradient alone.
+        return ratios + (ratios.detach().clamp(-1, 1) - ratios.detach())
+
+
+def _weights(name: str, weights: Tensor | None, x: Tensor) -> Tensor:
+    if weights is None:
+        return x.new_ones(x.shape[1], dtype=x.dtype.to_real())
+    kind, what = (dtypes.INTEGRAL, "integers") if name == "fweights" else (dtypes.FLOATING, "floats")
+    if weights.ndim > 1 or weights.numel() != x.shape[1] or weights.dtype._kind != kind:
+        raise RuntimeError(
+            f"cov: {name} must be a vector of {x.shape[1]} {what}, got {weights.dtype} "
+            f"{weights.shape}"
+        )
+    if (weights < 0).any():
+        raise RuntimeError(f"cov: {name} cannot be negative, got {weights.min().item()}")
+    return cast(weights, x.dtype.to_real())
