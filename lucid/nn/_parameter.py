@@ -77,18 +77,12 @@ class Uninitialized(Tensor):
         self.__class__ = self.cls_to_become  # type: ignore[assignment]
         self.data = values
 
-    def _refuse(self) -> NoReturn:
+    def numel(self) -> NoReturn:
+        """Raise, since counting a model's parameters now would silently leave this one out."""
         raise RuntimeError(
             f"{type(self).__name__} has no shape or values yet. "
             "Call the lazy module on an input, or load a state_dict into it, first."
         )
-
-    @property
-    def shape(self) -> NoReturn:
-        self._refuse()
-
-    def numel(self) -> NoReturn:
-        self._refuse()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"

@@ -246,7 +246,7 @@ def _describe(entries: Iterable[tuple[Any, Any]]) -> str:
     lines = []
     for key, value in entries:
         if isinstance(value, Tensor):
-            size = "x".join(map(str, value.data.shape))
+            size = "x".join(map(str, value.shape))
             lines.append(f"({key}): Parameter containing: [{value.dtype} of size {size}]")
         elif not isinstance(value, Module):
             lines.append(f"({key}): Object of type: {type(value).__name__}")

@@ -125,6 +125,27 @@ def stage(
                 unexpected.append(key)
 
 
+def _visit(
+    module: Module,
+    state: dict[str, Any],
+    prefix: str,
+    context: dict[str, Any],
+    keys: IncompatibleKeys,
+    errors: list[str],
+) -> list[Callable[[], object]]:
+    """Stage the entries of a module and its descendants, and return their post-hooks."""
+    metadata = context | {"version": module._version}
+    module._load_from_state_dict(state, prefix, metadata, True, *keys, errors)
+    post_hooks = []
+    for name, child in module._modules.items():
+        if child is not None:
+            path = f"{prefix}{name}."
+            part = {key: value for key, value in state.items() if key.startswith(path)}
+            post_hooks += _visit(child, part, path, context, keys, errors)
+    own = module._load_state_dict_post_hooks.values()
+    return [*post_hooks, *(partial(hook, module, keys) for hook in own)]
+
+
 def load_state_dict(
     root: Module, state_dict: Mapping[str, Any], strict: bool, assign: bool
 ) -> IncompatibleKeys:
@@ -136,17 +157,8 @@ def load_state_dict(
     keys = IncompatibleKeys([], [])
     errors: list[str] = []
     writes: list[_Write] = []
-    post_hooks: list[Callable[[], object]] = []
-
-    def visit(module: Module, state: dict[str, Any], prefix: str) -> None:
-        context = {"assign_to_params_buffers": assign, "writes": writes, "version": module._version}
-        module._load_from_state_dict(state, prefix, context, True, *keys, errors)
-        for name, child in module._modules.items():
-            if child is not None:
-                path = f"{prefix}{name}."
-                visit(child, {k: v for k, v in state.items() if k.startswith(path)}, path)
-        for hook in module._load_state_dict_post_hooks.values():
-            post_hooks.append(partial(hook, module, keys))
+    context = {"assign_to_params_buffers": assign, "writes": writes}
+    post_hooks = _visit(root, dict(state_dict), "", context, keys, errors)
 
     def raise_for_problems() -> None:
         labels = ("Missing", "Unexpected")
@@ -161,7 +173,6 @@ def load_state_dict(
             )
             raise RuntimeError("\n  ".join([title, *lines, *errors]))
 
-    visit(root, dict(state_dict), "")
     if errors or not post_hooks:  # a post-hook may still strike keys off the lists
         raise_for_problems()
     runs_user_code = post_hooks or any(write.name == EXTRA_STATE for write in writes)

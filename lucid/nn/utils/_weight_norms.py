@@ -65,6 +65,10 @@ class _Recompute:
     def compute(self, module: Module, advance: bool) -> Tensor:
         raise NotImplementedError
 
+    def initial(self, module: Module) -> Tensor:
+        """Return the attribute's value until the first call."""
+        return self.compute(module, False)
+
     def members(self, module: Module) -> list[Tensor]:
         return [getattr(module, self.name + suffix) for suffix in self.suffixes]
 
@@ -76,8 +80,7 @@ class _Recompute:
         for suffix, member in zip(self.suffixes, members, strict=True):
             kind = "parameter" if isinstance(member, Parameter) else "buffer"
             module._register(kind, self.name + suffix, member)
-        with lucid.no_grad():
-            setattr(module, self.name, self.compute(module, False))
+        setattr(module, self.name, self.initial(module))
         module.register_forward_pre_hook(self)
 
 
@@ -99,6 +102,9 @@ class _SpectralNorm(_Recompute):
     def __init__(self, name: str, dim: int, iterations: int, eps: float) -> None:
         super().__init__(name)
         self.dim, self.iterations, self.eps = dim, iterations, eps
+
+    def initial(self, module: Module) -> Tensor:
+        return self.members(module)[0].detach()  # so that initialising `weight` still takes effect
 
     def compute(self, module: Module, advance: bool) -> Tensor:
         weight, u, v = self.members(module)
