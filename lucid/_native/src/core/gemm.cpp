@@ -266,28 +266,10 @@ void gemm_serial(Operand<T> a, Operand<T> b, Matrix<T> c, const Epilogue<T>& epi
     });
 }
 
-template <class T>
-void gemm_indirect(const T* const* pieces, Index taps, Packed<T> b, Matrix<T> c,
-                   const Epilogue<T>& epilogue) {
-    require(taps > 0 && b.rows % taps == 0 && b.columns == c.columns, "the matrices do not match");
-    for_each_block<T>(b.rows, b.columns, b.rows, [&](Index, Index, Index j, Index width) {
-        const Panels<T> panels = Panels<T>::of(b.column_range(j, width), 0);
-        Epilogue<T> block_epilogue = partial(epilogue, 0, b.rows, b.rows, j);
-        Tile<T> tile = {.taps = taps, .depth = b.rows / taps, .a_step = 1, .c_step = c.row_step};
-        for (Index i = 0; i < c.rows; i += tile.rows) {
-            tile.rows = next_tile_rows(c.rows - i);
-            tile.a = pieces + i * taps;
-            tile.c = &c(i, j);
-            sweep(tile, panels, width, block_epilogue);
-        }
-    });
-}
-
-#define INSTANTIATE(T)                                                                \
-    template Packed<T> pack(Operand<T>, T*);                                          \
+#define INSTANTIATE(T) \
+    template Packed<T> pack(Operand<T>, T*); \
     template void gemm_serial(Operand<T>, Operand<T>, Matrix<T>, const Epilogue<T>&); \
-    template void gemm_serial(Operand<T>, Packed<T>, Matrix<T>, const Epilogue<T>&);  \
-    template void gemm_indirect(const T* const*, Index, Packed<T>, Matrix<T>, const Epilogue<T>&)
+    template void gemm_serial(Operand<T>, Packed<T>, Matrix<T>, const Epilogue<T>&)
 INSTANTIATE(float);
 INSTANTIATE(double);
 

@@ -93,12 +93,6 @@ void gemm_serial(Operand<T> a, Operand<T> b, Matrix<T> c, const Epilogue<T>& epi
 template <class T>
 void gemm_serial(Operand<T> a, Packed<T> b, Matrix<T> c, const Epilogue<T>& epilogue = {});
 
-// On this thread, for convolution. Row i of the left-hand matrix is `taps` contiguous pieces of
-// b.rows / taps elements each, which start at pieces[i * taps], pieces[i * taps + 1], ...
-template <class T>
-void gemm_indirect(const T* const* pieces, Index taps, Packed<T> b, Matrix<T> c,
-                   const Epilogue<T>& epilogue = {});
-
 // The microkernel's operands. For r below `rows` and j below `columns`, it sums
 //     a[r * taps + t][k * a_step] * b[(t * depth + k) * b_step + j]
 // over t below `taps` and k below `depth`, and stores that to c[r * c_step + j].
