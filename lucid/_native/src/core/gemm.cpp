@@ -121,7 +121,8 @@ void multiply_block(Matrix<const T> a, const Panels<T>& b, Matrix<T> c,
                     const Epilogue<T>& epilogue) {
     // Far-apart columns of a would compete for a few cache sets, so copy them close together.
     constexpr Index strip = 48;
-    const bool scattered = a.row_step == 1 && a.column_step > 2 * strip && a.columns > 32;
+    const bool scattered =
+        a.row_step == 1 && a.column_step * Index(sizeof(T)) >= 4096 && a.columns > 32;
     if (!scattered || a.rows <= tile_rows) return multiply_rows(a, b, c, epilogue);
     const Scratch<T> copy(strip * a.columns);
     for (Index i = 0; i < a.rows; i += strip) {
@@ -266,8 +267,8 @@ void gemm_serial(Operand<T> a, Operand<T> b, Matrix<T> c, const Epilogue<T>& epi
     });
 }
 
-#define INSTANTIATE(T) \
-    template Packed<T> pack(Operand<T>, T*); \
+#define INSTANTIATE(T)                                                                \
+    template Packed<T> pack(Operand<T>, T*);                                          \
     template void gemm_serial(Operand<T>, Operand<T>, Matrix<T>, const Epilogue<T>&); \
     template void gemm_serial(Operand<T>, Packed<T>, Matrix<T>, const Epilogue<T>&)
 INSTANTIATE(float);

@@ -9,46 +9,59 @@ namespace {
 // The work that is worth a task, counted in multiply-adds of whole vectors.
 constexpr double work_per_task = 1 << 14;
 
+// How many threads the product can keep busy.
 template <class T>
-Index task_count(Index rows, Index depth, Index columns) {
+Index useful_threads(Index rows, Index depth, Index columns) {
+    if (rows == 0) return 1;
     // Reading b costs about as much as a few rows of arithmetic.
     const double work = double(rows + 4) * double(depth + 8) * double(ceil_div(columns, lanes<T>));
     if (work < 2 * work_per_task) return 1;
-    const Index threads = thread_count();
-    if (threads == 1 || work < work_per_task * double(threads))
-        return std::min(threads, Index(work / work_per_task));
-    // More tasks than threads let the others make up for a slow core, but pack more often.
-    return threads * (work > 512 * work_per_task * double(threads) ? 4
-                      : work > 8 * work_per_task * double(threads) ? 2
-                                                                   : 1);
+    return Index(std::min<double>(thread_count(), work / work_per_task));
 }
 
-// Cuts c into a grid of about `tasks` blocks, and calls block(i, rows, j, columns) on each.
-// `packing` is the cost of preparing an element of b, relative to reading one of a.
-template <class T>
-void for_each_block(Matrix<T> c, Index tasks, double packing,
-                    Callback<Index, Index, Index, Index> block) {
-    const Index tiles = ceil_div(c.rows, tile_rows), panels = ceil_div(c.columns, panel_width<T>);
-    const Index threads = std::min<Index>(thread_count(), tasks);
+// A way to cut c into blocks, and the time it takes in vector multiply-adds for each row of b.
+struct Grid {
     Index down = 1, across = 1;
-    double least = infinity<double>;
-    for (Index x = 1; x <= std::min(tasks, panels); ++x) {
-        const Index y = std::min(tasks / x, tiles);
-        const double rows = double(ceil_div(tiles, y) * tile_rows);
-        const double columns = double(std::min(c.columns, ceil_div(panels, x) * panel_width<T>));
+    double cost = infinity<double>;
+};
+
+// `packing` is the cost of preparing one element of b.
+template <class T>
+Grid cheapest_grid(Matrix<T> c, Index threads, Index tasks, double packing) {
+    const Index tiles = ceil_div(c.rows, tile_rows), panels = ceil_div(c.columns, panel_width<T>);
+    Grid best;
+    for (Index across = 1; across <= std::min(tasks, panels); ++across) {
+        const Index down = std::min(tasks / across, tiles);
+        const double rows = double(ceil_div(tiles, down) * tile_rows);
+        const double columns =
+            double(std::min(c.columns, ceil_div(panels, across) * panel_width<T>));
         const double each = rows * columns / lanes<T> + rows + packing * columns;
-        const double cost = each * double(ceil_div(x * y, threads));
-        if (cost < least) least = cost, down = y, across = x;
+        const double cost = each * double(ceil_div(across * down, threads));
+        if (cost < best.cost) best = {down, across, cost};
     }
-    parallel_tasks(down * across, [&](Index task) {
-        const auto cut = [](Index part, Index parts, Index units, Index unit, Index size) {
-            return std::min(size, part * units / parts * unit);
-        };
-        const Index y = task / across, x = task % across;
-        const Index i = cut(y, down, tiles, tile_rows, c.rows);
-        const Index j = cut(x, across, panels, panel_width<T>, c.columns);
-        block(i, cut(y + 1, down, tiles, tile_rows, c.rows) - i, j,
-              cut(x + 1, across, panels, panel_width<T>, c.columns) - j);
+    return best;
+}
+
+// Cuts c into a grid, and calls block(i, rows, j, columns) on each block.
+template <class T>
+void for_each_block(Matrix<T> c, Index threads, double packing,
+                    Callback<Index, Index, Index, Index> block) {
+    // More tasks than threads let the others make up for a slow core, but read a and b more often.
+    Grid grid = cheapest_grid(c, threads, threads, packing);
+    const double affordable = grid.cost * (threads > 4 ? 1.1 : 1.02);
+    for (Index each : {2, 4}) {
+        const Grid finer = cheapest_grid(c, threads, threads * each, packing);
+        if (finer.cost <= affordable) grid = finer;
+    }
+    const auto cut = [](Index part, Index parts, Index unit, Index size) {
+        return std::min(size, part * ceil_div(size, unit) / parts * unit);
+    };
+    parallel_tasks(grid.down * grid.across, [&](Index task) {
+        const Index y = task / grid.across, x = task % grid.across;
+        const Index i = cut(y, grid.down, tile_rows, c.rows);
+        const Index j = cut(x, grid.across, panel_width<T>, c.columns);
+        block(i, cut(y + 1, grid.down, tile_rows, c.rows) - i, j,
+              cut(x + 1, grid.across, panel_width<T>, c.columns) - j);
     });
 }
 
@@ -88,14 +101,13 @@ void gemm_by_depth(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, const Epil
 template <class T>
 void gemm(Operand<T> a, Operand<T> b, Matrix<T> c, const Epilogue<T>& epilogue) {
     require_product(a, b.rows, b.columns, c);
-    const Index tasks = c.rows && c.columns ? task_count<T>(c.rows, b.rows, c.columns) : 1;
-    if (tasks == 1) return gemm_serial(a, b, c, epilogue);
-    const Index parts = std::min<Index>(tasks, thread_count());
-    if (b.rows >= parts * std::max({c.rows, c.columns, Index(64)}) &&
+    const Index threads = useful_threads<T>(c.rows, b.rows, c.columns);
+    if (threads == 1) return gemm_serial(a, b, c, epilogue);
+    if (b.rows >= threads * std::max({c.rows, c.columns, Index(64)}) &&
         c.rows * c.columns <= 1 << 17) {
-        return gemm_by_depth(a, b, c, epilogue, parts);
+        return gemm_by_depth(a, b, c, epilogue, threads);
     }
-    for_each_block<T>(c, tasks, 1, [&](Index i, Index rows, Index j, Index columns) {
+    for_each_block<T>(c, threads, 1.5, [&](Index i, Index rows, Index j, Index columns) {
         gemm_serial(a.row_range(i, rows), b.column_range(j, columns),
                     c.row_range(i, rows).column_range(j, columns), from_column(epilogue, j));
     });
@@ -104,9 +116,9 @@ void gemm(Operand<T> a, Operand<T> b, Matrix<T> c, const Epilogue<T>& epilogue) 
 template <class T>
 void gemm(Operand<T> a, Packed<T> b, Matrix<T> c, const Epilogue<T>& epilogue) {
     require_product(a, b.rows, b.columns, c);
-    const Index tasks = c.rows && c.columns ? task_count<T>(c.rows, b.rows, c.columns) : 1;
-    if (tasks == 1) return gemm_serial(a, b, c, epilogue);
-    for_each_block<T>(c, tasks, 0.5, [&](Index i, Index rows, Index j, Index columns) {
+    const Index threads = useful_threads<T>(c.rows, b.rows, c.columns);
+    if (threads == 1) return gemm_serial(a, b, c, epilogue);
+    for_each_block<T>(c, threads, 0.5, [&](Index i, Index rows, Index j, Index columns) {
         gemm_serial(a.row_range(i, rows), b.column_range(j, columns),
                     c.row_range(i, rows).column_range(j, columns), from_column(epilogue, j));
     });
