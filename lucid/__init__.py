@@ -72,6 +72,7 @@ _DEFERRED = {
     "autocast": "lucid.amp",
     "count_flops": "lucid.profiler",
     "get_num_threads": "lucid._config",
+    "LoadError": "lucid._serialization",
     "load": "lucid._serialization",
     "save": "lucid._serialization",
     "set_num_threads": "lucid._config",
@@ -79,7 +80,7 @@ _DEFERRED = {
 }
 
 __all__ = [
-    "ENABLE_FUSION", "BackwardError", "DeviceMismatchError", "Operation", "Size", "Tensor",
+    "ENABLE_FUSION", "BackwardError", "DeviceMismatchError", "LoadError", "Operation", "Size", "Tensor",
     "autograd", "bfloat16", "bool", "can_cast", "cdouble", "cfloat", "complex64", "complex128",
     "data", "device", "double", "dtype", "e", "enable_grad", "finfo", "float", "float16",
     "float32", "float64", "get_default_dtype", "get_num_threads", "half", "iinfo", "inf",

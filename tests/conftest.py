@@ -2,17 +2,6 @@
 
 import os
 
-import numpy as np
-import pytest
-
 os.environ.setdefault("LUCID_MLX_DEVICE", "cpu")
 
-
-@pytest.fixture(params=["cpu", "gpu"])
-def device(request):
-    return request.param
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
+pytest_plugins = ["lucid.testing.plugin"]

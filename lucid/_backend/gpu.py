@@ -14,11 +14,17 @@ from lucid._backend.types import Array
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _TOO_WIDE = {dtypes.float64: "float32", dtypes.complex128: "complex64"}
 _MLX_DTYPES: dict[dtypes.DType, Any] = {}
+_forked = False
 
 
 @functools.cache
 def load() -> Any:
     """Import MLX and choose its device, or say why there is no GPU."""
+    if _forked:
+        raise RuntimeError(
+            "the 'gpu' device cannot be used in a forked process: keep data sets on the CPU, "
+            "or pass multiprocessing_context='spawn'"
+        )
     os.environ.setdefault("MLX_ENABLE_TF32", "0")
     try:
         import mlx.core as core
@@ -36,11 +42,21 @@ def load() -> Any:
             "LUCID_MLX_DEVICE=cpu to run the GPU code on MLX's CPU back end."
         )
     core.set_default_device(core.Device(getattr(core, choice)))
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_disable)
     for dtype in list(dtypes.BY_NATIVE.values()):
         if dtype not in _TOO_WIDE:
             _MLX_DTYPES[dtype] = getattr(core, "bool_" if dtype is dtypes.bool else dtype.name)
             dtypes.BY_NATIVE[_MLX_DTYPES[dtype]] = dtype
     return core
+
+
+def _disable() -> None:
+    """In a forked child MLX would hang, so make every use of it raise instead."""
+    global _forked
+    _forked = True
+    load.cache_clear()
+    vars(mx).clear()
 
 
 class _LazyMlx:
@@ -83,6 +99,7 @@ def to_device(array: Array) -> Array:
 
 def to_host(array: Array) -> np.ndarray:
     """Wait for an MLX array and copy it. Every read of a GPU value goes through here."""
+    load()
     _report_bad_indices()
     if array.dtype == mx.bfloat16:
         return np.array(array.view(mx.uint16)).view(dtypes.bfloat16.numpy)

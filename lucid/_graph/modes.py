@@ -46,6 +46,9 @@ kernel_context = _kernel_context.copy
 class Observer:
     """Wraps each operation that this thread runs inside its `with` block."""
 
+    #: Whether it changes what operations compute, so that a recomputation needs it too.
+    changes_results = False
+
     def prepare(self, op: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
         """Return the arguments to use, before their dtypes are promoted."""
         return args

@@ -1,11 +1,11 @@
 """What the backward walk knows about each vertex of the graph."""
 
 import weakref
-from collections.abc import Callable
 from typing import Any, Self
 
 from lucid._backend.types import Array
 from lucid._graph import clock
+from lucid._hook_table import HookTable
 
 
 class BackwardError(RuntimeError):
@@ -23,13 +23,17 @@ class Node:
     _extras: tuple[str, ...] = ()
     #: When it was recorded. Parents are always older.
     _tick = 0
+    #: When checkpointing brought its saved values back, if it has.
+    _refilled = 0
+    #: The user's source line, under `detect_anomaly`.
+    _origin: str | None = None
     #: The shape and the back end's dtype of its value, or a tuple of each for several values.
     _shape: Any = None
     _dtype: Any = None
     #: False if backward must do more than call the rule on the saved arrays.
     _plain = True
     #: Functions that see, and may replace, its gradient.
-    _hooks: dict[int, Callable[..., Any]] | None = None
+    _hooks: HookTable | None = None
     #: Whether to keep its gradient, and the tensor that holds it. Leaves use their tensor's.
     _keep = False
     _grad: Any = None
@@ -60,17 +64,20 @@ class Node:
         if self._tick > clock.latest_write:
             return None
         extras = [getattr(self, name) for name in self._extras]
-        return clock.write_since((self._saved, extras), self._tick)
+        return clock.write_since((self._saved, extras), self._refilled or self._tick)
 
     def _error(self, problem: str) -> BackwardError:
-        return BackwardError(f"backward of {self.name()} (output shape {self._shape}): {problem}")
+        where = f"\nThe forward call was at {self._origin}" if self._origin else ""
+        return BackwardError(
+            f"backward of {self.name()} (output shape {self._shape}): {problem}{where}"
+        )
 
 
 class Leaf(Node):
     """The node of a tensor that was made with `requires_grad=True`."""
 
     #: Functions that are called with the tensor once its `.grad` is complete.
-    _after: dict[int, Callable[..., Any]] | None = None
+    _after: HookTable | None = None
 
     def __init__(self, tensor: Any, array: Array) -> None:
         self._tensor = weakref.ref(tensor)

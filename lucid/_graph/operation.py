@@ -37,7 +37,7 @@ class Complex(enum.Enum):
 
 _RECORDED = (
     "_parents", "_saved", "_extras", "_tick", "_plain", "_hooks", "_keep", "_grad",
-    "_outputs", "_refill", "_origin",
+    "_outputs", "_refill", "_refilled", "_origin",
 )  # fmt: skip
 
 
@@ -73,8 +73,10 @@ class Operation(Node):
     _outputs: "list[weakref.ref[Output] | None] | None" = None
     #: Brings back saved values that checkpointing has dropped.
     _refill: Any = None
-    #: The user's source line, under `detect_anomaly`.
-    _origin: str | None = None
+    #: Whether its rule gets zeros, rather than None, for results that nothing used.
+    _wants_zeros = True
+    #: Whether reading a floating-point intermediate raises under `create_graph`.
+    _hides_intermediates = True
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

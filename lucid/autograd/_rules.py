@@ -48,13 +48,13 @@ def run_rule(node: Operation, op: Operation, grad: Any) -> Any:
     if node._saved is None and node._refill is not None:
         node._refill()
         if op is not node:
-            op._saved = node._saved
+            op._saved, op._refilled = node._saved, node._refilled
             op.save(**{name: getattr(node, name) for name in node._extras})
     check_saved(op)
     several = type(grad) is list
     xp = namespace(next(part for part in grad if part is not None) if several else grad)
     if several:
-        grad = _zero_filled(xp, node, grad)
+        grad = _zero_filled(xp, node, grad) if op._wants_zeros else tuple(grad)
     saved = op._saved or ()
     if xp is numpy_xp:
         rule = op.__grad_cpu__
@@ -108,7 +108,7 @@ def _without_intermediates(op: Operation) -> Operation:
         for name in op._extras
         if any(is_inexact(dtype_of(array)) for array in arrays_in(getattr(op, name)))
     )
-    if not hidden:
+    if not (hidden and op._hides_intermediates):
         return op
     twin = op._copy()
     twin.__class__ = _hiding(type(op), hidden)

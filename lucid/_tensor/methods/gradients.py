@@ -9,27 +9,9 @@ from typing import Any
 
 from lucid._backend.dtypes import is_inexact
 from lucid._graph import Leaf, Node, clock
+from lucid._hook_table import HookHandle
 from lucid._tensor import aliasing
 from lucid._tensor.base import Tensor, TensorBase, wrap
-
-
-class HookHandle:
-    """Removes a hook when it is called, when `remove` is, or at the end of a `with` block."""
-
-    def __init__(self, hooks: dict[int, Callable[..., Any]], hook: Callable[..., Any]) -> None:
-        self._hooks, self._key = hooks, clock.tick()
-        hooks[self._key] = hook
-
-    def remove(self) -> None:
-        self._hooks.pop(self._key, None)
-
-    __call__ = remove
-
-    def __enter__(self) -> HookHandle:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.remove()
 
 
 def _required_arguments(function: Callable[..., Any]) -> int:

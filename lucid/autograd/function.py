@@ -1,0 +1,5 @@
+"""`Function` and its helpers, under the module name that PyTorch gives them."""
+
+from lucid.autograd._function import Function, FunctionCtx, once_differentiable
+
+__all__ = ["Function", "FunctionCtx", "once_differentiable"]
