@@ -80,7 +80,8 @@ _DEFERRED = {
 }
 
 __all__ = [
-    "ENABLE_FUSION", "BackwardError", "DeviceMismatchError", "LoadError", "Operation", "Size", "Tensor",
+    "ENABLE_FUSION", "BackwardError", "DeviceMismatchError", "LoadError", "Operation", "Size",
+    "Tensor",
     "autograd", "bfloat16", "bool", "can_cast", "cdouble", "cfloat", "complex64", "complex128",
     "data", "device", "double", "dtype", "e", "enable_grad", "finfo", "float", "float16",
     "float32", "float64", "get_default_dtype", "get_num_threads", "half", "iinfo", "inf",

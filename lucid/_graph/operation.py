@@ -74,7 +74,7 @@ class Operation(Node):
     #: Brings back saved values that checkpointing has dropped.
     _refill: Any = None
     #: Whether its rule gets zeros, rather than None, for results that nothing used.
-    _wants_zeros = True
+    _zero_fills = True
     #: Whether reading a floating-point intermediate raises under `create_graph`.
     _hides_intermediates = True
 

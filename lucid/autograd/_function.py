@@ -171,7 +171,7 @@ class _FunctionNode(Operation):
         if None in (*self.dirty, *self.dirty.values()):
             raise RuntimeError(f"{self.name()}: mark_dirty takes inputs that forward also returns")
         self.constant = [_position(tensor, outputs) for tensor in ctx._constant]
-        self._wants_zeros = ctx._materialize
+        self._zero_fills = ctx._materialize
         self.context = {
             name: _replaced(value, Tensor, slot)
             for name, value in vars(ctx).items()

@@ -54,7 +54,7 @@ def run_rule(node: Operation, op: Operation, grad: Any) -> Any:
     several = type(grad) is list
     xp = namespace(next(part for part in grad if part is not None) if several else grad)
     if several:
-        grad = _zero_filled(xp, node, grad) if op._wants_zeros else tuple(grad)
+        grad = _zero_filled(xp, node, grad) if op._zero_fills else tuple(grad)
     saved = op._saved or ()
     if xp is numpy_xp:
         rule = op.__grad_cpu__

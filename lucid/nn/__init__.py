@@ -31,6 +31,7 @@ from lucid.nn._modules.transformer import *
 from lucid.nn._modules.transformer_layers import *
 from lucid.nn._modules.vision import *
 from lucid.nn._parameter import *
+from lucid.nn._summary import *
 
 # Each family lists its own public names, and the star imports bring in only those.
 __all__ = [name for name in dir() if not name.startswith("_")]
