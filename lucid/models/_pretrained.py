@@ -85,8 +85,12 @@ def _read_weights(folder: Path) -> Weights:
     raise FileNotFoundError(f"from_pretrained: {folder} has none of {(*_SAFETENSORS, _PICKLED)}")
 
 
+def _kind(config: Config) -> str:
+    return str(config.get("model_type", config.get("architecture")))
+
+
 def _builder(config: Config, source: object) -> Callable[[Config, Weights], tuple[Any, Weights]]:
-    kind = str(config.get("model_type", config.get("architecture")))
+    kind = _kind(config)
     builders = {"gpt2": _gpt2, "llama": _llama} | dict.fromkeys(_RESNETS, _resnet)
     if kind not in builders:
         raise ValueError(
@@ -129,7 +133,7 @@ def _llama(config: Config, weights: Weights) -> tuple[Llama, Weights]:
 
 def _resnet(config: Config, weights: Weights) -> tuple[ResNet, Weights]:
     _refuse_others(config, model_args=({},), global_pool=("avg",))
-    build = _RESNETS[config.get("model_type", config.get("architecture", ""))]
+    build = _RESNETS[_kind(config)]
     return build(num_classes=config.get("num_classes", 1000)), weights
 
 

@@ -144,7 +144,7 @@ def _scores(
         scores += _window(mask, rows, keys)
     if causal:
         diagonal = scores[..., rows.start :]
-        np.copyto(diagonal, -np.inf, where=~np.tri(*diagonal.shape[2:], dtype=bool))
+        np.copyto(diagonal, -np.inf, where=~np.tri(*diagonal.shape[2:], dtype=np.bool_))
     return scores
 
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from lucid._backend import numpy_xp
 from lucid._backend.gpu import mx
 from lucid._backend.kernels import attention as kernels
 from lucid._backend.namespaces import is_array, mlx_xp
@@ -18,6 +19,7 @@ class Attention(Operation):
 
     G divides H. The mask is None or has four axes that broadcast to (B, H, L, S). Only
     derivatives beyond the first, and dropout or a learned mask on the GPU, build all the scores.
+    The result is (B, H, L, V), or (B, L, H, V) if `by_position`.
     """
 
     saves = (0, 1, 2, 3, "out")
@@ -25,35 +27,41 @@ class Attention(Operation):
     shift: Array
     norm: Array
 
-    def __init__(self, scale: float, causal: bool, dropout: float, seed: int) -> None:
+    def __init__(
+        self, scale: float, causal: bool, dropout: float, seed: int, by_position: bool
+    ) -> None:
         self.scale, self.causal, self.dropout, self.seed = scale, causal, dropout, seed
+        self.by_position = by_position
 
     def cpu(self, query: Array, key: Array, value: Array, mask: Array | None) -> Array:
         options = self.scale, self.causal, self.dropout, self.seed
         out, shift, norm = kernels.attention(query, key, value, mask, *options)
         self.save(shift=shift, norm=norm)
-        return out
+        return self._swap(numpy_xp, out)
 
     def __grad_cpu__(
         self, grad: Array, query: Array, key: Array, value: Array, mask: Array | None, out: Array
     ) -> Gradients:
+        grad, out = self._swap(numpy_xp, grad), self._swap(numpy_xp, out)
         saved = query, key, value, mask, out, self.shift, self.norm
         options = self.scale, self.causal, self.dropout, self.seed, self.needs_input_grad[3]
         return kernels.attention_backward(grad, *saved, *options)
 
     def gpu(self, query: Array, key: Array, value: Array, mask: Array | None) -> Array:
+        xp = mlx_xp()
         if not (self.dropout or _any_empty(query, key, value)):
-            return self._fast_attention(query, key, value, mask)
-        weights = self._weights(mlx_xp(), query, key, mask)
+            return self._swap(xp, self._fast_attention(query, key, value, mask))
+        weights = self._weights(xp, query, key, mask)
         if self.dropout:
-            weights = weights * self._dropout_factors(mlx_xp(), weights)
-        return weights @ _repeat_heads(mlx_xp(), value, query.shape[1])
+            weights = weights * self._dropout_factors(xp, weights)
+        return self._swap(xp, weights @ _repeat_heads(xp, value, query.shape[1]))
 
     def __grad_gpu__(
         self, grad: Array, query: Array, key: Array, value: Array, mask: Array | None, out: Array
     ) -> Gradients:
         if self.dropout or self.needs_input_grad[3] or _any_empty(query, key, value):
             return self.__grad__(mlx_xp(), grad, query, key, value, mask, out)
+        grad = self._swap(mlx_xp(), grad)
         _, (d_query, d_key, d_value) = mx.vjp(
             lambda q, k, v: self._fast_attention(q, k, v, mask), [query, key, value], [grad]
         )
@@ -69,7 +77,7 @@ class Attention(Operation):
         mask: Array | None,
         out: Array,
     ) -> Gradients:
-        heads, groups = query.shape[1], key.shape[1]
+        grad, heads, groups = self._swap(xp, grad), query.shape[1], key.shape[1]
         kept = weights = self._weights(xp, query, key, mask)
         d_weights = xp.matmul(grad, xp.matrix_transpose(_repeat_heads(xp, value, heads)))
         if self.dropout:
@@ -89,6 +97,10 @@ class Attention(Operation):
             side = min(length, key.shape[2])
             pairs = side * (side + 1) // 2 + (length - side) * side
         return 2 * batch * heads * pairs * (width + value.shape[3])
+
+    def _swap(self, xp: Namespace, x: Array) -> Array:
+        """Convert between (B, H, L, V) and the order of the result."""
+        return xp.permute_dims(x, (0, 2, 1, 3)) if self.by_position else x
 
     def _fast_attention(self, query: Array, key: Array, value: Array, mask: Array | None) -> Array:
         """MLX's kernel, kept from the cases where its answer is not the CPU's."""
@@ -118,7 +130,7 @@ class Attention(Operation):
         scores = xp.matmul(query * self.scale, keys) + self._bias(xp, query, key, mask)
         if key.shape[2] == 0:
             return scores
-        if scores.dtype.itemsize < 4:
+        if _is_narrow(scores):
             scores = xp.astype(scores, xp.float32)
         peak = xp.max(xp.stop_gradient(scores), axis=-1, keepdims=True)
         blind = peak == -math.inf
@@ -133,6 +145,10 @@ class Attention(Operation):
         columns = lib.arange(keys, dtype=lib.uint32)
         kept = kernels.survives_dropout(numbers, columns, self.dropout, self.seed)
         return xp.astype(xp.asarray(kept), weights.dtype) * kernels.dropout_gain(self.dropout)
+
+
+def _is_narrow(x: Array) -> bool:
+    return "float16" in str(x.dtype)  # and bfloat16, as NumPy, MLX or Lucid spells them
 
 
 def _any_empty(*arrays: Array) -> bool:

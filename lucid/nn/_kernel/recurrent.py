@@ -36,10 +36,10 @@ class Recurrent(Operation):
         self.schedule = CELLS[mode], batch_sizes, reverse
 
     def cpu(self, *inputs: Array) -> Arrays:
-        return self._keep(*self._run(numpy_xp, kernels.recurrence, *inputs))
+        return self._results(*self._run(numpy_xp, kernels.recurrence, *inputs))
 
     def gpu(self, *inputs: Array) -> Arrays:
-        return self._keep(*self._run(mlx_xp(), partial(kernels.scan, mlx_xp()), *inputs))
+        return self._results(*self._run(mlx_xp(), partial(kernels.scan, mlx_xp()), *inputs))
 
     def __grad_cpu__(self, grad: Arrays, *inputs: Array) -> Arrays:
         return self._backward(numpy_xp, kernels.recurrence_backward, grad, self._kept(), inputs)
@@ -62,7 +62,7 @@ class Recurrent(Operation):
         out, h, c, gates, previous, memo = loop(*self.schedule, projected, h, c, *parameters)
         return out, h, c, projected if gates is None else gates, previous, memo
 
-    def _keep(
+    def _results(
         self, out: Array, h: Array, c: Array, gates: Array, previous: Array, memo: Array
     ) -> Arrays:
         if any(self.needs_input_grad):

@@ -120,17 +120,17 @@ class Transformer(Module):
     ) -> None:
         super().__init__()
         common: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
-        sizes = d_model, nhead, dim_feedforward
-        options = dropout, activation, layer_norm_eps, batch_first, norm_first
+        options = d_model, nhead, dim_feedforward, dropout, activation, layer_norm_eps
+        layer = common | {"batch_first": batch_first, "norm_first": norm_first}
         if custom_encoder is None:
             custom_encoder = TransformerEncoder(
-                TransformerEncoderLayer(*sizes, *options, **common),
+                TransformerEncoderLayer(*options, **layer),
                 num_encoder_layers,
                 LayerNorm(d_model, layer_norm_eps, **common),
             )
         if custom_decoder is None:
             custom_decoder = TransformerDecoder(
-                TransformerDecoderLayer(*sizes, *options, **common),
+                TransformerDecoderLayer(*options, **layer),
                 num_decoder_layers,
                 LayerNorm(d_model, layer_norm_eps, **common),
             )

@@ -52,7 +52,9 @@ def scaled_dot_product_attention(
     if scale is None:
         scale = 1 / math.sqrt(max(width, 1))
     seed = default_generator.next_seed() if dropout_p else 0
-    attend = Attention(float(scale), bool(is_causal), float(dropout_p), seed)
+    # Heads that were split from one projection come back in a layout that merges without a copy.
+    by_position = len(leading) == 2 and not query.is_contiguous()
+    attend = Attention(float(scale), bool(is_causal), float(dropout_p), seed, by_position)
 
     # The kernel takes one batch axis and one head axis.
     has_heads = len(leading) > 1 or enable_gqa
@@ -63,6 +65,8 @@ def scaled_dot_product_attention(
     if attn_mask is not None:
         attn_mask = _mask_as_4d(_with_heads(attn_mask, has_heads), batch)
     out = attend(query, key, _as_4d(value, batch, groups), attn_mask)
+    if by_position:
+        return out.transpose(1, 2)
     return out if len(leading) == 2 else out.reshape(*leading, length, value.shape[-1])
 
 

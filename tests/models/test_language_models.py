@@ -1,0 +1,225 @@
+"""Tiny random GPT-2 and Llama checkpoints, against NumPy versions of the published equations."""
+
+import json
+import shutil
+import sys
+from fnmatch import fnmatch
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from safetensors.numpy import save_file
+
+import lucid
+from lucid.models import GPT2, KeyValueCache, from_pretrained
+
+VOCABULARY, WIDTH, CONTEXT = 23, 16, 12
+CLOSE = {"rtol": 1e-3, "atol": 1e-4}
+IDS = [[3, 1, 4, 1, 5, 9, 2], [6, 5, 3, 5, 8, 9, 7]]
+
+
+def attention(q, k, v):
+    """Causal attention over (length, heads, features), with the heads merged."""
+    k, v = (np.repeat(x, q.shape[1] // x.shape[1], axis=1) for x in (k, v))
+    weights = np.tril(np.exp(np.einsum("lhe,she->hls", q, k) / np.sqrt(q.shape[2])))
+    mixed = np.einsum("hls,she->lhe", weights / weights.sum(-1, keepdims=True), v)
+    return mixed.reshape(len(q), -1)
+
+
+def gpt2(weight, ids):
+    def linear(name, x, width):
+        matrix = weight(f"transformer.{name}.weight", x.shape[1], width)
+        return x @ matrix + weight(f"transformer.{name}.bias", width)
+
+    def norm(name, x):
+        x = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5)
+        gain, bias = (weight(f"transformer.{name}.{part}", WIDTH) for part in ("weight", "bias"))
+        return x * gain + bias
+
+    table = weight("transformer.wte.weight", VOCABULARY, WIDTH)
+    x = table[ids] + weight("transformer.wpe.weight", CONTEXT, WIDTH)[: len(ids)]
+    for h in ("h.0", "h.1"):
+        weight(f"transformer.{h}.attn.bias", 1, 1, CONTEXT, CONTEXT)  # an old file's mask
+        qkv = linear(f"{h}.attn.c_attn", norm(f"{h}.ln_1", x), 3 * WIDTH).reshape(-1, 3, 4, 4)
+        x = x + linear(f"{h}.attn.c_proj", attention(*qkv.swapaxes(0, 1)), WIDTH)
+        y = linear(f"{h}.mlp.c_fc", norm(f"{h}.ln_2", x), 4 * WIDTH)
+        y = y / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (y + 0.044715 * y**3)))
+        x = x + linear(f"{h}.mlp.c_proj", y, WIDTH)
+    return norm("ln_f", x) @ table.T
+
+
+def llama(weight, ids, frequencies=(1, 0.1)):
+    def linear(name, x, width):
+        return x @ weight(f"{name}.weight", width, x.shape[1]).T
+
+    def norm(name, x):
+        return x / np.sqrt((x * x).mean(1, keepdims=True) + 1e-6) * weight(f"{name}.weight", WIDTH)
+
+    def rotate(x):
+        angles = np.outer(np.arange(len(x)), frequencies)[:, None]
+        turned = (x[..., :2] + 1j * x[..., 2:]) * np.exp(1j * angles)
+        return np.concatenate([turned.real, turned.imag], axis=-1)
+
+    x = weight("model.embed_tokens.weight", VOCABULARY, WIDTH)[ids]
+    for h in ("model.layers.0", "model.layers.1"):
+        y = norm(f"{h}.input_layernorm", x)
+        q, k, v = (
+            linear(f"{h}.self_attn.{name}_proj", y, 4 * heads).reshape(-1, heads, 4)
+            for name, heads in zip("qkv", (4, 2, 2), strict=True)
+        )
+        x = x + linear(f"{h}.self_attn.o_proj", attention(rotate(q), rotate(k), v), WIDTH)
+        y = norm(f"{h}.post_attention_layernorm", x)
+        gate, up = linear(f"{h}.mlp.gate_proj", y, 24), linear(f"{h}.mlp.up_proj", y, 24)
+        x = x + linear(f"{h}.mlp.down_proj", gate / (1 + np.exp(-gate)) * up, WIDTH)
+    return linear("lm_head", norm("model.norm", x), VOCABULARY)
+
+
+def scaled_llama(weight, ids):
+    """Llama 3 keeps the fast rotation. The slow one makes 1.59 turns in the original context."""
+    blend = (100 * 0.1 / (2 * np.pi) - 1) / (4 - 1)
+    return llama(weight, ids, frequencies=(1, (1 - blend) * 0.1 / 8 + blend * 0.1))
+
+
+GPT2_CONFIG = {"model_type": "gpt2", "n_positions": CONTEXT, "n_embd": WIDTH}
+GPT2_CONFIG |= {"n_layer": 2, "n_head": 4}
+LLAMA_CONFIG = {"model_type": "llama", "max_position_embeddings": CONTEXT, "hidden_size": WIDTH}
+LLAMA_CONFIG |= {"intermediate_size": 24, "num_hidden_layers": 2}
+LLAMA_CONFIG |= {"num_attention_heads": 4, "num_key_value_heads": 2}
+ROPE = {"rope_type": "llama3", "rope_theta": 100, "original_max_position_embeddings": 100}
+ROPE |= {"factor": 8, "low_freq_factor": 1, "high_freq_factor": 4}
+FAMILIES = {
+    "gpt2": (gpt2, GPT2_CONFIG),
+    "llama": (llama, LLAMA_CONFIG | {"rope_theta": 100}),
+    "llama3": (scaled_llama, LLAMA_CONFIG | {"rope_parameters": ROPE}),
+}
+
+
+def write_checkpoint(folder, family, **changes):
+    """Save the weights that the reference reads, and return it as a function of token ids."""
+    (reference, config), weights, rng = FAMILIES[family], {}, np.random.default_rng(0)
+
+    def weight(name, *shape):
+        return weights.setdefault(name, rng.standard_normal(shape, dtype=np.float32) / 2)
+
+    reference(weight, [0])
+    save_file(weights, folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(config | {"vocab_size": VOCABULARY} | changes))
+    return lambda ids: reference(weight, ids)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+class TestFamily:
+    def test_logits(self, family, device, tmp_path):
+        reference = write_checkpoint(tmp_path, family)
+        model = from_pretrained(tmp_path).to(device)
+        logits = model(lucid.tensor(IDS, device=device))
+        assert_allclose(logits.numpy(), [reference(ids) for ids in IDS], **CLOSE)
+        logits.sum().backward()
+        assert all(p.grad.numpy().any() for p in model.parameters())
+
+    def test_the_cache_reads_in_any_pieces(self, family, device, tmp_path):
+        reference = write_checkpoint(tmp_path, family)
+        model, cache = from_pretrained(str(tmp_path)).to(device), KeyValueCache()
+        with lucid.no_grad():
+            pieces = lucid.tensor(IDS, device=device).split([2, 1, 3, 1], dim=1)
+            logits = lucid.cat([model(piece, cache) for piece in pieces], dim=1)
+        assert_allclose(logits.numpy(), [reference(ids) for ids in IDS], **CLOSE)
+
+    def test_generation_takes_the_likeliest_token(self, family, device, tmp_path):
+        reference = write_checkpoint(tmp_path, family)
+        expected = [list(ids) for ids in IDS]
+        for ids in expected * 5:
+            ids.append(int(reference(ids)[-1].argmax()))
+        model = from_pretrained(tmp_path).to(device)
+        assert model.generate(lucid.tensor(IDS, device=device), 5).tolist() == expected
+
+
+def test_generation_ends_when_every_sequence_has(tmp_path):
+    write_checkpoint(tmp_path, "llama")
+    first, second = from_pretrained(tmp_path).generate(lucid.tensor(IDS), 5)[:, 7:].tolist()
+    ends = [second[0], first[1]]
+    assert first[0] not in ends
+    (tmp_path / "generation_config.json").write_text(json.dumps({"eos_token_id": ends}))
+    stopped = from_pretrained(tmp_path).generate(lucid.tensor(IDS), 5)
+    assert stopped[:, 7:].tolist() == [first[:2], second[:1] * 2]
+
+
+@pytest.mark.parametrize("options", [{}, {"top_k": 3}, {"top_p": 0.6}], ids=str)
+def test_sampling_follows_the_distribution(options, device, tmp_path):
+    chances = np.exp(write_checkpoint(tmp_path, "gpt2")([3])[0] / 0.7)
+    chances /= chances.sum()
+    likelier = chances > chances[:, None]
+    chances *= likelier.sum(1) < options.get("top_k", np.inf)
+    chances *= likelier @ chances < options.get("top_p", np.inf)
+    lucid.manual_seed(0)
+    model, prompts = from_pretrained(tmp_path).to(device), lucid.full((2000, 1), 3, device=device)
+    drawn = model.generate(prompts, 1, do_sample=True, temperature=0.7, **options)[:, 1]
+    shares = np.bincount(drawn.numpy(), minlength=VOCABULARY) / 2000
+    assert_allclose(shares, chances / chances.sum(), atol=0.04)
+    assert not shares[chances == 0].any()
+
+
+@pytest.mark.parametrize(
+    "ids, options, message",
+    [
+        ([1, 2], {}, "must be .batch"),
+        ([[1, 2]], {"max_new_tokens": 11}, "context of 12"),
+        ([[1, 2]], {"temperature": 0.5}, "do_sample=True"),
+        ([[1, 2]], {"do_sample": True, "top_k": 0}, "must be positive"),
+    ],
+)
+def test_bad_generation_arguments(ids, options, message):
+    model = GPT2(vocab_size=5, n_positions=CONTEXT, n_embd=4, n_layer=1, n_head=1)
+    with pytest.raises(ValueError, match=message):
+        model.stream(lucid.tensor(ids), **options)
+
+
+@pytest.mark.parametrize(
+    "family, changes, message",
+    [
+        ("gpt2", {"model_type": "bert"}, "type 'bert'"),
+        ("gpt2", {"activation_function": "relu"}, "activation_function='relu'"),
+        ("gpt2", {"n_layer": 10**9}, "1000000000 layers"),
+        ("gpt2", {"n_layer": 3}, "h.2"),
+        ("llama", {"rope_scaling": {"type": "yarn"}}, "yarn"),
+        ("llama", {"attention_bias": True}, "attention_bias"),
+    ],
+)
+def test_a_model_that_would_differ_is_refused(family, changes, message, tmp_path):
+    write_checkpoint(tmp_path, family, **changes)
+    with pytest.raises((ValueError, RuntimeError), match=message):
+        from_pretrained(tmp_path)
+
+
+def test_broken_folders(tmp_path):
+    with pytest.raises(FileNotFoundError, match="no folder"):
+        from_pretrained(str(tmp_path / "absent"))
+    write_checkpoint(tmp_path, "gpt2")
+    (tmp_path / "model.safetensors").unlink()
+    with pytest.raises(FileNotFoundError, match=r"model\.safetensors"):
+        from_pretrained(tmp_path)
+    for text in ("<html>", "[" * 100_000, "[]"):
+        (tmp_path / "config.json").write_text(text)
+        with pytest.raises(ValueError, match="JSON"):
+            from_pretrained(tmp_path)
+
+
+def test_a_name_downloads_only_the_files_needed(tmp_path, monkeypatch):
+    remote, cache = tmp_path / "remote", tmp_path / "cache"
+    remote.mkdir(), cache.mkdir()
+    write_checkpoint(remote, "gpt2")
+    (remote / "pytorch_model.bin").touch()
+
+    def snapshot_download(name, revision, allow_patterns):
+        assert (name, revision) == ("owner/tiny", "v1")
+        for file in remote.iterdir():
+            if any(fnmatch(file.name, pattern) for pattern in allow_patterns):
+                shutil.copy(file, cache)
+        return str(cache)
+
+    hub = SimpleNamespace(snapshot_download=snapshot_download)
+    monkeypatch.setitem(sys.modules, "huggingface_hub", hub)
+    model = from_pretrained("owner/tiny", revision="v1")
+    assert not model.training and model.lm_head.weight is model.wte.weight
+    assert sorted(file.name for file in cache.iterdir()) == ["config.json", "model.safetensors"]
