@@ -51,7 +51,7 @@ class Activation(Operation):
         return _value_on_gpu(self.formula, x, *self.options)
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> tuple[Array]:
-        if x.dtype.itemsize < 4:
+        if x.itemsize < 4:
             x = xp.astype(x, xp.float32)
         return (FORMULAS[self.formula].gradient(xp, grad, x, *self.options),)
 

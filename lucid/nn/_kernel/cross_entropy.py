@@ -59,7 +59,7 @@ class _ClassLoss(Operation):
 
 
 def _wide(xp: Namespace, x: Array) -> Array:
-    return xp.astype(x, xp.float32) if x.dtype.itemsize < 4 else x
+    return xp.astype(x, xp.float32) if x.itemsize < 4 else x
 
 
 def _is_target(xp: Namespace, target: Array, classes: int) -> Array:

@@ -41,7 +41,7 @@ class _Normalization(Operation):
         def mean(rows: Array) -> Array:
             return xp.mean(rows, axis=1, keepdims=True)
 
-        if x.dtype.itemsize < 4:
+        if x.itemsize < 4:
             x, grad = xp.astype(x, xp.float32), xp.astype(grad, xp.float32)
         rows = xp.reshape(x, (-1, self.width))
         centered = rows - mean(rows) if self.center else rows
