@@ -3,16 +3,20 @@
 from lucid._functions import (
     comparison,
     creation,
+    einstein,
     elementwise,
     joining,
+    norms,
     products,
     reductions,
     shapes,
 )
 from lucid._functions.comparison import *
 from lucid._functions.creation import *
+from lucid._functions.einstein import *
 from lucid._functions.elementwise import *
 from lucid._functions.joining import *
+from lucid._functions.norms import *
 from lucid._functions.products import *
 from lucid._functions.reductions import *
 from lucid._functions.shapes import *
@@ -22,6 +26,8 @@ __all__ += comparison.__all__
 __all__ += creation.__all__
 __all__ += elementwise.__all__
 __all__ += joining.__all__
+__all__ += einstein.__all__
+__all__ += norms.__all__
 __all__ += products.__all__
 __all__ += reductions.__all__
 __all__ += shapes.__all__

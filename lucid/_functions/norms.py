@@ -28,7 +28,10 @@ _BLOCK = 1 << 22
 
 
 def cdist(
-    x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary"
+    x1: Tensor,
+    x2: Tensor,
+    p: float = 2.0,
+    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
 ) -> Tensor:
     """Return the `p`-norm distances `(*, P, R)` between the rows of `(*, P, M)` and `(*, R, M)`.
 
@@ -39,7 +42,9 @@ def cdist(
     [[5.0, 1.0]]
     """
     if compute_mode not in _PRODUCT_ABOVE:
-        raise ValueError(f"cdist: compute_mode must be in {[*_PRODUCT_ABOVE]}, got {compute_mode!r}")
+        raise ValueError(
+            f"cdist: compute_mode must be in {[*_PRODUCT_ABOVE]}, got {compute_mode!r}"
+        )
     if min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1]:
         raise RuntimeError(
             f"cdist: expected matrices with rows of one length, got {x1.shape} and {x2.shape}"

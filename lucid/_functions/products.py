@@ -43,7 +43,10 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) ->
             raise RuntimeError(f"tensordot: cannot contract {dims} axes of {a.shape} and {b.shape}")
         dims = range(-dims, 0), range(dims)
     left, right = (
-        [axis_of(dim, x.ndim, "tensordot", scalar_ok=False) for dim in integers((axes,), "tensordot")]
+        [
+            axis_of(dim, x.ndim, "tensordot", scalar_ok=False)
+            for dim in integers((axes,), "tensordot")
+        ]
         for x, axes in zip((a, b), dims, strict=True)
     )
     if not len(left) == len(right) == len(set(left)) == len(set(right)) or any(

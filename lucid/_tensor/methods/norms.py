@@ -143,7 +143,9 @@ class Norms(TensorBase):
 def _weights(name: str, weights: Tensor | None, x: Tensor) -> Tensor:
     if weights is None:
         return x.new_ones(x.shape[1], dtype=x.dtype.to_real())
-    kind, what = (dtypes.INTEGRAL, "integers") if name == "fweights" else (dtypes.FLOATING, "floats")
+    kind, what = (
+        (dtypes.INTEGRAL, "integers") if name == "fweights" else (dtypes.FLOATING, "floats")
+    )
     if weights.ndim > 1 or weights.numel() != x.shape[1] or weights.dtype._kind != kind:
         raise RuntimeError(
             f"cov: {name} must be a vector of {x.shape[1]} {what}, got {weights.dtype} "

@@ -141,23 +141,33 @@ class Products(TensorBase):
             raise RuntimeError(f"trace: expected a matrix, got shape {self.shape}")
         return self.diagonal().sum()
 
-    def addmm(self: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    def addmm(
+        self: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
+    ) -> Tensor:
         """Return `beta * self + alpha * (mat1 @ mat2)` for two matrices."""
         return _added("addmm", self, _product("addmm", mat1, mat2, (2, 2)), beta, alpha)
 
-    def addmv(self: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    def addmv(
+        self: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1
+    ) -> Tensor:
         """Return `beta * self + alpha * (mat @ vec)` for a matrix and a vector."""
         return _added("addmv", self, _product("addmv", mat, vec, (2, 1)), beta, alpha)
 
-    def addr(self: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    def addr(
+        self: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
+    ) -> Tensor:
         """Return `beta * self + alpha * vec1.outer(vec2)`."""
         return _added("addr", self, vec1.outer(vec2), beta, alpha)
 
-    def baddbmm(self: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    def baddbmm(
+        self: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
+    ) -> Tensor:
         """Return `beta * self + alpha * batch1.bmm(batch2)`."""
         return _added("baddbmm", self, batch1.bmm(batch2), beta, alpha)
 
-    def addbmm(self: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    def addbmm(
+        self: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
+    ) -> Tensor:
         """Return `beta * self + alpha * batch1.bmm(batch2).sum(0)`."""
         return _added("addbmm", self, batch1.bmm(batch2).sum(0, dtype=batch1.dtype), beta, alpha)
 

@@ -47,7 +47,8 @@ def einsum(*args: Any) -> Tensor:
         operands = common("einsum", *operands)
     plan = _plan(equation, tuple([x._data.shape for x in operands]))
     terms = [
-        _distinct_axes(x, labels, plan.sizes) for x, labels in zip(operands, plan.inputs, strict=True)
+        _distinct_axes(x, labels, plan.sizes)
+        for x, labels in zip(operands, plan.inputs, strict=True)
     ]
     for first, second, kept in plan.steps:
         right, left = terms.pop(second), terms.pop(first)
@@ -160,10 +161,17 @@ def _distinct_axes(x: Tensor, labels: Labels, sizes: dict[str | int, int]) -> tu
     """Take the diagonals of repeated labels, and drop the axes that merely broadcast."""
     while len(set(labels)) < len(labels):
         first, second = next(
-            (labels.index(label), axis) for axis, label in enumerate(labels) if label in labels[:axis]
+            (labels.index(label), axis)
+            for axis, label in enumerate(labels)
+            if label in labels[:axis]
         )
         x = x.diagonal(0, first, second)
-        labels = (*labels[:first], *labels[first + 1 : second], *labels[second + 1 :], labels[first])
+        labels = (
+            *labels[:first],
+            *labels[first + 1 : second],
+            *labels[second + 1 :],
+            labels[first],
+        )
     if spare := [axis for axis, size in enumerate(x._data.shape) if size != sizes[labels[axis]]]:
         x = x.squeeze(spare)
         labels = tuple([label for axis, label in enumerate(labels) if axis not in spare])
