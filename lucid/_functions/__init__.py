@@ -6,6 +6,7 @@ from lucid._functions import (
     einstein,
     elementwise,
     joining,
+    matrices,
     norms,
     products,
     reductions,
@@ -16,6 +17,7 @@ from lucid._functions.creation import *
 from lucid._functions.einstein import *
 from lucid._functions.elementwise import *
 from lucid._functions.joining import *
+from lucid._functions.matrices import *
 from lucid._functions.norms import *
 from lucid._functions.products import *
 from lucid._functions.reductions import *
@@ -28,6 +30,7 @@ __all__ += elementwise.__all__
 __all__ += joining.__all__
 __all__ += einstein.__all__
 __all__ += norms.__all__
+__all__ += matrices.__all__
 __all__ += products.__all__
 __all__ += reductions.__all__
 __all__ += shapes.__all__

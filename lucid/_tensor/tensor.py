@@ -12,6 +12,7 @@ from lucid._tensor.methods.elementwise import Elementwise
 from lucid._tensor.methods.filling import Filling
 from lucid._tensor.methods.gradients import Gradients
 from lucid._tensor.methods.indexing import Indexing
+from lucid._tensor.methods.matrices import Matrices
 from lucid._tensor.methods.norms import Norms
 from lucid._tensor.methods.products import Products
 from lucid._tensor.methods.reductions import Reductions
@@ -28,6 +29,7 @@ class Tensor(
     Gradients,
     Indexing,
     Norms,
+    Matrices,
     Products,
     Reductions,
     Shapes,

@@ -1,0 +1,79 @@
+"""What the functions of `lucid.linalg` check about their arguments and results."""
+
+from typing import Any
+
+import numpy as np
+
+from lucid._backend import dtypes
+from lucid._graph import Operation
+from lucid._tensor import Tensor
+from lucid._tensor.arguments import broadcast
+from lucid._tensor.sampling import placed
+from lucid.linalg._kernel.base import LinAlgError
+
+
+def matrices(name: str, a: Any, *, square: bool = False, any_dtype: bool = False) -> Tensor:
+    """Return `a` if it is a stack of matrices that LAPACK takes."""
+    if not isinstance(a, Tensor):
+        raise TypeError(f"{name}: expected a tensor, got {type(a).__name__}")
+    if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
+        kind = "square matrices" if square else "matrices"
+        raise RuntimeError(f"{name}: expected {kind} in the last two axes, got shape {a.shape}")
+    if not any_dtype and (not dtypes.is_inexact(a.dtype) or a.dtype in dtypes.HALVES):
+        raise RuntimeError(
+            f"{name}: expected float32, float64 or a complex dtype, got {a.dtype}; use .float()"
+        )
+    return a
+
+
+def system(name: str, a: Tensor, b: Tensor, left: bool = True) -> None:
+    """Check the two sides of `a @ x = b`, or of `x @ a = b`."""
+    matrices(name, b)
+    axis = -2 if left else -1
+    if a.shape[axis] != b.shape[axis]:
+        equation = "A @ X = B" if left else "X @ A = B"
+        raise RuntimeError(f"{name}: shapes {a.shape} and {b.shape} do not fit {equation}")
+    if a.dtype is not b.dtype:
+        raise RuntimeError(f"{name}: expected one dtype, got {a.dtype} and {b.dtype}")
+    broadcast(name, a.shape[:-2], b.shape[:-2])
+
+
+def status(name: str, info: np.ndarray, problem: str, check: bool, like: Tensor) -> Tensor:
+    """Return LAPACK's `info` as a tensor. With `check`, raise `problem` if any is not 0."""
+    if check and info.any():
+        place = tuple(np.argwhere(info)[0].tolist())
+        which = f"matrix {list(place)} of the stack" if place else "the matrix"
+        raise LinAlgError(f"{name}: {which} {problem.format(info[place])}")
+    return placed(info.copy(), dtypes.int32, like.device)
+
+
+def converged(name: str, op: Operation, a: Tensor) -> Any:
+    """Run one of LAPACK's iterations, which may never end on an infinity or a NaN."""
+    if not a.isfinite().all():
+        raise LinAlgError(f"{name}: the matrix has elements that are infinite or NaN")
+    try:
+        return op(a)
+    except np.linalg.LinAlgError as error:
+        raise LinAlgError(f"{name}: {error}") from None
+
+
+def cutoffs(name: str, a: Tensor, atol: Any, rtol: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the absolute and relative size up to which a singular value counts as 0."""
+    absolute = np.asarray(0 if atol is None else atol, np.float64)
+    if rtol is None:
+        rtol = np.where(absolute > 0, 0, dtypes.finfo(a.dtype).eps * max(a.shape[-2:]))
+    relative = np.asarray(rtol, np.float64)
+    broadcast(name, a.shape[:-2], absolute.shape, relative.shape)
+    return absolute, relative
+
+
+def hermitian(a: Tensor) -> Tensor:
+    """Return the Hermitian matrices that the lower triangles of `a` stand for.
+
+    The gradient is Hermitian too, as if all of `a` had been read.
+    """
+    fixed = a.detach()
+    diagonal = fixed.tril().triu()
+    read = fixed.tril(-1) + fixed.tril(-1).mH + (diagonal + diagonal.mH) / 2
+    zero = (a - fixed).masked_fill(~fixed.isfinite(), 0)
+    return read + (zero + zero.mH) / 2

@@ -1,0 +1,1 @@
+"""The operations behind `lucid.linalg`. They run on the host, through NumPy's LAPACK."""

@@ -1,0 +1,209 @@
+"""Linear systems, inverses and determinants."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lucid._backend import dtypes
+from lucid._functions._out import takes_out
+from lucid._tensor import Tensor
+from lucid._tensor.sampling import placed
+from lucid.linalg import _checks as checks
+from lucid.linalg._kernel.determinants import Det, SignAndLogDet
+from lucid.linalg._kernel.solving import Inverse, PseudoInverse, Solve, SolveTriangular
+
+__all__ = [
+    "det", "inv", "inv_ex", "lstsq", "pinv", "slogdet", "solve", "solve_ex", "solve_triangular",
+    "tensorinv", "tensorsolve",
+]  # fmt: skip
+
+_SINGULAR = "is singular: its pivot {} is zero"
+
+
+class SolveResult(NamedTuple):
+    result: Tensor
+    info: Tensor
+
+
+class InverseResult(NamedTuple):
+    inverse: Tensor
+    info: Tensor
+
+
+class SlogdetResult(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
+
+class LstsqResult(NamedTuple):
+    solution: Tensor
+    residuals: Tensor
+    rank: Tensor
+    singular_values: Tensor
+
+
+def holds_vectors(a: Tensor, b: Tensor) -> bool:
+    """Tell whether the right side `b` is one vector, or one for each matrix of `a`."""
+    return isinstance(b, Tensor) and (b.ndim == 1 or b.shape == a.shape[:-1])
+
+
+def _solve(name: str, a: Tensor, b: Tensor, left: bool, check: bool) -> SolveResult:
+    vectors = holds_vectors(checks.matrices(name, a, square=True), b)
+    if vectors:
+        b = b.unsqueeze(-1 if left else -2)
+    checks.system(name, a, b, left)
+    op = Solve()
+    x = op(a, b) if left else op(a.mT, b.mT).mT
+    info = checks.status(name, op.info, _SINGULAR, check, a)
+    return SolveResult(x.squeeze(-1 if left else -2) if vectors else x, info)
+
+
+@takes_out
+def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
+    """Return the `X` of `A @ X = B`, or with `left=False` of `X @ A = B`.
+
+    `A` is `(*, n, n)`. `B` is `(*, n, k)`, or holds vectors as `(n,)` or `A.shape[:-1]`.
+    A singular matrix raises `LinAlgError`.
+
+    >>> lucid.linalg.solve(lucid.tensor([[2.0, 0.0], [1.0, 1.0]]), lucid.tensor([2.0, 3.0]))
+    tensor([1., 2.])
+    """
+    return _solve("linalg.solve", A, B, left, True).result
+
+
+@takes_out
+def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> SolveResult:
+    """Return `solve`, and an `info` that is not 0 for each singular matrix, whose result is NaN."""
+    return _solve("linalg.solve_ex", A, B, left, check_errors)
+
+
+@takes_out
+def solve_triangular(
+    A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Tensor:
+    """Return `solve` for matrices `B`, reading only one triangle of `A`.
+
+    With `unitriangular`, the diagonal of `A` counts as ones.
+    """
+    name = "linalg.solve_triangular"
+    checks.system(name, checks.matrices(name, A, square=True), B, left)
+    if left:
+        return SolveTriangular(upper, unitriangular)(A, B)
+    return SolveTriangular(not upper, unitriangular)(A.mT, B.mT).mT
+
+
+def _inverse(name: str, a: Tensor, check: bool) -> InverseResult:
+    op = Inverse()
+    inverse = op(checks.matrices(name, a, square=True))
+    return InverseResult(inverse, checks.status(name, op.info, _SINGULAR, check, a))
+
+
+@takes_out
+def inv(A: Tensor) -> Tensor:
+    """Return the inverse of each matrix. A singular one raises `LinAlgError`."""
+    return _inverse("linalg.inv", A, True).inverse
+
+
+@takes_out
+def inv_ex(A: Tensor, *, check_errors: bool = False) -> InverseResult:
+    """Return `inv`, and an `info` that is not 0 for each singular matrix, whose result is NaN."""
+    return _inverse("linalg.inv_ex", A, check_errors)
+
+
+@takes_out
+def det(A: Tensor) -> Tensor:
+    """Return the determinant of each matrix. Its derivatives hold at singular matrices too.
+
+    >>> lucid.linalg.det(lucid.tensor([[1.0, 2.0], [3.0, 4.0]])).item()
+    -2.0
+    """
+    return Det()(checks.matrices("linalg.det", A, square=True))
+
+
+@takes_out
+def slogdet(A: Tensor) -> SlogdetResult:
+    """Return the sign of each determinant, and the logarithm of its absolute value."""
+    return SlogdetResult(*SignAndLogDet()(checks.matrices("linalg.slogdet", A, square=True)))
+
+
+@takes_out
+def pinv(
+    A: Tensor,
+    rcond: float | Tensor | None = None,
+    hermitian: bool = False,
+    *,
+    atol: float | Tensor | None = None,
+    rtol: float | Tensor | None = None,
+) -> Tensor:
+    """Return the Moore-Penrose inverse `(*, n, m)` of matrices `(*, m, n)`.
+
+    Singular values up to `max(atol, rtol * greatest)` count as 0, and the gradient treats them
+    as exactly 0. By default `rtol` is `eps * max(m, n)`; `rcond` is its other name.
+    With `hermitian`, only the lower triangle is read.
+    """
+    name = "linalg.pinv"
+    if rcond is not None and rtol is not None:
+        raise TypeError(f"{name}: got both rcond and rtol")
+    checks.matrices(name, A, square=hermitian)
+    op = PseudoInverse(*checks.cutoffs(name, A, atol, rtol if rcond is None else rcond))
+    return checks.converged(name, op, checks.hermitian(A) if hermitian else A)
+
+
+@takes_out
+def lstsq(
+    A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None
+) -> LstsqResult:
+    """Return the shortest `X` that minimises the norm of `A @ X - B`, for `A` of `(*, m, n)`.
+
+    Every driver uses the SVD, and only decides which further results are filled in:
+    `"gelsy"`, the default, gives the rank, `"gels"` the squared residuals, and `"gelsd"` and
+    `"gelss"` both and the singular values. Residuals need `m > n` and full rank.
+    """
+    name, driver = "linalg.lstsq", (driver or "gelsy").lower()
+    if driver not in ("gels", "gelsy", "gelsd", "gelss"):
+        raise RuntimeError(f"{name}: driver must be gels, gelsy, gelsd or gelss, got {driver!r}")
+    vectors = holds_vectors(checks.matrices(name, A), B)
+    b = B.unsqueeze(-1) if vectors else B
+    checks.system(name, A, b)
+    if b.ndim != A.ndim:
+        raise RuntimeError(f"{name}: shapes {A.shape} and {B.shape} differ in their batch axes")
+    if (rcond is None and driver == "gels") or (rcond is not None and rcond < 0):
+        rcond = dtypes.finfo(A.dtype).eps
+    op = PseudoInverse(*checks.cutoffs(name, A, None, rcond))
+    solution = checks.converged(name, op, A) @ b
+    real, batch, (rows, columns) = A.dtype.to_real(), solution.shape[:-2], A.shape[-2:]
+    residuals, values = A.new_empty(0, dtype=real), A.new_empty(0, dtype=real)
+    if driver != "gelsy" and rows > columns and (driver == "gels" or (op.rank == columns).all()):
+        errors = A @ solution - b
+        residuals = (errors * errors.conj()).real.sum(-2)
+    if driver in ("gelsd", "gelss"):
+        values = placed(
+            np.broadcast_to(op.values, (*batch, min(rows, columns))).copy(), real, A.device
+        )
+    ranks = np.empty(0) if driver == "gels" else np.broadcast_to(op.rank, batch).copy()
+    rank = placed(ranks, dtypes.int64, A.device)
+    return LstsqResult(solution.squeeze(-1) if vectors else solution, residuals, rank, values)
+
+
+@takes_out
+def tensorinv(A: Tensor, ind: int = 2) -> Tensor:
+    """Return the inverse of `A` as a matrix whose rows are its first `ind` axes."""
+    size = math.prod(A.shape[:ind])
+    if ind <= 0 or size != math.prod(A.shape[ind:]):
+        raise RuntimeError(f"linalg.tensorinv: shape {A.shape} is not square for ind={ind}")
+    inverse = _inverse("linalg.tensorinv", A.reshape(size, size), True).inverse
+    return inverse.reshape(A.shape[ind:] + A.shape[:ind])
+
+
+@takes_out
+def tensorsolve(A: Tensor, B: Tensor, dims: Sequence[int] | None = None) -> Tensor:
+    """Return the `X` of `tensordot(A, X, X.ndim) = B`, with the axes `dims` of `A` moved last."""
+    if dims:
+        A = A.movedim(list(dims), list(range(-len(dims), 0)))
+    size, shape = B.numel(), A.shape[B.ndim :]
+    if not size == math.prod(shape) == math.prod(A.shape[: B.ndim]):
+        raise RuntimeError(f"linalg.tensorsolve: shape {A.shape} is not square for {B.shape}")
+    x = _solve("linalg.tensorsolve", A.reshape(size, size), B.reshape(size), True, True).result
+    return x.reshape(shape)
