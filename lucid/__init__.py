@@ -68,7 +68,6 @@ _SUBMODULES = (
     "utils", "visual",
 )  # fmt: skip
 _DEFERRED = {
-    "LoadError": "lucid._serialization",
     "autocast": "lucid.amp",
     "count_flops": "lucid.profiler",
     "get_num_threads": "lucid._config",
@@ -81,14 +80,13 @@ _DEFERRED = {
 
 __all__ = [
     "ENABLE_FUSION", "BackwardError", "DeviceMismatchError", "LoadError", "Operation", "Size",
-    "Tensor",
-    "autograd", "bfloat16", "bool", "can_cast", "cdouble", "cfloat", "complex64", "complex128",
-    "data", "device", "double", "dtype", "e", "enable_grad", "finfo", "float", "float16",
-    "float32", "float64", "get_default_dtype", "get_num_threads", "half", "iinfo", "inf",
+    "Tensor", "autograd", "bfloat16", "bool", "can_cast", "cdouble", "cfloat", "complex64",
+    "complex128", "data", "device", "double", "dtype", "e", "enable_grad", "finfo", "float",
+    "float16", "float32", "float64", "get_default_dtype", "get_num_threads", "half", "iinfo", "inf",
     "inference_mode", "int", "int8", "int16", "int32", "int64", "is_grad_enabled", "load", "long",
     "nan", "newaxis", "nn", "no_grad", "optim", "pi", "promote_types", "random", "result_type",
-    "save", "set_default_dtype", "set_grad_enabled", "set_num_threads", "set_printoptions",
-    "short", "show_config", "uint8", "uint16", "uint32", "uint64",
+    "save", "set_default_dtype", "set_grad_enabled", "set_num_threads", "set_printoptions", "short",
+    "show_config", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
 __all__ += ["LoadError"]
 __all__ += _functions.__all__

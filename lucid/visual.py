@@ -16,6 +16,7 @@ from lucid.autograd._plan import ancestors
 __all__ = ["Graph", "draw_graph"]
 
 _FORMATS = ("dot", "png", "svg")
+_FUSED = 'labeljust=l; style="dashed,rounded"; color="#c2571a"; fontcolor="#c2571a"'
 _LEAF, _OPERATION, _RESULT = "#cfe3f7", "#f2f2f2", "#d3efd0"
 
 
@@ -98,7 +99,7 @@ def draw_graph(
     lines = [
         "digraph {",
         "graph [ranksep=0.25, nodesep=0.3, fontname=Helvetica, fontsize=10]",
-        'node [shape=box, style="filled,rounded", fontname=Helvetica, fontsize=11, color="#777777"]',
+        'node [shape=box, style="filled,rounded", fontname=Helvetica, fontsize=11, color=gray47]',
         'edge [color="#555555", arrowsize=0.7]',
     ]
     for node, id in ids.items():
@@ -110,7 +111,7 @@ def draw_graph(
         lines += [f"{ids[parent]} -> {id}" for parent in node._parents if parent is not None]
     for number, group in enumerate(fuse(nodes, {}, set(roots))):
         label = _label(*(f"fused: {name}" for name in group.patterns))
-        style = f'label={label}; labeljust=l; style="dashed,rounded"; color="#c2571a"; fontcolor="#c2571a"'
+        style = f"label={label}; {_FUSED}"
         lines.append(
             f"subgraph cluster{number} {{ {style}; {' '.join(map(ids.__getitem__, group.nodes))} }}"
         )

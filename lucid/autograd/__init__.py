@@ -11,6 +11,6 @@ from lucid.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
 
 __all__ = [
     "Function", "GradcheckError", "backward", "detect_anomaly", "enable_grad", "explain",
-    "function", "functional", "grad", "gradcheck", "gradgradcheck", "inference_mode", "is_anomaly_enabled",
-    "no_grad", "set_detect_anomaly", "set_grad_enabled",
+    "function", "functional", "grad", "gradcheck", "gradgradcheck", "inference_mode",
+    "is_anomaly_enabled", "no_grad", "set_detect_anomaly", "set_grad_enabled",
 ]  # fmt: skip

@@ -57,7 +57,7 @@ class _IntoBuffer(Operation):
     """Stands in for one of several slices of a base: adds its gradient to a shared buffer."""
 
     name_of_pattern = "slices of one base"
-    min_size = 4096
+    min_size = 65536
     saves = ()
 
     def __init__(self, slicing: Any, shared: list[np.ndarray]) -> None:

@@ -17,7 +17,7 @@ _AFFINE = (Scale, Shift, Negate, DivideBy, SubtractFrom)
 class Inverses(Pattern):
     name = "log and exp"
     outer = inner = (Log, Exp)
-    min_size = 16384
+    min_size = 65536
 
     def fuse(self, outer: Any, inner: Any) -> Operation | None:
         return Scale(1.0) if type(outer) is not type(inner) else None
@@ -28,7 +28,7 @@ class Scalars(Pattern):
 
     name = "scalar arithmetic"
     outer = inner = _AFFINE
-    min_size = 16384
+    min_size = 262144
 
     def fuse(self, outer: Any, inner: Any) -> Operation | None:
         slope = outer.slope * inner.slope
@@ -61,7 +61,7 @@ class Views(Pattern):
 
     name = "reshapes and transposes"
     outer = inner = (Reshape, ReshapeCopy, Permute, _Rearrange)
-    min_size = 262144
+    min_size = 65536
     _LONGEST = 8
 
     def fuse(self, outer: Any, inner: Any) -> Operation | None:
