@@ -152,7 +152,8 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
         raise ValueError(f"dirac_: {outputs} output channels cannot form {groups} groups")
     values = np.zeros((groups, outputs // groups, inputs, *kernel), np.float32)
     channels = np.arange(min(outputs // groups, inputs))
-    values[:, channels, channels, *(size // 2 for size in kernel)] = 1
+    centres = values[(..., *(slice(size // 2, size // 2 + 1) for size in kernel))]
+    centres[:, channels, channels] = 1
     return _fill(tensor, values)
 
 

@@ -189,7 +189,8 @@ class Optimizer:
             raise ValueError(
                 f"{call}: the state has groups of {saved_sizes} parameters, the optimizer {sizes}"
             )
-        parameters, groups = {}, []
+        parameters: dict[int, Tensor] = {}
+        groups = []
         for saved, own in zip(saved_groups, self.param_groups, strict=True):
             parameters.update(zip(saved["params"], own["params"], strict=True))
             names = {"param_names": own["param_names"]} if "param_names" in own else {}

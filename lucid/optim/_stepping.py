@@ -150,7 +150,7 @@ class RuleOptimizer(Optimizer):
         call = f"{type(self).__name__}.step"
         arrays = [[tensor._array for tensor in row] for row in rows]
         self._check_rows(arrays)
-        update, coefficients = _compiled_update(type(rule)), (_traced(rule), _traced(decay))
+        update, coefficients = _compiled_update(rule.__class__), (_traced(rule), _traced(decay))
         pending = []
         for (parameter, _, *state), row in zip(rows, arrays, strict=True):
             results = update(*coefficients, row)
@@ -160,7 +160,7 @@ class RuleOptimizer(Optimizer):
         evaluate(*pending)
 
     def _restore_state(self, parameter: Tensor, saved: Any) -> Any:
-        state = {}
+        state: dict[str, Any] = {}
         for key, value in saved.items():
             if key in self._counters:  # PyTorch keeps these as tensors
                 state[key] = int(value) if key == "step" else float(value)

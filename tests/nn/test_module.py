@@ -182,6 +182,17 @@ class TestLoading:
         block.load_state_dict(state)
         assert block.weight.tolist() == [0, 0] and list(state) == ["old"]
 
+    def test_an_override_sees_the_new_values_and_a_failure_still_undoes_them(self):
+        class Derived(Block):
+            def _load_from_state_dict(self, *args):
+                super()._load_from_state_dict(*args)
+                seen.append(self.weight.tolist())
+
+        seen, block = [], Derived()
+        with pytest.raises(RuntimeError, match="count"):
+            block.load_state_dict({"weight": lucid.zeros(2)})
+        assert seen == [[0, 0]] and block.weight.tolist() == [1, 2]
+
     def test_failing_user_code_is_rolled_back(self):
         class Tagged(Block):
             tag = "a"

@@ -1,4 +1,4 @@
-"""`load_state_dict`, in two passes: check every entry, and only then write."""
+"""`load_state_dict` as a transaction: either every entry is written, or none is."""
 
 from __future__ import annotations
 
@@ -74,6 +74,43 @@ class _Write:
         return dematerialize
 
 
+class _Transaction:
+    """Holds writes back until all are checked.
+
+    User code that runs during a load expects to find the new values in place. With any such
+    code, writes happen at once (`eager`), and copies of the old values are kept to undo them.
+    """
+
+    def __init__(self, eager: bool) -> None:
+        self.eager = eager
+        self._waiting: list[_Write] = []
+        self._undos: list[Callable[[], object]] = []
+
+    def add(self, write: _Write) -> None:
+        self._waiting.append(write)
+        if self.eager:
+            with lucid.no_grad():
+                self._undos.append(write.prepare_undo())
+            self.commit()
+
+    def commit(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        with lucid.no_grad():
+            for write in waiting:
+                write.commit()
+
+    def roll_back(self) -> None:
+        with lucid.no_grad():
+            for undo in reversed(self._undos):
+                undo()
+
+
+def _runs_user_code(module: Module) -> bool:
+    overridden = not module._load_from_state_dict.__module__.startswith("lucid.")
+    hooked = bool(module._load_state_dict_post_hooks)
+    return overridden or hooked or module._overrides("set_extra_state")
+
+
 def _mismatch(target: Tensor, value: object, assign: bool) -> str | None:
     if not isinstance(value, Tensor):
         return f"expected a tensor, got {type(value).__name__}"
@@ -100,8 +137,9 @@ def stage(
     unexpected: list[str],
     errors: list[str],
 ) -> None:
-    """Check the entries of `module` itself, and add their writes to `context["writes"]`."""
-    assign, own = context["assign_to_params_buffers"], module._own_state()
+    """Check the entries of `module` itself, and add their writes to the transaction."""
+    transaction = context.get("transaction") or _Transaction(eager=True)
+    assign, own = context.get("assign_to_params_buffers", False), module._own_state()
     names = [*own, EXTRA_STATE] if module._overrides("set_extra_state") else list(own)
     for name in names:
         key = prefix + name
@@ -117,7 +155,7 @@ def stage(
             if problem := _mismatch(own[name], value, assign):
                 errors.append(f"{key}: {problem}")
                 continue
-        context["writes"].append(_Write(module, name, value, assign))
+        transaction.add(_Write(module, name, value, assign))
     for key in state:
         if key.startswith(prefix):
             child, dot, _ = key[len(prefix) :].partition(".")
@@ -132,18 +170,17 @@ def _visit(
     context: dict[str, Any],
     keys: IncompatibleKeys,
     errors: list[str],
-) -> list[Callable[[], object]]:
-    """Stage the entries of a module and its descendants, and return their post-hooks."""
+) -> None:
+    """Stage the entries of a module and of its descendants."""
     metadata = context | {"version": module._version}
     module._load_from_state_dict(state, prefix, metadata, True, *keys, errors)
-    post_hooks = []
     for name, child in module._modules.items():
         if child is not None:
             path = f"{prefix}{name}."
             part = {key: value for key, value in state.items() if key.startswith(path)}
-            post_hooks += _visit(child, part, path, context, keys, errors)
-    own = module._load_state_dict_post_hooks.values()
-    return [*post_hooks, *(partial(hook, module, keys) for hook in own)]
+            _visit(child, part, path, context, keys, errors)
+    for hook in list(module._load_state_dict_post_hooks.values()):
+        hook(module, keys)
 
 
 def load_state_dict(
@@ -156,36 +193,22 @@ def load_state_dict(
         raise TypeError(f"load_state_dict: keys must be strings, got {odd[0]!r}")
     keys = IncompatibleKeys([], [])
     errors: list[str] = []
-    writes: list[_Write] = []
-    context = {"assign_to_params_buffers": assign, "writes": writes}
-    post_hooks = _visit(root, dict(state_dict), "", context, keys, errors)
-
-    def raise_for_problems() -> None:
-        labels = ("Missing", "Unexpected")
-        lines = [
+    transaction = _Transaction(eager=any(map(_runs_user_code, root.modules())))
+    context = {"assign_to_params_buffers": assign, "transaction": transaction}
+    try:
+        _visit(root, dict(state_dict), "", context, keys, errors)
+        key_errors = [
             f"{label} key(s) in state_dict: {', '.join(map(repr, names))}"
-            for label, names in zip(labels, keys, strict=True)
+            for label, names in zip(("Missing", "Unexpected"), keys, strict=True)
             if strict and names
         ]
-        if lines or errors:
+        if key_errors or errors:
             title = (
                 f"load_state_dict: the state does not fit {type(root).__name__}; nothing changed."
             )
-            raise RuntimeError("\n  ".join([title, *lines, *errors]))
-
-    if errors or not post_hooks:  # a post-hook may still strike keys off the lists
-        raise_for_problems()
-    runs_user_code = post_hooks or any(write.name == EXTRA_STATE for write in writes)
-    with lucid.no_grad():
-        undos = [write.prepare_undo() for write in writes] if runs_user_code else []
-        try:
-            for write in writes:
-                write.commit()
-            for post_hook in post_hooks:
-                post_hook()
-            raise_for_problems()
-        except BaseException:
-            for undo in undos:
-                undo()
-            raise
+            raise RuntimeError("\n  ".join([title, *key_errors, *errors]))
+    except BaseException:
+        transaction.roll_back()
+        raise
+    transaction.commit()
     return keys

@@ -209,6 +209,10 @@ class Module(Members):
         """Cast the floating-point parameters and buffers to bfloat16."""
         return self._cast_floats(lucid.bfloat16)
 
+    def share_memory(self) -> Self:
+        """Call `share_memory_` on every parameter and buffer."""
+        return self._apply(lambda tensor: tensor.share_memory_())
+
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Do nothing: Lucid always runs eagerly, and compiling would change no result."""
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 from lucid._tensor import Tensor
@@ -38,8 +37,9 @@ class _Pad(Module):
 
     def __init__(self, padding: int | Sequence[int]) -> None:
         super().__init__()
-        single = isinstance(padding, (int, numbers.Integral))
-        self.padding = (padding,) * (2 * self._dims) if single else tuple(padding)  # type: ignore[arg-type]
+        self.padding = (
+            tuple(padding) if isinstance(padding, Iterable) else (padding,) * 2 * self._dims
+        )
 
     def forward(self, input: Tensor) -> Tensor:
         if self._mode != "constant" and input.ndim - self._dims not in (1, 2):

@@ -36,11 +36,10 @@ def _scale(name: str, grads: list[Tensor], max_norm: float, total_norm: Tensor) 
         if not factor >= 1:
             scale_in_place([grad._writable(name) for grad in on_cpu], factor)
     if len(on_cpu) < len(grads):
-        with lucid.no_grad():
-            share = (max_norm / (total_norm.float().to("gpu") + 1e-6)).clamp(max=1)
-            for grad in grads:
-                if grad.is_gpu:
-                    grad.mul_(share)
+        share = (max_norm / (total_norm.detach().float().to("gpu") + 1e-6)).clamp(max=1)._array
+        for grad in grads:
+            if grad.is_gpu:  # MLX multiplies 16-bit gradients by `share` in float32
+                grad._store((grad._array * share).astype(grad._array.dtype), name)
 
 
 def get_total_norm(

@@ -174,7 +174,7 @@ def register_parametrization(
     chain = ParametrizationList([parametrization], getattr(module, tensor_name), unsafe)
     delattr(module, tensor_name)
     if not is_parametrized(module):
-        module.__class__ = _parametrized_type(type(module))
+        module.__class__ = _parametrized_type(type_before_parametrizations(module))
         module.parametrizations = ModuleDict()
     module.parametrizations[tensor_name] = chain
     return module
