@@ -87,8 +87,9 @@ def parse_json(text: str | bytes, what: str) -> Any:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         result: dict[str, Any] = {}
         for key, value in pairs:
-            if result.setdefault(key, value) != value:
+            if key in result and result[key] != value:
                 raise ValueError(f"{brief(key)} is given two different values")
+            result[key] = value
         return result
 
     try:

@@ -68,20 +68,22 @@ def _load_path(path: Path, placer: Placer, verify: bool) -> Any:
     from lucid._serialization import shards
 
     if path.is_dir():
-        path = shards.find_weights(path)
+        return _load_part(shards.find_weights(path), path, placer, verify)
     with path.open("rb") as file:
         return _load_file(file, path.parent, placer, verify)
 
 
+def _load_part(path: Path, folder: Path | None, placer: Placer, verify: bool) -> Any:
+    """Load a file other than the one that the user named, and name it in errors."""
+    try:
+        with path.open("rb") as file:
+            return _load_file(file, folder, placer, verify)
+    except LoadError as error:
+        raise LoadError(f"{path.name!r}: {error}") from None
+
+
 def _load_file(file: IO[bytes], folder: Path | None, placer: Placer, verify: bool) -> Any:
     from lucid._serialization import checkpoint, shards
-
-    def load_shard(path: Path) -> Any:
-        try:
-            with path.open("rb") as shard:
-                return _load_file(shard, None, placer, verify)
-        except LoadError as error:
-            raise LoadError(f"in shard {path.name!r}, {error}") from None
 
     source = Source(file)
     head = source.peek(512)
@@ -91,7 +93,7 @@ def _load_file(file: IO[bytes], folder: Path | None, placer: Placer, verify: boo
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06", b"\x80")):
         return _load_pickled(source, head, placer, verify)
     if _as_text(head).startswith(b"{"):
-        return shards.read(source, folder, load_shard)
+        return shards.read(source, folder, lambda path: _load_part(path, None, placer, verify))
     if head[8:10] == b'{"':
         return checkpoint.read(source, placer, verify)  # which reports the impossible length
     raise LoadError(_diagnose(head, source.size))
@@ -122,4 +124,4 @@ def _diagnose(head: bytes, size: int) -> str:
     for start, what in _IMPOSTORS.items():
         if _as_text(head).startswith(start):
             return f"it is {what}"
-    return f"it is not a safetensors, PyTorch or .lcd checkpoint. It starts with {head[:40]!r}"
+    return f"it is not safetensors, PyTorch, .lcd or a JSON index. It starts with {head[:40]!r}"

@@ -254,8 +254,7 @@ class Decoder:
             case "device":
                 return Device(node["text"])
             case "scalar" if node["dtype"] in DTYPE_NAMES.values():
-                with np.errstate(all="ignore"):
-                    return numpy_dtype(node["dtype"]).type(self.decode(node["value"], depth + 1))
+                return _scalar(numpy_dtype(node["dtype"]), self.decode(node["value"], depth + 1))
             case "ndarray":
                 return self._array(node)[()] if node.get("scalar") else self._array(node)
             case "bytes" | "bytearray":
@@ -279,6 +278,13 @@ class Decoder:
             return array.view(raw).squeeze(-1)
         except (TypeError, ValueError):
             raise LoadError(f"it is damaged: {brief(name)} is not of dtype {brief(raw)}") from None
+
+
+def _scalar(dtype: np.dtype, number: Any) -> np.generic:
+    if type(number) is not type(dtype.type(0).item()):
+        raise TypeError(f"{brief(number)} is not of dtype {dtype}")
+    with np.errstate(all="ignore"):
+        return dtype.type(number)
 
 
 def make_namespace(kind: str, attributes: dict[str, Any]) -> Any:

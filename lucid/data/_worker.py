@@ -85,7 +85,8 @@ def run_worker(
     salts: list[int] = []
     while (task := _receive(connection)) is not None:
         try:
-            if task.is_first:
+            if task.is_first or not salts:  # or the last start failed
+                salts = []
                 _info = WorkerInfo(worker, num_workers, task.epoch_seed + worker, fetcher.dataset)
                 _seed(*[_info.seed] * 3)
                 if init_fn is not None:

@@ -102,6 +102,6 @@ def _read_archive(path: Path, names: list[str]) -> list[Any]:
             raise ValueError(f"it lacks {missing[0]}")
     except (tarfile.TarError, EOFError, zlib.error, OSError, ValueError, lucid.LoadError) as error:
         raise RuntimeError(
-            f"{str(path)!r} is not a whole CIFAR archive: {error}. Pass download=True to replace it."
+            f"{str(path)!r} is not a whole archive: {error}. Pass download=True to replace it."
         ) from None
     return [found[name] for name in names]

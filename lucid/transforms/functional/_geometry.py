@@ -34,7 +34,7 @@ def resize(
     max_size: int | None = None,
     antialias: bool | None = True,
 ) -> Any:
-    """Resize to (height, width), or the shorter side to `size` and the longer to `max_size` at most."""
+    """Resize to (height, width), or the shorter side to `size`, the longer within `max_size`."""
     on_tensor = is_tensor("resize", img)
     height, width = _resized_shape(get_dimensions(img)[1:], size, max_size)
     if not on_tensor:

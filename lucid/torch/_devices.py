@@ -1,0 +1,78 @@
+"""`torch.cuda`, `torch.mps` and `torch.accelerator`, which all mean Lucid's "gpu" device."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import lucid
+from lucid import gpu, manual_seed
+from lucid.torch._legacy import tensor_type
+
+__all__ = [
+    "BoolTensor",
+    "ByteTensor",
+    "FloatTensor",
+    "HalfTensor",
+    "IntTensor",
+    "LongTensor",
+    "current_accelerator",
+    "current_device",
+    "device_count",
+    "empty_cache",
+    "get_device_name",
+    "is_available",
+    "is_bf16_supported",
+    "manual_seed",
+    "manual_seed_all",
+    "set_device",
+    "set_device_index",
+    "synchronize",
+]
+
+BoolTensor = tensor_type("BoolTensor", lucid.bool, "gpu")
+ByteTensor = tensor_type("ByteTensor", lucid.uint8, "gpu")
+FloatTensor = tensor_type("FloatTensor", lucid.float32, "gpu")
+HalfTensor = tensor_type("HalfTensor", lucid.float16, "gpu")
+IntTensor = tensor_type("IntTensor", lucid.int32, "gpu")
+LongTensor = tensor_type("LongTensor", lucid.int64, "gpu")
+
+is_available = gpu.is_available
+manual_seed_all = manual_seed  # one generator serves both devices
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    return is_available()
+
+
+def device_count() -> int:
+    return int(is_available())
+
+
+def current_device() -> int:
+    return 0
+
+
+def current_accelerator(check_available: bool = False) -> lucid.device | None:
+    return lucid.device("gpu") if is_available() else None
+
+
+def get_device_name(device: Any = None) -> str:
+    return "Lucid gpu (MLX)"
+
+
+def set_device(device: Any) -> None:
+    """Check that `device` is the one GPU. A negative index does nothing, as in PyTorch."""
+    lucid.device("gpu", max(device, 0)) if isinstance(device, int) else lucid.device(device)
+
+
+set_device_index = set_device
+
+
+def synchronize(device: Any = None) -> None:
+    if is_available():
+        gpu.synchronize()
+
+
+def empty_cache() -> None:
+    if is_available():
+        gpu.empty_cache()

@@ -1,0 +1,119 @@
+"""Modules with PyTorch's names, whose contents are found in Lucid's on first use."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from lucid.torch._sources import lacks, sources_of
+
+#: For each name that can be imported, such as "lucid.torch", the PyTorch name it stands for.
+_served: dict[str, str] = {}
+
+
+class Mirror(ModuleType):
+    """A submodule, such as `torch.nn`."""
+
+    def __getattr__(self, name: str) -> Any:
+        value = resolve(self.__name__, name)
+        setattr(self, name, value)
+        return value
+
+    def __dir__(self) -> list[str]:
+        return public_names(self.__name__)
+
+
+def resolve(module: str, name: str) -> Any:
+    """Return what `module.name` means in Lucid, where `module` is PyTorch's name."""
+    if name == "__all__":
+        return public_names(module)
+    if name.startswith("__") and name != "__version__":
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    for source in _sources(module):
+        if isinstance(source, ModuleType) and _is_adapter(source) and name not in source.__all__:
+            continue
+        if hasattr(source, name) and not isinstance(value := getattr(source, name), ModuleType):
+            return value
+    if found := mirror(f"{module}.{name}"):
+        return found
+    raise AttributeError(lacks(f"{module}.{name}"))
+
+
+def public_names(module: str) -> list[str]:
+    listed = (getattr(source, "__all__", None) or dir(source) for source in _sources(module))
+    return sorted({name for names in listed for name in names if not name.startswith("_")})
+
+
+@functools.cache
+def mirror(module: str) -> ModuleType | None:
+    """Return the module for one of PyTorch's names, or None if Lucid has nothing like it."""
+    if module == "torch":
+        return sys.modules["lucid.torch"]
+    if module == "torch.vision":  # so that `import lucid.torch.vision as torchvision` works
+        return mirror("torchvision")
+    if module.startswith("torch.vision."):
+        return mirror(module.replace("torch.vision", "torchvision", 1))
+    if not _sources(module):
+        return None
+    result = Mirror(module, _sources(module)[-1].__doc__)
+    result.__path__ = []
+    return result
+
+
+@functools.cache
+def _sources(module: str) -> list[Any]:
+    return [source for name in sources_of(module) if (source := _find(name)) is not None]
+
+
+def _find(name: str) -> Any:
+    """Import "package.module", or "package.module:attribute". Return None if it is not there."""
+    path, _, attribute = name.partition(":")
+    try:
+        module = importlib.import_module(path)
+    except ModuleNotFoundError as error:
+        if not (error.name and f"{path}.".startswith(f"{error.name}.")):
+            raise
+        parent, _, last = path.rpartition(".")
+        value = getattr(_find(parent), last, None)  # a module that is only an attribute
+        return value if isinstance(value, ModuleType) else None
+    return getattr(module, attribute) if attribute else module
+
+
+def _is_adapter(module: ModuleType) -> bool:
+    return module.__name__.startswith("lucid.torch.")
+
+
+def serve(prefix: str, as_: str) -> None:
+    """Answer `import prefix.anything` with what PyTorch calls `as_.anything`."""
+    _served[prefix] = as_
+    if _Importer not in sys.meta_path:
+        sys.meta_path.insert(0, _Importer)
+
+
+class _Importer:
+    @classmethod
+    def find_spec(cls, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if fullname.startswith("lucid.torch._"):  # this package's own files
+            return None
+        for prefix, name in _served.items():
+            if f"{fullname}.".startswith(f"{prefix}."):
+                name += fullname.removeprefix(prefix)
+                if (module := mirror(name)) is None:
+                    # With no `name=`, so that `from torch import x` shows this message too.
+                    raise ModuleNotFoundError(lacks(name))
+                return ModuleSpec(fullname, cls, loader_state=module, is_package=True)  # type: ignore[arg-type]
+        return None
+
+    @staticmethod
+    def create_module(spec: ModuleSpec) -> None:
+        return None
+
+    @staticmethod
+    def exec_module(placeholder: Any) -> None:
+        spec = placeholder.__spec__
+        module = sys.modules[spec.name] = spec.loader_state
+        module.__spec__ = module.__spec__ or spec

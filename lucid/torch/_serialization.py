@@ -1,0 +1,27 @@
+"""`torch.save`, `torch.load` and `torch.serialization`."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+import lucid
+from lucid import load
+
+__all__ = ["add_safe_globals", "load", "safe_globals", "save"]
+
+
+def save(
+    obj: Any, f: Any, *, pickle_protocol: int = 2, _use_new_zipfile_serialization: bool = True
+) -> None:
+    """As `lucid.save`. The options choose among PyTorch's containers, which load alike."""
+    lucid.save(obj, f)
+
+
+def add_safe_globals(safe_globals: list[Any]) -> None:
+    """Allow nothing more: `load` names any class that it cannot rebuild as plain data."""
+
+
+def safe_globals(safe_globals: list[Any]) -> contextlib.AbstractContextManager[None]:
+    """As `add_safe_globals`, for a `with` block."""
+    return contextlib.nullcontext()

@@ -1,0 +1,1 @@
+"""A folder that `python -m lucid.torch` puts on `sys.path`."""

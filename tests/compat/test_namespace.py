@@ -1,0 +1,175 @@
+import copy
+import functools
+import importlib
+import io
+import pickle
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import lucid
+from lucid._backend import devices
+
+
+@pytest.fixture
+def torch(monkeypatch):
+    """Import it with its device names, and take those away again for the other tests."""
+    for name in ("cuda", "mps"):
+        monkeypatch.setitem(devices.NAMES, name, "gpu")
+    return importlib.import_module("lucid.torch")
+
+
+SAME = {
+    "zeros": "zeros",
+    "nn.Linear": "nn.Linear",
+    "nn.parameter.Parameter": "nn.Parameter",
+    "nn.modules.module.Module": "nn.Module",
+    "nn.functional.relu": "nn.functional.relu",
+    "nn.init.normal_": "nn.init.normal_",
+    "nn.utils.rnn.pad_sequence": "nn.utils.rnn.pad_sequence",
+    "optim.optimizer.Optimizer": "optim.Optimizer",
+    "optim.lr_scheduler.StepLR": "optim.lr_scheduler.StepLR",
+    "utils.data.sampler.Sampler": "data.Sampler",
+    "utils.data.distributed.DistributedSampler": "data.DistributedSampler",
+    "autograd.function.Function": "autograd.Function",
+    "vision.transforms.functional.resize": "transforms.functional.resize",
+    "vision.datasets.MNIST": "datasets.MNIST",
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_a_name_is_lucids_own_object_by_attribute_and_by_import(name, torch):
+    expected = functools.reduce(getattr, SAME[name].split("."), lucid)
+    assert functools.reduce(getattr, name.split("."), torch) is expected
+    module, _, last = f"lucid.torch.{name}".rpartition(".")
+    assert getattr(importlib.import_module(module), last) is expected
+
+
+@pytest.mark.parametrize(
+    "code, message",
+    [
+        ("torch.nonesuch", r"Lucid lacks torch\.nonesuch\."),
+        ("torch.nn.Nonesuch", r"Lucid lacks torch\.nn\.Nonesuch\."),
+        ("from lucid.torch.nn import Nonesuch", r"Lucid lacks torch\.nn\.Nonesuch\."),
+        ("import lucid.torch.utils.tensorboard", r"Lucid lacks torch\.utils\.tensorboard\."),
+        ("torch.vision.models.vgg16", r"Lucid lacks torchvision\.models\.vgg16\."),
+        ("torch.jit.script", "no TorchScript"),
+        ("torch.onnx.export", "ONNX"),
+        ("torch.sparse_coo_tensor", "no sparse"),
+    ],
+)
+def test_a_missing_name_says_that_lucid_lacks_it(code, message, torch):
+    with pytest.raises((AttributeError, ImportError), match=message):
+        exec(code, {"torch": torch})
+
+
+def test_star_imports_and_dir(torch):
+    names = {}
+    exec("from lucid.torch import *\nfrom lucid.torch.nn import *", names)
+    assert names["Tensor"] is torch.Tensor and names["Linear"] is lucid.nn.Linear
+    assert {"DataParallel", "Linear"} <= set(dir(torch.nn))
+
+
+def test_constructors(torch):
+    assert torch.Tensor(2, 3).shape == torch.Tensor(torch.Size([2, 3])).shape == (2, 3)
+    assert (torch.Tensor().shape, torch.LongTensor(4).shape) == ((0,), (4,))
+    assert torch.Tensor([2, 3]).tolist() == torch.Tensor((2, 3)).tolist() == [2, 3]
+    assert torch.Tensor([1]).dtype == torch.FloatTensor(np.ones(1)).dtype == lucid.float32
+    assert torch.cuda.LongTensor([1.5]).tolist() == [1] and torch.cuda.FloatTensor(1).is_gpu
+    with pytest.raises(TypeError, match=r"torch\.tensor"):
+        torch.Tensor(1.5)
+
+
+def test_types(torch):
+    x = torch.Tensor([1])
+    assert type(x) is lucid.Tensor and type(x) == torch.Tensor  # noqa: E721
+    assert isinstance(torch.nn.Parameter(x), torch.Tensor) and not isinstance(1, torch.Tensor)
+    assert isinstance(x, torch.FloatTensor) and not isinstance(x, torch.LongTensor)
+    assert isinstance(x, torch.autograd.Variable) and torch.Tensor.add(x, 1).item() == 2
+    assert x.type(torch.LongTensor).dtype == x.type("torch.LongTensor").dtype == lucid.int64
+    assert x.type(torch.cuda.FloatTensor).is_gpu and x.type() == "torch.FloatTensor"
+
+    class Mine(torch.Tensor):
+        pass
+
+    assert isinstance(Mine([1]), Mine) and not isinstance(x, Mine)
+
+
+def test_patching_the_class_reaches_every_tensor(torch):
+    torch.Tensor.twice = lambda self: 2 * self
+    assert lucid.ones(1).twice().item() == 2
+    del torch.Tensor.twice
+    assert not hasattr(lucid.ones(1), "twice")
+
+
+def test_a_variable_is_a_new_leaf_on_the_same_memory(torch):
+    data = torch.ones(2)
+    variable = torch.autograd.Variable(data, requires_grad=True)
+    data.add_(1)
+    (grad,) = torch.autograd.grad((variable**2).sum(), variable)
+    assert grad.tolist() == [4, 4] and not data.requires_grad
+
+
+def test_axis_gives_indices_too(torch):
+    x = torch.tensor([[1, 5], [7, 3]])
+    assert torch.max(x, axis=1)[1].tolist() == [1, 0] and torch.min(x, axis=1)[0].tolist() == [1, 3]
+
+
+def test_devices(torch):
+    for name in (
+        "cuda",
+        "cuda:0",
+        "mps",
+        torch.device("cuda", 0),
+        torch.accelerator.current_accelerator(),
+    ):
+        assert torch.ones(1, device=name).is_gpu and torch.ones(1).to(name).is_cuda
+    assert torch.cuda.device_count() == 1 and torch.backends.mps.is_available()
+    torch.cuda.set_device(0)
+    torch.cuda.synchronize()
+    torch.cuda.empty_cache()
+    with pytest.raises(RuntimeError, match="index"):
+        torch.cuda.set_device(1)
+
+
+def test_compile_returns_its_argument(torch):
+    model = torch.nn.ReLU()
+    assert torch.compile(model) is torch.compile(mode="max-autotune")(model) is model
+
+
+def test_data_parallel_keeps_the_keys_and_moves_the_input(torch, device):
+    model = torch.nn.DataParallel(torch.nn.Linear(1, 1).to(device))
+    assert list(model.state_dict()) == ["module.weight", "module.bias"]
+    for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert twin(torch.zeros(1)).item() == model.module.bias.item()
+
+
+def test_image_grids(torch):
+    images = torch.tensor([2.0, 4.0, 6.0]).reshape(3, 1, 1, 1)
+    file = io.BytesIO()
+    torch.vision.utils.save_image(
+        images, file, "PNG", nrow=2, padding=1, normalize=True, pad_value=1
+    )
+    expected = np.full((5, 5, 3), 255)
+    expected[1, 1], expected[1, 3] = 0, 128
+    assert (np.asarray(Image.open(file)) == expected).all()
+
+
+def test_transforms_v2(torch):
+    v2 = torch.vision.transforms.v2
+    steps = v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32, scale=True)])
+    assert steps(Image.new("L", (1, 1), 255)).tolist() == [[[1]]]
+
+
+def test_torchvision_weights_name_their_copies(torch, monkeypatch):
+    asked, models = [], torch.vision.models
+    monkeypatch.setattr(
+        lucid.models, "from_pretrained", lambda name: asked.append(name) or lucid.nn.ReLU().eval()
+    )
+    assert models.resnet18(pretrained=True).training
+    models.resnet50(weights=models.ResNet50_Weights.DEFAULT)
+    models.resnet50(weights="IMAGENET1K_V1")
+    assert asked == ["timm/resnet18.tv_in1k", "timm/resnet50.tv2_in1k", "timm/resnet50.tv_in1k"]
+    with pytest.raises(ValueError, match="IMAGENET1K_V1"):
+        models.resnet18(weights="IMAGENET1K_V2")

@@ -1,0 +1,56 @@
+"""Comparing nested values exactly, and taking safetensors files apart."""
+
+import argparse
+import collections
+import io
+import json
+import pathlib
+import types
+
+import numpy as np
+
+import lucid
+
+SAMPLES = pathlib.Path(__file__).with_name("samples")
+
+
+def assert_same(got, expected):
+    assert type(got) is type(expected)
+    if isinstance(expected, lucid.Tensor):
+        assert (got.dtype, got.device) == (expected.dtype, expected.device)
+        assert got.requires_grad == expected.requires_grad
+        assert_same(np.asarray(got), np.asarray(expected))
+    elif isinstance(expected, np.ndarray | np.generic):
+        assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
+        assert got.tobytes() == expected.tobytes()
+    elif isinstance(expected, dict):
+        assert_same(list(got.items()), list(expected.items()))
+    elif isinstance(expected, list | tuple | collections.deque):
+        for pair in zip(got, expected, strict=True):
+            assert_same(*pair)
+    elif isinstance(expected, argparse.Namespace | types.SimpleNamespace):
+        assert_same(vars(got), vars(expected))
+    elif isinstance(expected, float | complex):
+        assert repr(got) == repr(expected)
+    else:
+        assert got == expected
+
+
+def dumps(obj):
+    file = io.BytesIO()
+    lucid.save(obj, file)
+    return file.getvalue()
+
+
+def loads(data, **options):
+    return lucid.load(io.BytesIO(data), **options)
+
+
+def split(data):
+    length = int.from_bytes(data[:8], "little")
+    return json.loads(data[8 : 8 + length]), data[8 + length :]
+
+
+def join(header, body=b""):
+    text = (header if isinstance(header, str) else json.dumps(header)).encode()
+    return len(text).to_bytes(8, "little") + text + body

@@ -1,0 +1,115 @@
+"""Seeded mutations of every sample: each must load or raise `LoadError`, and nothing else.
+
+LUCID_FUZZ_ROUNDS makes the run longer.
+"""
+
+import contextlib
+import io
+import json
+import os
+import random
+import zipfile
+
+import pytest
+from serialization.support import SAMPLES, assert_same, join, loads, split
+
+import lucid
+
+ROUNDS = int(os.environ.get("LUCID_FUZZ_ROUNDS", "400"))
+ODD_VALUES = [None, True, -1, 0, 2**63, 10**30, 1.5, "", "tensor", "steps", [], [[]], {}, [1, 2]]
+
+
+def mutate_bytes(data, rng):
+    data = bytearray(data)
+    for _ in range(rng.choice([1, 1, 2, 5])):
+        at, other = rng.randrange(len(data) + 1), rng.randrange(len(data) + 1)
+        length = rng.choice([1, 1, 1, 2, 4, 8, 40])
+        match rng.randrange(10):
+            case 0:
+                del data[at:]
+            case 1:
+                del data[at : at + length]
+            case 2:
+                data[at:at] = data[other : other + length]
+            case 3:
+                data[at : at + length] = data[other : other + length]
+            case 4:
+                data[at : at + length] = b"\xff" * length
+            case _:
+                data[at : at + 1] = rng.randbytes(1)
+    return bytes(data)
+
+
+def mutate_tree(tree, rng):
+    """Replace or remove one part of a JSON value, which stays valid JSON."""
+    places, todo = [], [tree]
+    for node in todo:
+        keys = node if isinstance(node, dict) else range(len(node))
+        places += [(node, key) for key in keys]
+        todo += [node[key] for key in keys if isinstance(node[key], dict | list)]
+    (node, key), (donor, donor_key) = rng.choice(places), rng.choice(places)
+    node[key] = json.loads(json.dumps(rng.choice([rng.choice(ODD_VALUES), donor[donor_key]])))
+    if rng.random() < 0.2:
+        del node[key]
+    return tree
+
+
+def rounds(name):
+    rng = random.Random(name)
+    return [rng] * ROUNDS
+
+
+@pytest.mark.parametrize("name", ["flat_v1.safetensors", "nested_v1.safetensors"])
+def test_lucids_own_files_load_unchanged_or_not_at_all(name):
+    data = (SAMPLES / name).read_bytes()
+    expected = loads(data)
+    for rng in rounds(name):
+        with contextlib.suppress(lucid.LoadError):
+            assert_same(loads(mutate_bytes(data, rng)), expected)
+
+
+@pytest.mark.parametrize("name", ["torch_zip.pt", "torch_stream.pt", "legacy_mlp.lcd"])
+def test_other_files(name):
+    data = (SAMPLES / name).read_bytes()
+    for rng in rounds(name):
+        with contextlib.suppress(lucid.LoadError):
+            loads(mutate_bytes(data, rng), verify=rng.random() < 0.5)
+
+
+def test_the_pickle_inside_a_valid_zip():
+    with zipfile.ZipFile(SAMPLES / "torch_zip.pt") as archive:
+        records = {name: archive.read(name) for name in archive.namelist()}
+    for rng in rounds("inside"):
+        file = io.BytesIO()
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, data in records.items():
+                archive.writestr(name, mutate_bytes(data, rng) if name.endswith(".pkl") else data)
+        with contextlib.suppress(lucid.LoadError):
+            loads(file.getvalue())
+
+
+@pytest.mark.parametrize("part", ["header", "structure"])
+def test_valid_json_with_wrong_contents(part):
+    data = (SAMPLES / "nested_v1.safetensors").read_bytes()
+    for rng in rounds(part):
+        header, body = split(data)
+        metadata = header["__metadata__"]
+        if part == "header":
+            mutate_tree(header, rng)
+        else:
+            tree = json.loads(metadata["lucid.structure"])
+            metadata["lucid.structure"] = json.dumps(mutate_tree(tree, rng))
+        with contextlib.suppress(lucid.LoadError):
+            loads(join(header, body), verify=False)
+
+
+def test_the_index_of_shards(tmp_path):
+    for path in (SAMPLES / "sharded").iterdir():
+        (tmp_path / path.name).write_bytes(path.read_bytes())
+    index = tmp_path / "model.safetensors.index.json"
+    data = index.read_bytes()
+    for rng in rounds("index"):
+        valid = json.dumps(mutate_tree(json.loads(data), rng)).encode()
+        index.write_bytes(rng.choice([valid, mutate_bytes(data, rng)]))
+        with contextlib.suppress(lucid.LoadError):
+            lucid.load(tmp_path)
