@@ -5,9 +5,11 @@ from lucid._functions import (
     creation,
     einstein,
     elementwise,
+    indexing,
     joining,
     matrices,
     norms,
+    ordering,
     products,
     reductions,
     shapes,
@@ -16,9 +18,11 @@ from lucid._functions.comparison import *
 from lucid._functions.creation import *
 from lucid._functions.einstein import *
 from lucid._functions.elementwise import *
+from lucid._functions.indexing import *
 from lucid._functions.joining import *
 from lucid._functions.matrices import *
 from lucid._functions.norms import *
+from lucid._functions.ordering import *
 from lucid._functions.products import *
 from lucid._functions.reductions import *
 from lucid._functions.shapes import *
@@ -34,3 +38,5 @@ __all__ += matrices.__all__
 __all__ += products.__all__
 __all__ += reductions.__all__
 __all__ += shapes.__all__
+__all__ += indexing.__all__
+__all__ += ordering.__all__

@@ -5,9 +5,12 @@ from lucid._tensor import Tensor
 from lucid._tensor.methods.comparison import where
 
 __all__ = [
-    "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "clamp", "clip", "eq", "equal", "ge",
-    "gt", "isfinite", "isinf", "isnan", "le", "lt", "masked_fill", "maximum", "minimum", "ne",
-    "where",
+    "allclose", "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or",
+    "bitwise_right_shift", "bitwise_xor", "clamp", "clamp_max", "clamp_min", "clip", "eq", "equal",
+    "fmax", "fmin", "ge", "greater", "greater_equal", "gt", "isclose", "isfinite", "isinf", "isnan",
+    "isneginf", "isposinf", "isreal", "le", "less", "less_equal", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "lt", "masked_fill", "maximum", "minimum", "nan_to_num", "ne",
+    "not_equal", "where",
 ]  # fmt: skip
 
 eq = function(Tensor.eq)
@@ -16,16 +19,37 @@ lt = function(Tensor.lt)
 le = function(Tensor.le)
 gt = function(Tensor.gt)
 ge = function(Tensor.ge)
+less = function(Tensor.less)
+less_equal = function(Tensor.less_equal)
+greater = function(Tensor.greater)
+greater_equal = function(Tensor.greater_equal)
+not_equal = function(Tensor.not_equal)
 bitwise_and = function(Tensor.bitwise_and)
 bitwise_or = function(Tensor.bitwise_or)
 bitwise_xor = function(Tensor.bitwise_xor)
 bitwise_not = function(Tensor.bitwise_not)
+bitwise_left_shift = function(Tensor.bitwise_left_shift)
+bitwise_right_shift = function(Tensor.bitwise_right_shift)
+logical_and = function(Tensor.logical_and)
+logical_or = function(Tensor.logical_or)
+logical_xor = function(Tensor.logical_xor)
+logical_not = function(Tensor.logical_not)
 isnan = function(Tensor.isnan)
 isinf = function(Tensor.isinf)
 isfinite = function(Tensor.isfinite)
+isposinf = function(Tensor.isposinf)
+isneginf = function(Tensor.isneginf)
+isreal = function(Tensor.isreal)
+isclose = function(Tensor.isclose)
+allclose = function(Tensor.allclose)
 equal = function(Tensor.equal)
 maximum = function(Tensor.maximum)
 minimum = function(Tensor.minimum)
+fmax = function(Tensor.fmax)
+fmin = function(Tensor.fmin)
 clamp = function(Tensor.clamp)
 clip = function(Tensor.clip)
+clamp_min = function(Tensor.clamp_min)
+clamp_max = function(Tensor.clamp_max)
+nan_to_num = function(Tensor.nan_to_num)
 masked_fill = function(Tensor.masked_fill)

@@ -4,40 +4,181 @@ from lucid._functions._from_method import function
 from lucid._tensor import Tensor
 
 __all__ = [
-    "abs", "add", "addcdiv", "addcmul", "conj", "cos", "cosh", "div", "erf", "exp", "expm1",
-    "floor", "lerp", "log", "log1p", "log_softmax", "mul", "neg", "pow", "reciprocal", "relu",
-    "rsqrt", "sigmoid", "sign", "sin", "sinh", "softmax", "sqrt", "square", "sub", "tan", "tanh",
+    "abs",
+    "absolute",
+    "acos",
+    "acosh",
+    "add",
+    "addcdiv",
+    "addcmul",
+    "angle",
+    "arccos",
+    "arccosh",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctan2",
+    "arctanh",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "ceil",
+    "conj",
+    "conj_physical",
+    "copysign",
+    "cos",
+    "cosh",
+    "deg2rad",
+    "div",
+    "divide",
+    "erf",
+    "exp",
+    "exp2",
+    "expm1",
+    "fix",
+    "float_power",
+    "floor",
+    "floor_divide",
+    "fmod",
+    "frac",
+    "frexp",
+    "gcd",
+    "heaviside",
+    "hypot",
+    "is_conj",
+    "lcm",
+    "ldexp",
+    "lerp",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "log_softmax",
+    "logaddexp",
+    "logaddexp2",
+    "logit",
+    "mul",
+    "multiply",
+    "neg",
+    "negative",
+    "nextafter",
+    "positive",
+    "pow",
+    "rad2deg",
+    "reciprocal",
+    "relu",
+    "relu_",
+    "remainder",
+    "resolve_conj",
+    "resolve_neg",
+    "round",
+    "rsqrt",
+    "sgn",
+    "sigmoid",
+    "sign",
+    "signbit",
+    "sin",
+    "sinc",
+    "sinh",
+    "softmax",
+    "sqrt",
+    "square",
+    "sub",
+    "subtract",
+    "tan",
+    "tanh",
+    "true_divide",
+    "trunc",
+    "xlogy",
 ]  # fmt: skip
 
 add = function(Tensor.add)
 sub = function(Tensor.sub)
+subtract = function(Tensor.subtract)
 mul = function(Tensor.mul)
+multiply = function(Tensor.multiply)
 div = function(Tensor.div)
+divide = function(Tensor.divide)
+true_divide = function(Tensor.true_divide)
+floor_divide = function(Tensor.floor_divide)
+remainder = function(Tensor.remainder)
+fmod = function(Tensor.fmod)
+gcd = function(Tensor.gcd)
+lcm = function(Tensor.lcm)
 neg = function(Tensor.neg)
+negative = function(Tensor.negative)
+positive = function(Tensor.positive)
 pow = function(Tensor.pow)
+float_power = function(Tensor.float_power)
 square = function(Tensor.square)
 reciprocal = function(Tensor.reciprocal)
 addcmul = function(Tensor.addcmul)
 addcdiv = function(Tensor.addcdiv)
 lerp = function(Tensor.lerp)
 exp = function(Tensor.exp)
+exp2 = function(Tensor.exp2)
 expm1 = function(Tensor.expm1)
 log = function(Tensor.log)
 log1p = function(Tensor.log1p)
+log2 = function(Tensor.log2)
+log10 = function(Tensor.log10)
+logaddexp = function(Tensor.logaddexp)
+logaddexp2 = function(Tensor.logaddexp2)
+xlogy = function(Tensor.xlogy)
+logit = function(Tensor.logit)
 sqrt = function(Tensor.sqrt)
 rsqrt = function(Tensor.rsqrt)
 sin = function(Tensor.sin)
 cos = function(Tensor.cos)
 tan = function(Tensor.tan)
+asin = function(Tensor.asin)
+acos = function(Tensor.acos)
+atan = function(Tensor.atan)
+atan2 = function(Tensor.atan2)
 sinh = function(Tensor.sinh)
 cosh = function(Tensor.cosh)
 tanh = function(Tensor.tanh)
+asinh = function(Tensor.asinh)
+acosh = function(Tensor.acosh)
+atanh = function(Tensor.atanh)
+arcsin = function(Tensor.arcsin)
+arccos = function(Tensor.arccos)
+arctan = function(Tensor.arctan)
+arctan2 = function(Tensor.arctan2)
+arcsinh = function(Tensor.arcsinh)
+arccosh = function(Tensor.arccosh)
+arctanh = function(Tensor.arctanh)
+deg2rad = function(Tensor.deg2rad)
+rad2deg = function(Tensor.rad2deg)
+hypot = function(Tensor.hypot)
+sinc = function(Tensor.sinc)
 sigmoid = function(Tensor.sigmoid)
 erf = function(Tensor.erf)
 abs = function(Tensor.abs)
+absolute = function(Tensor.absolute)
 sign = function(Tensor.sign)
+sgn = function(Tensor.sgn)
+signbit = function(Tensor.signbit)
 floor = function(Tensor.floor)
-conj = function(Tensor.conj)
+ceil = function(Tensor.ceil)
+trunc = function(Tensor.trunc)
+fix = function(Tensor.fix)
+frac = function(Tensor.frac)
+round = function(Tensor.round)
+frexp = function(Tensor.frexp)
+ldexp = function(Tensor.ldexp)
+copysign = function(Tensor.copysign)
+nextafter = function(Tensor.nextafter)
+heaviside = function(Tensor.heaviside)
 relu = function(Tensor.relu)
+relu_ = function(Tensor.relu_)
 softmax = function(Tensor.softmax)
 log_softmax = function(Tensor.log_softmax)
+conj = function(Tensor.conj)
+conj_physical = function(Tensor.conj_physical)
+resolve_conj = function(Tensor.resolve_conj)
+resolve_neg = function(Tensor.resolve_neg)
+is_conj = function(Tensor.is_conj)
+angle = function(Tensor.angle)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lucid._backend.dtypes import dtype_of, is_inexact
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Dtypes, Node, Operation
 
@@ -130,7 +131,11 @@ class Power(Elementwise):
     saves = (0, 1, "out")
 
     def forward(self, xp: Namespace, base: Array, exponent: Array) -> Array:
-        return base**exponent
+        if is_inexact(dtype_of(base)):
+            return base**exponent
+        # Of the integers, only 1 and -1 have negative powers that do not round to 0.
+        whole = base ** xp.where(exponent < 0, exponent & 1, exponent)
+        return xp.where((exponent < 0) & (xp.abs(base) != 1), xp.zeros_like(whole), whole)
 
     def __grad__(
         self, xp: Namespace, grad: Array, base: Array, exponent: Array, out: Array

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import numpy_xp
-from lucid._backend.gpu import checked_indices, mx, out_of_range
+from lucid._backend.gpu import checked_indices, mx, out_of_range, to_device, to_host
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Complex, Operation
 from lucid._ops.arithmetic import Grads
@@ -126,7 +126,11 @@ class IndexPut(_ByIndices):
                 x.dtype
             )
         out = numpy_xp.contiguous(x)
-        if self.accumulate:
+        if self.accumulate and x.ndim == len(indices) and x.size:
+            # NumPy's fast loop takes only vectors, and a scatter along any axis comes here.
+            flat = np.ravel_multi_index(indices, x.shape, "wrap")
+            np.add.at(out.reshape(-1), flat.ravel(), np.broadcast_to(values, flat.shape).ravel())
+        elif self.accumulate:
             np.add.at(out, key[:-1], values)
         else:
             out[key] = values
@@ -160,6 +164,41 @@ class IndexPut(_ByIndices):
             survivors = read(write(xp.zeros(grad.shape, tags.dtype), tags)) == tags
             by_values = xp.where(survivors, by_values, 0)
         return (by_x, by_values, *[None] * len(indices))
+
+
+class ExtremeAt(Operation):
+    """`ExtremeAt(function)(x, values, where)` folds `values[i]` into `x[where[i]]`, for vectors.
+
+    `function` is "maximum" or "minimum", and `where` is in range. Ties share the gradient.
+    """
+
+    saves = (0, 1, 2, "out")
+
+    def __init__(self, function: str) -> None:
+        self.function = function
+
+    def cpu(self, x: np.ndarray, values: np.ndarray, where: np.ndarray) -> Array:
+        out = x.copy()
+        getattr(np, self.function).at(out, where, values)
+        return out
+
+    def gpu(self, x: Array, values: Array, where: Array) -> Array:
+        if x.itemsize == 8:  # GPUs scatter no 64-bit values
+            return to_device(self.cpu(to_host(x), to_host(values), to_host(where)))
+        out = getattr(x.at[where], self.function)(values)
+        if not mx.issubdtype(x.dtype, mx.floating):
+            return out
+        nans = mx.isnan(x).astype(mx.int32).at[where].add(mx.isnan(values).astype(mx.int32))
+        return mx.where(nans > 0, math.nan, out)
+
+    def __grad__(
+        self, xp: Namespace, grad: Array, x: Array, values: Array, where: Array, out: Array
+    ) -> Grads:
+        kept, chosen = (x == out) | xp.isnan(x), (values == xp.take(out, where)) | xp.isnan(values)
+        count = IndexPut((0,), accumulate=True)
+        ties = xp.apply(count, xp.astype(kept, xp.float32), xp.astype(chosen, xp.float32), where)
+        share = grad / ties
+        return xp.where(kept, share, 0), xp.where(chosen, xp.take(share, where), 0), None
 
 
 def _inverse(order: list[int]) -> list[int]:

@@ -98,22 +98,3 @@ def _product_of_others(xp: Namespace, x: Array) -> Array:
     first, second = x[: count // 2], x[count // 2 :]
     rest = _product_of_others(xp, first * second)
     return xp.concat([rest * second, rest * first])
-
-
-class CumulativeSum(Operation):
-    saves = ()
-    _dtypes = Dtypes.PROMOTE
-    _complex = Complex.OWN
-
-    def __init__(self, axis: int) -> None:
-        self.axis = axis
-
-    def forward(self, xp: Namespace, x: Array) -> Array:
-        return xp.cumulative_sum(x, axis=self.axis)
-
-    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
-        backwards = xp.cumulative_sum(xp.flip(grad, self.axis), axis=self.axis)
-        return (xp.flip(backwards, self.axis),)
-
-    def __flops__(self, x: Array) -> int:
-        return math.prod(x.shape)

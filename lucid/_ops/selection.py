@@ -1,17 +1,16 @@
 """Comparing elements, and choosing between them."""
 
-from typing import Any
-
 import numpy as np
 
 from lucid._backend.gpu import mx
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Dtypes
 from lucid._ops.arithmetic import Elementwise, Grads
+from lucid._ops.unary import Borrowed
 
 
-class Discrete(Elementwise):
-    """The function of this name in NumPy and MLX, whose boolean or integer result has no gradient."""
+class Discrete(Borrowed):
+    """A function that NumPy and MLX share, whose bool or integer result has no gradient."""
 
     _dtypes = Dtypes.COMMON
 
@@ -21,11 +20,13 @@ class Discrete(Elementwise):
     def name(self) -> str:
         return self.function
 
-    def cpu(self, *args: Any) -> Array:
-        return getattr(np, self.function)(*args)
 
-    def gpu(self, *args: Any) -> Array:
-        return getattr(mx, self.function)(*args)
+class SignBit(Elementwise):
+    def cpu(self, x: np.ndarray) -> Array:
+        return np.signbit(x)
+
+    def gpu(self, x: Array) -> Array:
+        return x.astype(mx.float32).view(mx.int32) < 0
 
 
 class Where(Elementwise):

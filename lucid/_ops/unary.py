@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+
+from lucid._backend.gpu import mx
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Dtypes
 from lucid._ops.arithmetic import Elementwise, Grads
@@ -11,6 +14,18 @@ class Smooth(Elementwise):
     """An elementwise function whose result is floating-point, even for integers."""
 
     _dtypes = Dtypes.FLOAT
+
+
+class Borrowed(Elementwise):
+    """An elementwise function that NumPy and MLX both have under the name `function`."""
+
+    function: str
+
+    def cpu(self, *args: Array) -> Array:
+        return getattr(np, self.function)(*args)
+
+    def gpu(self, *args: Array) -> Array:
+        return getattr(mx, self.function)(*args)
 
 
 class Exp(Smooth):
@@ -45,6 +60,20 @@ class Log1p(Smooth):
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
         return (grad / (1 + x),)
+
+
+class Log2(Borrowed, Smooth):
+    function = "log2"
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (grad / (x * math.log(2)),)
+
+
+class Log10(Borrowed, Smooth):
+    function = "log10"
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (grad / (x * math.log(10)),)
 
 
 class Sqrt(Smooth):
@@ -133,6 +162,48 @@ class TanhSlope(Elementwise):
         )
 
 
+class Asin(Borrowed, Smooth):
+    function = "arcsin"
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (grad * xp.rsqrt((1 - x) * (1 + x)),)
+
+
+class Acos(Borrowed, Smooth):
+    function = "arccos"
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (-grad * xp.rsqrt((1 - x) * (1 + x)),)
+
+
+class Atan(Borrowed, Smooth):
+    function = "arctan"
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (grad / (1 + x * x),)
+
+
+class Asinh(Borrowed, Smooth):
+    function = "arcsinh"
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (grad * xp.rsqrt(1 + x * x),)
+
+
+class Acosh(Borrowed, Smooth):
+    function = "arccosh"
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (grad * xp.rsqrt(x - 1) * xp.rsqrt(x + 1),)
+
+
+class Atanh(Borrowed, Smooth):
+    function = "arctanh"
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (grad / ((1 - x) * (1 + x)),)
+
+
 class Sigmoid(Smooth):
     saves = ("out",)
 
@@ -168,7 +239,7 @@ class Stepwise(Elementwise):
     _complex = Complex.REFUSE
 
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
-        return (xp.zeros_like(grad),)
+        return (xp.zeros_like(grad),) * len(self.needs_input_grad)
 
 
 class Sign(Stepwise):
@@ -176,9 +247,20 @@ class Sign(Stepwise):
         return xp.astype(x > 0, x.dtype) - xp.astype(x < 0, x.dtype)
 
 
-class Floor(Stepwise):
-    def forward(self, xp: Namespace, x: Array) -> Array:
-        return xp.floor(x)
+class Floor(Borrowed, Stepwise):
+    function = "floor"
+
+
+class Ceil(Borrowed, Stepwise):
+    function = "ceil"
+
+
+class Trunc(Borrowed, Stepwise):
+    function = "trunc"
+
+
+class Round(Borrowed, Stepwise):
+    function = "round"
 
 
 class Conj(Elementwise):

@@ -27,9 +27,12 @@ def _with_number(x: Tensor, other: Any) -> bool:
 
 
 def _scaled(name: str, x: Tensor, other: Any, alpha: Any) -> Any:
-    if isinstance(alpha, float) and not dtypes.is_inexact(result_type(x, other)):
+    dtype = result_type(x, other)
+    if isinstance(alpha, float) and not dtypes.is_inexact(dtype):
         raise RuntimeError(f"{name}: alpha must be an integer for integer tensors, got {alpha}")
-    return other * alpha
+    if isinstance(other, Tensor) and dtype.itemsize > other.itemsize:
+        other = other.to(dtype)  # or the product would round, or wrap, too early
+    return other * (bool(alpha) if dtype is dtypes.bool else alpha)
 
 
 def _refuse_bool(name: str, *operands: Any) -> None:
@@ -79,7 +82,8 @@ class Arithmetic(TensorBase):
     def __rpow__(self: Tensor, other: Any) -> Tensor:
         return record(ops.Power(), (other, self))
 
-    def __pos__(self: Tensor) -> Tensor:
+    def positive(self: Tensor) -> Tensor:
+        """Return `+self`, which is this tensor."""
         _refuse_bool("positive", self)
         return self
 
@@ -95,7 +99,21 @@ class Arithmetic(TensorBase):
         """Return `self * other`."""
         return self * other
 
-    def div(self: Tensor, other: Operand) -> Tensor:
+    def div(self: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+        """Return `self / other`, rounded down for "floor" and towards zero for "trunc"."""
+        if rounding_mode is None:
+            return self / other
+        if rounding_mode == "floor":
+            return self.floor_divide(other)
+        if rounding_mode != "trunc":
+            raise RuntimeError(
+                f"div: rounding_mode must be None, 'floor' or 'trunc', got {rounding_mode!r}"
+            )
+        if dtypes.is_inexact(result_type(self, other)):
+            return (self / other).trunc()
+        return (self - self.fmod(other)).floor_divide(other)
+
+    def true_divide(self: Tensor, other: Operand) -> Tensor:
         """Return `self / other`."""
         return self / other
 
@@ -114,6 +132,11 @@ class Arithmetic(TensorBase):
                 raise RuntimeError(f"pow: an integer tensor has no negative power, got {exponent}")
         return record2(ops.Power(), self, exponent)
 
+    def float_power(self: Tensor, exponent: Operand) -> Tensor:
+        """Return `self ** exponent`, computed in float64 or complex128."""
+        dtype = dtypes.promote_types(result_type(self, exponent), dtypes.float64)
+        return self.to(dtype).pow(exponent.to(dtype) if isinstance(exponent, Tensor) else exponent)
+
     def square(self: Tensor) -> Tensor:
         """Return `self ** 2`."""
         return self.pow(2)
@@ -128,11 +151,17 @@ class Arithmetic(TensorBase):
 
     def addcdiv(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
         """Return `self + value * tensor1 / tensor2`."""
+        if not dtypes.is_inexact(result_type(tensor1, tensor2)):
+            raise RuntimeError("addcdiv: expected a floating-point tensor1 or tensor2")
         return self.add(tensor1 / tensor2, alpha=value)
 
     def lerp(self: Tensor, end: Tensor, weight: Operand) -> Tensor:
         """Return `self + weight * (end - self)`."""
-        return self + (end - self) * weight
+        span = end - self  # measured from the nearer end, so that both ends are exact
+        if isinstance(weight, Tensor):
+            near_start = weight.abs() < 0.5
+            return (self + span * weight).where(near_start, end - span * (1 - weight))
+        return self + span * weight if abs(weight) < 0.5 else end - span * (1 - weight)
 
     def add_(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
         return update(self, "add_", Arithmetic.add, other, alpha=alpha)
@@ -143,8 +172,17 @@ class Arithmetic(TensorBase):
     def mul_(self: Tensor, other: Operand) -> Tensor:
         return update(self, "mul_", Arithmetic.mul, other)
 
-    def div_(self: Tensor, other: Operand) -> Tensor:
-        return update(self, "div_", Arithmetic.div, other)
+    def div_(self: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+        return update(self, "div_", Arithmetic.div, other, rounding_mode=rounding_mode)
+
+    def true_divide_(self: Tensor, other: Operand) -> Tensor:
+        return update(self, "true_divide_", Arithmetic.true_divide, other)
+
+    def square_(self: Tensor) -> Tensor:
+        return update(self, "square_", Arithmetic.square)
+
+    def reciprocal_(self: Tensor) -> Tensor:
+        return update(self, "reciprocal_", Arithmetic.reciprocal)
 
     def neg_(self: Tensor) -> Tensor:
         return update(self, "neg_", Arithmetic.neg)
@@ -161,5 +199,8 @@ class Arithmetic(TensorBase):
     def lerp_(self: Tensor, end: Tensor, weight: Operand) -> Tensor:
         return update(self, "lerp_", Arithmetic.lerp, end, weight)
 
+    subtract, multiply, divide, negative = sub, mul, div, neg
+    subtract_, multiply_, divide_, negative_ = sub_, mul_, div_, neg_
+    __pos__ = positive
     __radd__, __rmul__, __neg__, __pow__ = __add__, __mul__, neg, pow
     __iadd__, __isub__, __imul__, __itruediv__, __ipow__ = add_, sub_, mul_, div_, pow_

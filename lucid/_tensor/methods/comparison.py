@@ -1,4 +1,4 @@
-"""Methods that compare elements, combine truth values, and choose by them."""
+"""Methods that compare elements, and choose between them."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from lucid._tensor.arguments import broadcast
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.construction import checked_number
 from lucid._tensor.methods.arithmetic import OPERANDS, Operand
+from lucid._tensor.methods.complex_numbers import view_as_complex, view_as_real
 from lucid._tensor.promotion import common, result_type, same_device
 from lucid._tensor.recording import record, record2
 from lucid._tensor.writes import update
@@ -24,10 +25,10 @@ def _compare(function: str, x: Tensor, other: Any) -> Tensor:
     return record(ops.Discrete(function), (x, other))
 
 
-def _bitwise(function: str, *operands: Any) -> Tensor:
-    if dtypes.is_inexact(dtype := result_type(*operands)):
-        raise RuntimeError(f"{function}: expected integer or bool tensors, got {dtype}")
-    return record(ops.Discrete(function), operands)
+def check_real(name: str, *operands: Any) -> None:
+    for operand in operands:
+        if isinstance(operand, complex) or (isinstance(operand, Tensor) and operand.is_complex()):
+            raise RuntimeError(f"{name}: not defined for complex numbers")
 
 
 def where(condition: Any, input: Any, other: Any) -> Tensor:
@@ -66,33 +67,56 @@ class Comparison(TensorBase):
         """Return `self >= other`, element by element."""
         return _compare("greater_equal", self, other)
 
-    def bitwise_and(self: Tensor, other: Operand) -> Tensor:
-        """Return `self & other`."""
-        return _bitwise("bitwise_and", self, other)
-
-    def bitwise_or(self: Tensor, other: Operand) -> Tensor:
-        """Return `self | other`."""
-        return _bitwise("bitwise_or", self, other)
-
-    def bitwise_xor(self: Tensor, other: Operand) -> Tensor:
-        """Return `self ^ other`."""
-        return _bitwise("bitwise_xor", self, other)
-
-    def bitwise_not(self: Tensor) -> Tensor:
-        """Return `~self`."""
-        return _bitwise("logical_not" if self.dtype is dtypes.bool else "bitwise_invert", self)
-
     def isnan(self: Tensor) -> Tensor:
         """Tell which elements are NaN."""
         return self != self
 
     def isinf(self: Tensor) -> Tensor:
         """Tell which elements are infinite."""
-        return self.detach().abs() == math.inf
+        x = self.detach()
+        return view_as_real(x).isinf().any(-1) if x.is_complex() else x.abs() == math.inf
 
     def isfinite(self: Tensor) -> Tensor:
         """Tell which elements are neither NaN nor infinite."""
-        return self.detach().abs() < math.inf
+        return (
+            ~(self.isnan() | self.isinf()) if self.is_complex() else abs(self.detach()) < math.inf
+        )
+
+    def isposinf(self: Tensor) -> Tensor:
+        """Tell which elements are positive infinity."""
+        return self == math.inf
+
+    def isneginf(self: Tensor) -> Tensor:
+        """Tell which elements are negative infinity."""
+        return self == -math.inf
+
+    def isclose(
+        self: Tensor,
+        other: Operand,
+        rtol: float = 1e-5,
+        atol: float = 1e-8,
+        equal_nan: bool = False,
+    ) -> Tensor:
+        """Tell where `abs(self - other) <= atol + rtol * abs(other)`."""
+        if rtol < 0 or atol < 0:
+            raise RuntimeError(f"isclose: rtol and atol cannot be negative, got {rtol} and {atol}")
+        a, b = (x.detach() for x in common("isclose", self, other))
+        close = (a == b) | (a.isnan() & b.isnan()) if equal_nan else a == b
+        if not dtypes.is_inexact(a.dtype):  # subtract first, and in an order that cannot wrap
+            a, b = a.long(), b.long()
+            return close | ((a.maximum(b) - a.minimum(b)).abs() <= atol + rtol * b.abs())
+        distance = (a - b).abs()
+        return close | (distance.isfinite() & (distance <= atol + rtol * b.abs()))
+
+    def allclose(
+        self: Tensor,
+        other: Operand,
+        rtol: float = 1e-5,
+        atol: float = 1e-8,
+        equal_nan: bool = False,
+    ) -> bool:
+        """Tell whether `isclose` holds for every element."""
+        return bool(self.isclose(other, rtol, atol, equal_nan).all())
 
     def equal(self: Tensor, other: Tensor) -> bool:
         """Tell whether two tensors have the same shape and elements."""
@@ -100,20 +124,71 @@ class Comparison(TensorBase):
 
     def maximum(self: Tensor, other: Operand) -> Tensor:
         """Return the greater of each pair of elements. Equal ones share the gradient."""
+        check_real("maximum", self, other)
         return record2(ops.Maximum(), self, other)
 
     def minimum(self: Tensor, other: Operand) -> Tensor:
         """Return the lesser of each pair of elements. Equal ones share the gradient."""
+        check_real("minimum", self, other)
         return record2(ops.Minimum(), self, other)
+
+    def fmax(self: Tensor, other: Operand) -> Tensor:
+        """Return the greater of each pair of elements, passing over a NaN."""
+        a, b = common("fmax", self, other)
+        return where((a >= b) | b.isnan(), a, b)
+
+    def fmin(self: Tensor, other: Operand) -> Tensor:
+        """Return the lesser of each pair of elements, passing over a NaN."""
+        a, b = common("fmin", self, other)
+        return where((a <= b) | b.isnan(), a, b)
 
     def clamp(self: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
         """Limit each element to the range from `min` to `max`."""
         if min is None and max is None:
             raise RuntimeError("clamp: give at least one of min and max")
+        check_real("clamp", self, min, max)
         return record(ops.Clamp(), (self, min, max))
 
     def clamp_(self: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
         return update(self, "clamp_", Comparison.clamp, min, max)
+
+    def clamp_min(self: Tensor, min: Operand) -> Tensor:
+        """Return `self.clamp(min=min)`."""
+        return self.clamp(min=min)
+
+    def clamp_max(self: Tensor, max: Operand) -> Tensor:
+        """Return `self.clamp(max=max)`."""
+        return self.clamp(max=max)
+
+    def clamp_min_(self: Tensor, min: Operand) -> Tensor:
+        return update(self, "clamp_min_", Comparison.clamp_min, min)
+
+    def clamp_max_(self: Tensor, max: Operand) -> Tensor:
+        return update(self, "clamp_max_", Comparison.clamp_max, max)
+
+    def nan_to_num(
+        self: Tensor,
+        nan: float | None = 0.0,
+        posinf: float | None = None,
+        neginf: float | None = None,
+    ) -> Tensor:
+        """Replace NaN and the infinities, by default with 0 and the dtype's limits."""
+        if self.is_complex():
+            return view_as_complex(view_as_real(self).nan_to_num(nan, posinf, neginf))
+        if not self.is_floating_point():
+            return self.clone()
+        limits = dtypes.finfo(self.dtype)
+        x = self.masked_fill(self.isposinf(), limits.max if posinf is None else posinf)
+        x = x.masked_fill(self.isneginf(), limits.min if neginf is None else neginf)
+        return x.masked_fill(self.isnan(), nan or 0.0)
+
+    def nan_to_num_(
+        self: Tensor,
+        nan: float | None = 0.0,
+        posinf: float | None = None,
+        neginf: float | None = None,
+    ) -> Tensor:
+        return update(self, "nan_to_num_", Comparison.nan_to_num, nan, posinf, neginf)
 
     def where(self: Tensor, condition: Tensor, other: Operand) -> Tensor:
         """Return this tensor where `condition` is true, and `other` elsewhere."""
@@ -131,6 +206,24 @@ class Comparison(TensorBase):
     def masked_fill_(self: Tensor, mask: Tensor, value: Operand) -> Tensor:
         return update(self, "masked_fill_", Comparison.masked_fill, mask, value)
 
+    def eq_(self: Tensor, other: Operand) -> Tensor:
+        return update(self, "eq_", Comparison.eq, other)
+
+    def ne_(self: Tensor, other: Operand) -> Tensor:
+        return update(self, "ne_", Comparison.ne, other)
+
+    def lt_(self: Tensor, other: Operand) -> Tensor:
+        return update(self, "lt_", Comparison.lt, other)
+
+    def le_(self: Tensor, other: Operand) -> Tensor:
+        return update(self, "le_", Comparison.le, other)
+
+    def gt_(self: Tensor, other: Operand) -> Tensor:
+        return update(self, "gt_", Comparison.gt, other)
+
+    def ge_(self: Tensor, other: Operand) -> Tensor:
+        return update(self, "ge_", Comparison.ge, other)
+
     def __eq__(self: Tensor, other: Any) -> Tensor:  # type: ignore[override]
         return self.eq(other) if isinstance(other, OPERANDS) else NotImplemented
 
@@ -138,8 +231,5 @@ class Comparison(TensorBase):
         return self.ne(other) if isinstance(other, OPERANDS) else NotImplemented
 
     __lt__, __le__, __gt__, __ge__ = lt, le, gt, ge
-    __and__ = __rand__ = bitwise_and
-    __or__ = __ror__ = bitwise_or
-    __xor__ = __rxor__ = bitwise_xor
-    __invert__ = bitwise_not
+    less, less_equal, greater, greater_equal, not_equal = lt, le, gt, ge, ne
     clip, clip_ = clamp, clamp_

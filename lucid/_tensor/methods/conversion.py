@@ -61,6 +61,8 @@ class Conversion(TensorBase):
                 device, dtype = arg.device, arg.dtype
             elif isinstance(arg, str | Device):
                 device = arg
+            elif type(arg) is builtins.int:
+                device = Device("gpu", arg)
             elif arg is not None and not isinstance(arg, builtins.bool):
                 dtype = arg
         result = self

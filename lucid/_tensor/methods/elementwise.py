@@ -1,13 +1,29 @@
-"""Methods that apply a function to each element."""
+"""Methods that take exponentials, logarithms and roots."""
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
+from lucid._backend import dtypes
 from lucid._backend.dtypes import DType
 from lucid._ops import unary as ops
+from lucid._ops.binary import LogAddExp
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.keywords import numpy_keywords
-from lucid._tensor.recording import record1
+from lucid._tensor.methods.arithmetic import Operand
+from lucid._tensor.methods.comparison import check_real
+from lucid._tensor.promotion import cast, common
+from lucid._tensor.recording import record1, record2
 from lucid._tensor.writes import update
+
+
+def floating(name: str, *operands: Any) -> list[Tensor]:
+    """Return tensors and numbers as tensors of one dtype, which is the default for integers."""
+    tensors = common(name, *operands)
+    if dtypes.is_inexact(tensors[0].dtype):
+        return tensors
+    return [cast(tensor, dtypes.get_default_dtype()) for tensor in tensors]
 
 
 class Elementwise(TensorBase):
@@ -29,6 +45,39 @@ class Elementwise(TensorBase):
         """Return `log(1 + x)`, exact near 0, for each element."""
         return record1(ops.Log1p(), self)
 
+    def exp2(self: Tensor) -> Tensor:
+        """Return 2 to the power of each element."""
+        return 2.0**self
+
+    def log2(self: Tensor) -> Tensor:
+        """Return the base-2 logarithm of each element."""
+        return record1(ops.Log2(), self)
+
+    def log10(self: Tensor) -> Tensor:
+        """Return the base-10 logarithm of each element."""
+        return record1(ops.Log10(), self)
+
+    def logaddexp(self: Tensor, other: Operand) -> Tensor:
+        """Return `log(exp(self) + exp(other))`, computed without overflow."""
+        check_real("logaddexp", self, other)
+        return record2(LogAddExp(), self, other)
+
+    def logaddexp2(self: Tensor, other: Operand) -> Tensor:
+        """Return `log2(2**self + 2**other)`, computed without overflow."""
+        return (self * math.log(2)).logaddexp(other * math.log(2)) / math.log(2)
+
+    def xlogy(self: Tensor, other: Operand) -> Tensor:
+        """Return `self * log(other)`, which is 0 wherever `self` is."""
+        x, y = floating("xlogy", self, other)
+        return x * y.where((x != 0) | y.isnan() | ((y > 0) & y.isfinite()), 1).log()
+
+    def logit(self: Tensor, eps: float | None = None) -> Tensor:
+        """Return `log(x / (1 - x))`, after limiting `x` to `[eps, 1 - eps]` if `eps` is given."""
+        (x,) = floating("logit", self)
+        if eps is not None:
+            x = x.clamp(eps, 1 - eps)
+        return (x / (1 - x)).log()
+
     def sqrt(self: Tensor) -> Tensor:
         """Return the square root of each element."""
         return record1(ops.Sqrt(), self)
@@ -37,53 +86,13 @@ class Elementwise(TensorBase):
         """Return `1 / sqrt(x)` for each element."""
         return record1(ops.Rsqrt(), self)
 
-    def sin(self: Tensor) -> Tensor:
-        """Return the sine of each element."""
-        return record1(ops.Sin(), self)
-
-    def cos(self: Tensor) -> Tensor:
-        """Return the cosine of each element."""
-        return record1(ops.Cos(), self)
-
-    def tan(self: Tensor) -> Tensor:
-        """Return the tangent of each element."""
-        return record1(ops.Tan(), self)
-
-    def sinh(self: Tensor) -> Tensor:
-        """Return the hyperbolic sine of each element."""
-        return record1(ops.Sinh(), self)
-
-    def cosh(self: Tensor) -> Tensor:
-        """Return the hyperbolic cosine of each element."""
-        return record1(ops.Cosh(), self)
-
-    def tanh(self: Tensor) -> Tensor:
-        """Return the hyperbolic tangent of each element."""
-        return record1(ops.Tanh(), self)
-
     def sigmoid(self: Tensor) -> Tensor:
         """Return `1 / (1 + exp(-x))` for each element."""
         return record1(ops.Sigmoid(), self)
 
-    def erf(self: Tensor) -> Tensor:
-        """Return the error function of each element."""
-        return record1(ops.Erf(), self)
-
     def abs(self: Tensor) -> Tensor:
         """Return the absolute value of each element."""
-        return record1(ops.Abs(), self)
-
-    def sign(self: Tensor) -> Tensor:
-        """Return -1, 0 or 1 for each element."""
-        return record1(ops.Sign(), self)
-
-    def floor(self: Tensor) -> Tensor:
-        """Return the greatest integer not above each element."""
-        return record1(ops.Floor(), self)
-
-    def conj(self: Tensor) -> Tensor:
-        """Return the complex conjugate of each element."""
-        return record1(ops.Conj(), self) if self.is_complex() else self
+        return self.clone() if self.dtype is dtypes.bool else record1(ops.Abs(), self)
 
     def relu(self: Tensor) -> Tensor:
         """Return `max(x, 0)` for each element."""
@@ -117,46 +126,35 @@ class Elementwise(TensorBase):
     def log1p_(self: Tensor) -> Tensor:
         return update(self, "log1p_", Elementwise.log1p)
 
+    def exp2_(self: Tensor) -> Tensor:
+        return update(self, "exp2_", Elementwise.exp2)
+
+    def log2_(self: Tensor) -> Tensor:
+        return update(self, "log2_", Elementwise.log2)
+
+    def log10_(self: Tensor) -> Tensor:
+        return update(self, "log10_", Elementwise.log10)
+
+    def xlogy_(self: Tensor, other: Operand) -> Tensor:
+        return update(self, "xlogy_", Elementwise.xlogy, other)
+
+    def logit_(self: Tensor, eps: float | None = None) -> Tensor:
+        return update(self, "logit_", Elementwise.logit, eps)
+
     def sqrt_(self: Tensor) -> Tensor:
         return update(self, "sqrt_", Elementwise.sqrt)
 
     def rsqrt_(self: Tensor) -> Tensor:
         return update(self, "rsqrt_", Elementwise.rsqrt)
 
-    def sin_(self: Tensor) -> Tensor:
-        return update(self, "sin_", Elementwise.sin)
-
-    def cos_(self: Tensor) -> Tensor:
-        return update(self, "cos_", Elementwise.cos)
-
-    def tan_(self: Tensor) -> Tensor:
-        return update(self, "tan_", Elementwise.tan)
-
-    def sinh_(self: Tensor) -> Tensor:
-        return update(self, "sinh_", Elementwise.sinh)
-
-    def cosh_(self: Tensor) -> Tensor:
-        return update(self, "cosh_", Elementwise.cosh)
-
-    def tanh_(self: Tensor) -> Tensor:
-        return update(self, "tanh_", Elementwise.tanh)
-
     def sigmoid_(self: Tensor) -> Tensor:
         return update(self, "sigmoid_", Elementwise.sigmoid)
-
-    def erf_(self: Tensor) -> Tensor:
-        return update(self, "erf_", Elementwise.erf)
 
     def abs_(self: Tensor) -> Tensor:
         return update(self, "abs_", Elementwise.abs)
 
-    def sign_(self: Tensor) -> Tensor:
-        return update(self, "sign_", Elementwise.sign)
-
-    def floor_(self: Tensor) -> Tensor:
-        return update(self, "floor_", Elementwise.floor)
-
     def relu_(self: Tensor) -> Tensor:
         return update(self, "relu_", Elementwise.relu)
 
-    __abs__ = abs
+    __abs__ = absolute = abs
+    absolute_ = abs_

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from lucid._backend import dtypes
+from lucid._backend.namespaces import namespace_of
 from lucid._graph.modes import kernel_context
 from lucid._ops.indexing import Index, IndexPut
 from lucid._ops.views import Slice
-from lucid._tensor import sampling, subscripts, writes
-from lucid._tensor.arguments import axis_of, fits
-from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor import subscripts, writes
+from lucid._tensor.arguments import axis_of, broadcast, fits
+from lucid._tensor.base import Tensor, TensorBase, wrap
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.methods.writing import as_values
 from lucid._tensor.recording import record
@@ -53,13 +52,22 @@ def check_index(name: str, index: Any) -> None:
         raise RuntimeError(f"{name}: the index must be an int64 or int32 tensor, got {found}")
 
 
+def check_mask(name: str, mask: Any) -> None:
+    if not isinstance(mask, Tensor) or mask.dtype is not dtypes.bool:
+        found = mask.dtype if isinstance(mask, Tensor) else type(mask).__name__
+        raise RuntimeError(f"{name}: the mask must be a bool tensor, got {found}")
+
+
+def counting(like: Tensor, axis: int) -> Tensor:
+    """Return 0, 1, 2... along one axis of `like`, in a shape that broadcasts with it."""
+    xp, shape = namespace_of(like._data), like._data.shape
+    lone = tuple([size if other == axis else 1 for other, size in enumerate(shape)])
+    return wrap(xp.reshape(xp.arange(shape[axis]), lone))
+
+
 def grid(index: Tensor, axis: int) -> list[Tensor]:
     """Return index tensors for all axes: `index` for `axis`, and each position for the others."""
-    ranges = np.ix_(*map(np.arange, index.shape))
-    return [
-        index if other == axis else sampling.placed(positions, dtypes.int64, index.device)
-        for other, positions in enumerate(ranges)
-    ]
+    return [index if other == axis else counting(index, other) for other in range(index.ndim)]
 
 
 class Indexing(TensorBase):
@@ -113,3 +121,32 @@ class Indexing(TensorBase):
             )
         op = Index(tuple(range(self.ndim)), "gather", wrap=False)
         return record(op, (self, *grid(index, axis)))
+
+    @numpy_keywords
+    def take_along_dim(self: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+        """Return `gather` with broadcasting outside `dim`. With no `dim`, both are flattened."""
+        check_index("take_along_dim", indices)
+        if dim is None:
+            return self.take(indices.reshape(-1))
+        axis = axis_of(dim, self.ndim, "take_along_dim")
+        if indices.ndim != self.ndim:
+            raise RuntimeError(
+                f"take_along_dim: shapes {self.shape} and {indices.shape} differ in length"
+            )
+        if not self.ndim:
+            return self.take(indices)
+        outside = [(*shape[:axis], 1, *shape[axis + 1 :]) for shape in (self.shape, indices.shape)]
+        broadcast("take_along_dim", *outside)
+        key = [indices if other == axis else counting(self, other) for other in range(self.ndim)]
+        return record(Index(tuple(range(self.ndim)), "take_along_dim"), (self, *key))
+
+    def take(self: Tensor, index: Tensor) -> Tensor:
+        """Return the elements at positions in the flattened tensor, in the shape of `index`."""
+        check_index("take", index)
+        return record(Index((0,), "take"), (self.reshape(-1), index))
+
+    def masked_select(self: Tensor, mask: Tensor) -> Tensor:
+        """Return a vector of the elements where `mask` is true. The two broadcast."""
+        check_mask("masked_select", mask)
+        shape = broadcast("masked_select", self.shape, mask.shape)
+        return self.expand(shape).reshape(-1)[mask.expand(shape).reshape(-1)]

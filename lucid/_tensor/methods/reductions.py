@@ -9,7 +9,7 @@ from lucid._backend import dtypes
 from lucid._backend.dtypes import DType
 from lucid._backend.types import Shape
 from lucid._ops import reductions as ops
-from lucid._tensor.arguments import Dims, axes_of, axis_of
+from lucid._tensor.arguments import Dims, axes_of, axis_of, fits, sizes
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.promotion import cast
@@ -21,24 +21,29 @@ class ValuesAndIndices(NamedTuple):
     indices: Tensor
 
 
-def _count(x: Tensor, axes: Shape) -> int:
+class MinAndMax(NamedTuple):
+    min: Tensor
+    max: Tensor
+
+
+def count_along(x: Tensor, axes: Shape) -> int:
     return math.prod([x._data.shape[axis] for axis in axes])
 
 
-def _summable(x: Tensor, dtype: DType | None) -> Tensor:
+def summable(x: Tensor, dtype: DType | None) -> Tensor:
     return cast(x, dtype or (x.dtype if dtypes.is_inexact(x.dtype) else dtypes.int64))
 
 
-def _widened(name: str, x: Tensor) -> Tensor:
+def widened(name: str, x: Tensor) -> Tensor:
     """Return a floating-point tensor with at least 32 bits an element."""
     if not dtypes.is_inexact(x.dtype):
         raise RuntimeError(f"{name}: expected a floating-point tensor, got {x.dtype}; use .float()")
     return x.float() if x.dtype in dtypes.HALVES else x
 
 
-def _nonempty_axes(name: str, x: Tensor, dim: Dims) -> Shape:
+def nonempty_axes(name: str, x: Tensor, dim: Dims) -> Shape:
     axes = axes_of(dim, x.ndim, name)
-    if not _count(x, axes):
+    if not count_along(x, axes):
         raise IndexError(f"{name}: a tensor of shape {x.shape} has no elements along {axes}")
     if x.is_complex():
         raise RuntimeError(f"{name}: complex numbers have no order")
@@ -47,7 +52,7 @@ def _nonempty_axes(name: str, x: Tensor, dim: Dims) -> Shape:
 
 def _locate(name: str, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     """Return the first index of the extreme that `name` ends with."""
-    axes = _nonempty_axes(name, x, dim)
+    axes = nonempty_axes(name, x, dim)
     if dim is None or not x.ndim:
         return _locate(name, x.reshape(-1), 0, False).reshape((1,) * x.ndim * keepdim)
     x = x.detach()
@@ -66,13 +71,24 @@ def _extreme(name: str, x: Tensor, dim: Any, keepdim: bool, numpy: dict[str, Any
     if other is not None:
         return x.maximum(other) if greatest else x.minimum(other)
     if dim is None:
-        op = (ops.Max if greatest else ops.Min)(_nonempty_axes(name, x, axis), keepdim)
+        op = (ops.Max if greatest else ops.Min)(nonempty_axes(name, x, axis), keepdim)
         return record1(op, x)
     dim = axis_of(dim, x.ndim, name)
-    indices = _locate(name, x, dim, True)
-    values = x.gather(dim, indices)
+    return picked(x, dim, _locate(name, x, dim, True), keepdim)
+
+
+def _truth(name: str, op: type[ops.Reduction], x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    """`any` and `all`, for which an empty list of dimensions reduces nothing."""
+    axes = () if isinstance(dim, tuple | list) and not dim else axes_of(dim, x.ndim, name)
+    truth = record(op(axes, keepdim), (x.bool(),))
+    return truth.byte() if x.dtype is dtypes.uint8 else truth
+
+
+def picked(x: Tensor, axis: int, indices: Tensor, keepdim: bool) -> ValuesAndIndices:
+    """Return the elements that one index for each line along `axis` names, and the indices."""
+    values = x.gather(axis, indices)
     if not keepdim:
-        values, indices = values.squeeze(dim), indices.squeeze(dim)
+        values, indices = values.squeeze(axis), indices.squeeze(axis)
     return ValuesAndIndices(values, indices)
 
 
@@ -84,7 +100,7 @@ class Reductions(TensorBase):
         self: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
     ) -> Tensor:
         """Return the sum over `dim`, or over everything. Integers and bools sum in int64."""
-        total = record1(ops.Sum(axes_of(dim, self.ndim, "sum"), keepdim), _summable(self, dtype))
+        total = record1(ops.Sum(axes_of(dim, self.ndim, "sum"), keepdim), summable(self, dtype))
         return total if dtype is None else cast(total, dtype)
 
     @numpy_keywords
@@ -93,15 +109,45 @@ class Reductions(TensorBase):
     ) -> Tensor:
         """Return the mean over `dim`, or over everything."""
         x, axes = cast(self, dtype or self.dtype), axes_of(dim, self.ndim, "mean")
-        total = record1(ops.Sum(axes, keepdim), _widened("mean", x))
-        return cast(total / _count(x, axes), x.dtype)
+        total = record1(ops.Sum(axes, keepdim), widened("mean", x))
+        return cast(total / count_along(x, axes), x.dtype)
+
+    @numpy_keywords
+    def nansum(
+        self: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+    ) -> Tensor:
+        """Return the sum of the elements that are not NaN."""
+        return self.masked_fill(self.isnan(), 0).sum(dim, keepdim, dtype=dtype)
+
+    @numpy_keywords
+    def nanmean(
+        self: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+    ) -> Tensor:
+        """Return the mean of the elements that are not NaN."""
+        x = cast(self, dtype or self.dtype)
+        total = widened("nanmean", x).nansum(dim, keepdim)
+        return cast(total / (~x.isnan()).sum(dim, keepdim), x.dtype)
+
+    def sum_to_size(self: Tensor, *size: Any) -> Tensor:
+        """Undo broadcasting: sum down to a shape that expands to this tensor's."""
+        shape = sizes(size, "sum_to_size")
+        if not fits(shape, self.shape):
+            raise RuntimeError(f"sum_to_size: shape {shape} does not expand to {self.shape}")
+        padded = (None,) * (self.ndim - len(shape)) + shape
+        axes = [axis for axis, size in enumerate(self.shape) if size != padded[axis]]
+        return self.sum(axes).reshape(shape) if axes else self
+
+    @numpy_keywords
+    def count_nonzero(self: Tensor, dim: Dims = None) -> Tensor:
+        """Count the elements along `dim` that are not zero."""
+        return self.bool().sum(dim)
 
     @numpy_keywords
     def prod(
         self: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None
     ) -> Tensor:
         """Return the product over `dim`, or over everything."""
-        x, axes = _summable(self, dtype), axes_of(dim, self.ndim, "prod")
+        x, axes = summable(self, dtype), axes_of(dim, self.ndim, "prod")
         if len(axes) != 1:
             for axis in reversed(axes):
                 x = x.prod(axis, keepdim, dtype=dtype)
@@ -109,49 +155,10 @@ class Reductions(TensorBase):
         return cast(record1(ops.Prod(axes, keepdim), x), x.dtype)
 
     @numpy_keywords
-    def cumsum(self: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
-        """Return the running sums along `dim`."""
-        x, axis = _summable(self, dtype), axis_of(dim, self.ndim, "cumsum")
-        return cast(record1(ops.CumulativeSum(axis), x), x.dtype) if x.ndim else x.clone()
-
-    @numpy_keywords
-    def var(
-        self: Tensor,
-        dim: Dims = None,
-        unbiased: bool | None = None,
-        keepdim: bool = False,
-        *,
-        correction: float | None = None,
-    ) -> Tensor:
-        """Return the variance, dividing by the count less `correction`, which is 1 by default."""
-        if isinstance(dim, bool):
-            dim, unbiased = None, dim
-        if correction is None:
-            correction = 0 if unbiased is False else 1
-        x, axes = _widened("var", self), axes_of(dim, self.ndim, "var")
-        spread = x - x.mean(axes, True)
-        squares = (spread.abs() if x.is_complex() else spread).square().sum(axes, keepdim)
-        return cast(squares / max(_count(x, axes) - correction, 0), self.dtype.to_real())
-
-    def std(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        """Return the square root of `var`, for the same arguments. Its gradient at 0 is 0."""
-        return cast(_root(_widened("std", self).var(*args, **kwargs), 2), self.dtype.to_real())
-
-    @numpy_keywords
-    def norm(self: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False) -> Tensor:
-        """Return the `p`-norm of the elements along `dim`. Its gradient at 0 is 0."""
-        order, sizes = 2 if p in ("fro", None) else p, _widened("norm", self).abs()
-        if math.isinf(order):
-            norm = (sizes.amax if order > 0 else sizes.amin)(dim, keepdim)
-        else:
-            norm = _root(sizes.pow(order).sum(dim, keepdim), order)
-        return cast(norm, self.dtype.to_real())
-
-    @numpy_keywords
     def logsumexp(self: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
         """Return `log(exp(x).sum(dim))`, computed without overflow."""
         x = self if dtypes.is_inexact(self.dtype) else cast(self, dtypes.get_default_dtype())
-        axes, wide = axes_of(dim, x.ndim, "logsumexp"), _widened("logsumexp", x)
+        axes, wide = axes_of(dim, x.ndim, "logsumexp"), widened("logsumexp", x)
         if not x.numel():
             return x.sum(axes, keepdim).log()
         peak = wide.detach().amax(axes, True)
@@ -164,12 +171,17 @@ class Reductions(TensorBase):
     @numpy_keywords
     def amax(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """Return the greatest elements along `dim`. Equal ones share the gradient."""
-        return record1(ops.Max(_nonempty_axes("amax", self, dim), keepdim), self)
+        return record1(ops.Max(nonempty_axes("amax", self, dim), keepdim), self)
 
     @numpy_keywords
     def amin(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """Return the least elements along `dim`. Equal ones share the gradient."""
-        return record1(ops.Min(_nonempty_axes("amin", self, dim), keepdim), self)
+        return record1(ops.Min(nonempty_axes("amin", self, dim), keepdim), self)
+
+    @numpy_keywords
+    def aminmax(self: Tensor, *, dim: int | None = None, keepdim: bool = False) -> MinAndMax:
+        """Return both `amin` and `amax`."""
+        return MinAndMax(self.amin(dim, keepdim), self.amax(dim, keepdim))
 
     def max(self: Tensor, dim: Any = None, keepdim: bool = False, **numpy: Any) -> Any:
         """Return the greatest element, or `(values, indices)` along `dim`.
@@ -195,15 +207,15 @@ class Reductions(TensorBase):
     @numpy_keywords
     def any(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """Tell whether any element along `dim` is true."""
-        return record(ops.AnyOf(axes_of(dim, self.ndim, "any"), keepdim), (self.bool(),))
+        return _truth("any", ops.AnyOf, self, dim, keepdim)
 
     @numpy_keywords
     def all(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """Tell whether every element along `dim` is true."""
-        return record(ops.AllOf(axes_of(dim, self.ndim, "all"), keepdim), (self.bool(),))
+        return _truth("all", ops.AllOf, self, dim, keepdim)
 
 
-def _root(x: Tensor, order: float) -> Tensor:
+def flat_root(x: Tensor, order: float) -> Tensor:
     """Return `x ** (1 / order)`, with a gradient of 0, not infinity, at 0."""
     zero = x == 0
     safe = x.masked_fill(zero, 1)

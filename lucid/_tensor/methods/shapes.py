@@ -1,20 +1,19 @@
-"""Methods that rearrange a tensor. Most give views."""
+"""Methods that change a shape or the order of axes. They give views where strides allow."""
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
+from lucid._backend.dtypes import DType
 from lucid._backend.types import Shape
 from lucid._ops import views as ops
 from lucid._tensor import aliasing
-from lucid._tensor.arguments import Dims, axes_of, axis_of, fits, integer, integers, sizes
+from lucid._tensor.arguments import Dims, axes_of, axis_of, fits, integer, integers
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.keywords import numpy_keywords
+from lucid._tensor.methods.complex_numbers import retyped
 from lucid._tensor.recording import record
 
 _ALL = slice(None)
@@ -51,8 +50,10 @@ class Shapes(TensorBase):
         """Return the elements in another shape, as a view if strides allow one."""
         return reshaped(self, _resolved("reshape", self, size or (shape,)))
 
-    def view(self: Tensor, *shape: Any, size: Any = None) -> Tensor:
-        """Return a view of the elements in another shape."""
+    def view(self: Tensor, *shape: Any, size: Any = None, dtype: DType | None = None) -> Tensor:
+        """Return a view of the elements in another shape, or of their bytes as another dtype."""
+        if dtype is not None or (shape and type(shape[0]) is DType):
+            return retyped("view", self.detach(), dtype or shape[0])
         full = _resolved("view", self, shape or (size,))
         if not aliasing.prepare_reshape(self, full):
             raise RuntimeError(
@@ -84,6 +85,10 @@ class Shapes(TensorBase):
             self, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :])
         )
 
+    def ravel(self: Tensor) -> Tensor:
+        """Return the elements as a contiguous vector."""
+        return self.contiguous().view(-1)
+
     @numpy_keywords
     def unflatten(self: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
         """Split one axis into several, one of whose sizes may be -1."""
@@ -98,7 +103,9 @@ class Shapes(TensorBase):
     @numpy_keywords
     def squeeze(self: Tensor, dim: Dims = None) -> Tensor:
         """Drop the axes of size 1: all of them, or those among `dim`."""
-        axes = () if dim in ((), []) else axes_of(dim, self.ndim, "squeeze")
+        axes = (
+            () if isinstance(dim, tuple | list) and not dim else axes_of(dim, self.ndim, "squeeze")
+        )
         kept = [size for axis, size in enumerate(self._data.shape) if size != 1 or axis not in axes]
         return record(ops.Reshape(tuple(kept)), (self,))
 
@@ -126,6 +133,8 @@ class Shapes(TensorBase):
         if axes:
             axes[first], axes[second] = second, first
         return record(ops.Permute(tuple(axes)), (self,))
+
+    swapaxes = swapdims = transpose
 
     def t(self: Tensor) -> Tensor:
         """Transpose a matrix. Vectors and 0-d tensors stay as they are."""
@@ -175,20 +184,12 @@ class Shapes(TensorBase):
         """Return `self.expand(other.shape)`."""
         return self.expand(other.shape)
 
-    def repeat(self: Tensor, *repeats: Any) -> Tensor:
-        """Return a copy that is tiled `repeats` times along each axis."""
-        counts = sizes(repeats, "repeat")
-        if len(counts) < self.ndim:
-            raise RuntimeError(f"repeat: {counts} has fewer entries than shape {self.shape}")
-        pairs = list(zip(counts, (1,) * (len(counts) - self.ndim) + self._data.shape, strict=True))
-        spaced = self.reshape([n for _, size in pairs for n in (1, size)])
-        tiled = spaced.expand([n for pair in pairs for n in pair])
-        return record(ops.ReshapeCopy(tuple(count * size for count, size in pairs)), (tiled,))
-
     @numpy_keywords
     def narrow(self: Tensor, dim: int, start: int, length: int) -> Tensor:
         """Return `length` entries along `dim`, from `start` on."""
         axis = axis_of(dim, self.ndim, "narrow", scalar_ok=False)
+        if isinstance(start, Tensor) and (start.ndim or start.dtype.numpy.kind == "b"):
+            raise RuntimeError(f"narrow: start must be an integer or a 0-d tensor, got {start}")
         size, start = self.shape[axis], integer(start, "narrow")
         first = start + size if start < 0 else start
         if first < 0 or length < 0 or first + length > size:
@@ -196,73 +197,12 @@ class Shapes(TensorBase):
         return along(self, axis, slice(first, first + length))
 
     @numpy_keywords
+    def narrow_copy(self: Tensor, dim: int, start: int, length: int) -> Tensor:
+        """Return a copy of what `narrow` gives."""
+        return self.narrow(dim, start, length).clone()
+
+    @numpy_keywords
     def select(self: Tensor, dim: int, index: int) -> Tensor:
         """Return one entry along `dim`, without that axis."""
         axis = axis_of(dim, self.ndim, "select", scalar_ok=False)
         return along(self, axis, integer(index, "select"))
-
-    @numpy_keywords
-    def unbind(self: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
-        """Return every entry along `dim`."""
-        axis = axis_of(dim, self.ndim, "unbind", scalar_ok=False)
-        return tuple(along(self, axis, index) for index in range(self.shape[axis]))
-
-    @numpy_keywords
-    def split(self: Tensor, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
-        """Cut into views along `dim`: of one size, with a shorter last one, or of listed sizes."""
-        axis = axis_of(dim, self.ndim, "split", scalar_ok=False)
-        size = self._data.shape[axis]
-        if isinstance(split_size, Sequence):
-            edges = [0, *itertools.accumulate(sizes((split_size,), "split"))]
-        elif split_size > 0 or split_size == size:
-            edges = [0, *range(split_size, size, split_size or 1), size]
-        else:
-            edges = [-1]
-        if edges[-1] != size:
-            raise RuntimeError(f"split: cannot cut a dimension of size {size} by {split_size}")
-        return tuple(along(self, axis, slice(*span)) for span in itertools.pairwise(edges))
-
-    @numpy_keywords
-    def chunk(self: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
-        """Cut into at most `chunks` views of equal size, with a shorter last one."""
-        size = self.shape[axis_of(dim, self.ndim, "chunk", scalar_ok=False)]
-        if chunks <= 0:
-            raise RuntimeError(f"chunk: chunks must be positive, got {chunks}")
-        return self.split(-(-size // chunks) if size else [0] * chunks, dim)
-
-    def flip(self: Tensor, *axes: Any, dims: Any = None) -> Tensor:
-        """Return a copy with the order reversed along some axes."""
-        given = integers(axes or (dims,), "flip")
-        flipped = axes_of(given, self.ndim, "flip") if given else ()
-        steps = [slice(None, None, -1 if axis in flipped else 1) for axis in range(self.ndim)]
-        return self[tuple(steps)].clone()
-
-    def tril(self: Tensor, diagonal: int = 0) -> Tensor:
-        """Zero the elements of each matrix that are above a diagonal."""
-        return self.masked_fill(~_lower(self, "tril", diagonal), 0)
-
-    def triu(self: Tensor, diagonal: int = 0) -> Tensor:
-        """Zero the elements of each matrix that are below a diagonal."""
-        return self.masked_fill(_lower(self, "triu", diagonal - 1), 0)
-
-    def stride(self: Tensor, dim: int | None = None) -> Any:
-        """Return the step between neighbours along each axis, or along `dim`, in elements."""
-        layout = aliasing.layout(self)
-        strides = tuple(stride // layout.itemsize for stride in layout.strides)
-        return strides if dim is None else strides[axis_of(dim, self.ndim, "stride")]
-
-    def is_contiguous(self: Tensor) -> bool:
-        """Tell whether the elements are in C order, with no gaps."""
-        return aliasing.is_contiguous(self)
-
-    def contiguous(self: Tensor) -> Tensor:
-        """Return this tensor if it is contiguous, and a copy otherwise."""
-        if aliasing.is_contiguous(self):
-            return self
-        return record(ops.ReshapeCopy(self._data.shape), (self,))
-
-
-def _lower(x: Tensor, name: str, diagonal: int) -> Tensor:
-    if x.ndim < 2:
-        raise RuntimeError(f"{name}: expected at least 2 dimensions, got shape {x.shape}")
-    return Tensor._wrap(np.tri(*x.shape[-2:], diagonal, bool)).to(x.device)

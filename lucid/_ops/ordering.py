@@ -1,0 +1,118 @@
+"""Operations that give positions: by sorting, searching and counting. None has a gradient."""
+
+import numpy as np
+
+from lucid._backend.gpu import mx
+from lucid._backend.types import Array
+from lucid._graph import Dtypes, HostOperation, Operation
+
+# Above this many elements a row, sorting packed keys beats NumPy's stable sort.
+_LONG_ROW = 32
+
+
+def _stable_order(x: np.ndarray) -> np.ndarray:
+    """Return the indices that sort the last axis, with ties in order and NaNs last."""
+    if x.dtype != np.float32 or not _LONG_ROW < x.shape[-1] < 2**31:
+        return np.argsort(x, kind="stable")
+    # Put each index below its value's bits, because only the plain sort is vectorised.
+    bits = (x + np.float32(0)).view(np.int32)  # the addition turns -0 into 0
+    ranks = bits ^ ((bits >> 31) & 0x7FFFFFFF)
+    ranks[np.isnan(x)] = 0x7FFFFFFF
+    keys = ranks.astype(np.int64, order="C")
+    keys <<= 32
+    keys |= np.arange(x.shape[-1])
+    keys.sort()
+    keys &= 0xFFFFFFFF
+    return keys
+
+
+class ArgSort(Operation):
+    """The indices of the first `count` elements in stable order. A NaN counts as the greatest."""
+
+    _dtypes = Dtypes.PROMOTE
+
+    def __init__(self, axis: int, descending: bool, count: int) -> None:
+        self.axis, self.descending, self.count = axis, descending, count
+
+    def cpu(self, x: np.ndarray) -> Array:
+        x = np.moveaxis(x, self.axis, -1)
+        size, count = x.shape[-1], self.count
+        if not 0 < count < size // 4:
+            return np.moveaxis(self._order(x)[..., :count], -1, self.axis)
+        # Only the few that are wanted need sorting.
+        wanted = slice(size - count, None) if self.descending else slice(count)
+        few = np.sort(np.argpartition(x, size - count if self.descending else count)[..., wanted])
+        order = self._order(np.take_along_axis(x, few, -1))
+        return np.moveaxis(np.take_along_axis(few, order, -1), -1, self.axis)
+
+    def _order(self, x: np.ndarray) -> np.ndarray:
+        if self.descending:
+            return x.shape[-1] - 1 - _stable_order(x[..., ::-1])[..., ::-1]
+        return _stable_order(x)
+
+    def gpu(self, x: Array) -> Array:
+        x = mx.moveaxis(x.astype(mx.uint8) if x.dtype == mx.bool_ else x, self.axis, -1)
+        if not x.size:
+            order = mx.zeros(x.shape, mx.int64)
+        elif self.descending:
+            order = x.shape[-1] - 1 - mx.argsort(x[..., ::-1]).astype(mx.int64)[..., ::-1]
+        else:
+            order = mx.argsort(x).astype(mx.int64)
+        return mx.moveaxis(order[..., : self.count], -1, self.axis)
+
+
+class SearchSorted(Operation):
+    """For each row of `values`, where they would go in that row of the matrix `ordered`."""
+
+    _dtypes = Dtypes.PROMOTE
+
+    def __init__(self, right: bool) -> None:
+        self.right = right
+
+    def cpu(self, ordered: np.ndarray, values: np.ndarray) -> Array:
+        found = np.empty(values.shape, np.int64)
+        for row, line in enumerate(ordered):
+            found[row] = line.searchsorted(values[row], "right" if self.right else "left")
+        return found
+
+    def gpu(self, ordered: Array, values: Array) -> Array:
+        size, found = ordered.shape[1], mx.zeros(values.shape, mx.int64)
+        for bit in reversed(range(size.bit_length() if values.size else 0)):
+            trial = found + (1 << bit)
+            probe = mx.take_along_axis(ordered, mx.minimum(trial, size) - 1, 1)
+            nan = values != values
+            passes = (
+                (probe <= values) | nan if self.right else (probe < values) | nan & (probe == probe)
+            )
+            found = mx.where(passes & (trial <= size), trial, found)
+        return found
+
+
+class NonZero(HostOperation):
+    """The coordinates of the elements that are not zero, one a row."""
+
+    def cpu(self, x: np.ndarray) -> Array:
+        return np.argwhere(x).astype(np.int64, order="C")
+
+
+class Unique(HostOperation):
+    """Group the equal rows of a matrix: all of them in sorted order, or only neighbours.
+
+    The results are each group's first row, each row's group, and each group's size.
+    """
+
+    def __init__(self, consecutive: bool) -> None:
+        self.consecutive = consecutive
+
+    def cpu(self, rows: np.ndarray) -> tuple[Array, ...]:
+        if rows.dtype.kind == "V":  # bfloat16
+            rows = rows.astype(np.float32)
+        if self.consecutive or not rows.size:
+            order = np.arange(len(rows))
+        else:
+            order = _stable_order(rows[:, 0]) if rows.shape[1] == 1 else np.lexsort(rows.T[::-1])
+        ordered, starts = rows[order], np.ones(len(rows), bool)
+        starts[1:] = (ordered[1:] != ordered[:-1]).any(1)
+        groups = np.empty(len(rows), np.int64)
+        groups[order] = np.cumsum(starts) - 1
+        return order[starts], groups, np.diff(np.flatnonzero(starts), append=len(rows))
