@@ -66,9 +66,10 @@ def _check_weight(name: str, role: str, weight: Tensor, input: Tensor) -> None:
 
 
 def _require_within(name: str, role: str, values: Tensor, low: float, high: float) -> None:
-    """Raise if a value is outside [low, high]. On the GPU, that would mean waiting for it."""
-    if values.is_cpu and values.numel():
-        for extreme in (values._array.min(), values._array.max()):
+    """Raise if a value is outside [low, high]. On the GPU this waits for the values."""
+    if values.numel():
+        array = values._array
+        for extreme in (array.min().item(), array.max().item()):
             if extreme < low or extreme > high:
                 raise RuntimeError(f"{name}: {role} must lie in [{low}, {high}], got {extreme}")
 
