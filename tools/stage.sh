@@ -12,7 +12,7 @@ build_and_stage() {
     rm -rf "$stage" "$build"/_kernels_*.so
     ninja -C "$build" --quiet -j "${JOBS:-$(getconf _NPROCESSORS_ONLN)}" "${targets[@]}"
     mkdir -p "$stage"
-    tar -c --exclude='*.so' --exclude=__pycache__ lucid tests benchmarks pyproject.toml | tar -x -C "$stage"
+    tar -c --exclude='*.so' --exclude=__pycache__ lucid tests benchmarks conftest.py pyproject.toml | tar -x -C "$stage"
     cp "$build"/*.so "$stage/lucid/_native/"
     cd "$stage" || return
     export PYTHONPATH=$stage

@@ -1,0 +1,23 @@
+"""Fixtures for the tests, and for the examples in docstrings and in `docs/`."""
+
+import os
+
+import numpy as np
+import pytest
+
+if os.environ.setdefault("LUCID_MLX_DEVICE", "cpu") == "cpu":
+    # MLX's CPU back end spends over a second in g++ on each fused kernel.
+    os.environ.setdefault("MLX_DISABLE_COMPILE", "1")
+
+pytest_plugins = ["lucid.testing.plugin", "pytester"]
+
+
+@pytest.fixture(autouse=True)
+def _example_names(request):
+    if isinstance(request.node, pytest.DoctestItem):
+        import lucid
+
+        lucid.manual_seed(0)
+        names = {"lucid": lucid, "np": np, "nn": lucid.nn, "F": lucid.nn.functional}
+        request.getfixturevalue("doctest_namespace").update(names)
+        request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
