@@ -158,7 +158,10 @@ class Comparison:
 
     def _against_differences(self, graphs: Sequence[bool]) -> Mismatch | None:
         xs, self.ys = self._evaluate(self.point)
-        self.weights = self.rng.standard_normal(_flat(self.ys).size)
+        values = _flat(self.ys)
+        if np.isnan(values).any():
+            raise _outside_domain("at")
+        self.weights = self.rng.standard_normal(values.size)
 
         def row(seed: np.ndarray, graph: bool) -> np.ndarray:
             return _flat(pulled(self.ys, xs, _shaped(seed, self.ys), graph))
@@ -198,7 +201,9 @@ class Comparison:
             direction = np.zeros(self.point.size)
             part = slice(span.start, span.stop)
             direction[part] = noise[part] / np.linalg.norm(noise[part])
-            return analytic[part] @ direction[part], self._slope(direction) @ self.weights
+            if not np.isfinite(numeric := self._slope(direction) @ self.weights):
+                raise _outside_domain("next to")
+            return analytic[part] @ direction[part], numeric
 
         def error(span: range) -> float:
             ours, theirs = slopes(span)
@@ -229,6 +234,13 @@ class Comparison:
             return None
         place, subject = int(error.argmax()), "a random sum of the outputs on 'gpu'"
         return self._mismatch(place, analytic[place], self.reference[place], subject)
+
+
+def _outside_domain(where: str) -> ValueError:
+    return ValueError(
+        f"the function or its gradient is not finite {where} these inputs, so finite "
+        "differences can check nothing. Choose inputs inside its domain."
+    )
 
 
 def _units(size: int) -> Iterator[np.ndarray]:

@@ -4,11 +4,13 @@ import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from lucid._backend.dtypes import is_inexact
+from lucid._backend.dtypes import dtype_of, is_inexact
 from lucid._backend.types import Array, Namespace
-from lucid._graph import Complex, Leaf, Node, Operation
+from lucid._graph import Complex, Leaf, Node, Operation, clock
 from lucid._graph.modes import no_grad, state
+from lucid._graph.operation import arrays_in
 from lucid._tensor import Tensor
+from lucid._tensor.aliasing import last_write
 from lucid._tensor.recording import record
 from lucid._tensor.writes import assign
 
@@ -116,6 +118,12 @@ def _position(tensor: Tensor, among: Any) -> int | None:
     return next((index for index, other in enumerate(among) if other is tensor), None)
 
 
+def _is_rewritten(tensor: Tensor, since: int) -> bool:
+    """Tell whether a write has outdated the history of a computed tensor."""
+    base = tensor._node if tensor._alias is None else tensor._alias.history.node
+    return not (base is None or isinstance(base, Leaf)) and last_write(tensor) > since
+
+
 class _FunctionNode(Operation):
     """One call of a `Function`. It keeps the context's tensors as arrays, like any node."""
 
@@ -134,7 +142,7 @@ class _FunctionNode(Operation):
             arg if array is None or array is arg._data else wrap(array)
             for arg, array in zip(self.args, arrays, strict=True)
         )
-        ctx = FunctionCtx()
+        ctx, start = FunctionCtx(), clock.tick()
         ctx.needs_input_grad = self.needs_input_grad
         with no_grad():
             if self.function.setup_context is Function.setup_context:
@@ -147,6 +155,8 @@ class _FunctionNode(Operation):
         outputs = [item for item in items if isinstance(item, Tensor)]
         count = itertools.count()
         self.layout = [_Slot("out", next(count)) if isinstance(i, Tensor) else i for i in items]
+        returned_inputs = [out for out in outputs if _position(out, inputs) is not None]
+        ctx._dirty = (*ctx._dirty, *(t for t in returned_inputs if _is_rewritten(t, start)))
         self._keep_context(ctx, inputs, outputs)
         return tuple(out._array if out._alias is None else xp.copy(out._array) for out in outputs)
 
@@ -226,8 +236,8 @@ class _FunctionNode(Operation):
 
     def _guarded(self, result: Tensor, grads: list[Tensor | None]) -> Tensor:
         """Make differentiating a gradient raise, if its graph would miss part of the truth."""
-        if any(is_inexact(wrap(array).dtype) for array in self.inner):
-            reason = "uses a saved tensor that is neither an input nor an output of forward"
+        if any(is_inexact(dtype_of(array)) for array in arrays_in((self.inner, self.context))):
+            reason = "uses a saved value that is neither an input nor an output of forward"
         elif result._history is None and result.any():
             reason = "does not compute its result with recorded tensor operations"
         else:

@@ -37,12 +37,13 @@ def _mismatch(
     orders: range,
     settings: Settings,
     seeds: Sequence[Tensor] | None = None,
+    every_rule: bool = False,
 ) -> Mismatch | None:
     for order in range(1, orders.stop):
         if order > 1:
             function, inputs = derivative(function, inputs, seeds if order == 2 else None)
         if order in orders:
-            graphs = (False, True) if order + 1 in orders else (False,)
+            graphs = (False, True) if every_rule or order + 1 in orders else (False,)
             if found := Comparison(function, inputs, settings).first_mismatch(graphs):
                 return dataclasses.replace(found, order=order)
     return None
@@ -104,6 +105,7 @@ def _blame(function: Function, inputs: Sequence[Tensor], order: int, settings: S
                     point,
                     range(1, order + 1),
                     dataclasses.replace(settings, fast=fast),
+                    every_rule=True,
                 )
             except (RuntimeError, ValueError):  # the nudge left the operation's domain
                 continue

@@ -45,8 +45,9 @@ def run_rule(node: Operation, op: Operation, grad: Any) -> Any:
 
     `grad` is an array or a tensor or, for a node with several results, a list of those and None.
     """
-    if node._saved is None and node._refill is not None:
-        node._refill()
+    if op._saved is None and op._refill is not None:
+        if node._refill is not None:
+            node._refill()
         if op is not node:
             op._saved, op._refilled = node._saved, node._refilled
             op.save(**{name: getattr(node, name) for name in node._extras})
