@@ -9,7 +9,7 @@ import itertools
 import math
 import operator
 from collections.abc import Collection
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
@@ -60,28 +60,43 @@ class _IntoBuffer(Operation):
     min_size = 65536
     saves = ()
 
-    def __init__(self, slicing: Any, shared: list[np.ndarray]) -> None:
-        self.key, self.source, self.shared = (*slicing.key, ...), slicing.source, shared
+    def __init__(self, buffer: "_Buffer", index: int) -> None:
+        self._parents, self._tick, self.buffer, self.index = (buffer,), buffer._tick, buffer, index
 
     def __grad_cpu__(self, grad: np.ndarray) -> tuple[np.ndarray | None]:
-        if self.shared:
-            numpy_xp.add_into(self.shared[0][self.key], grad)
-            return (None,)
-        self.shared.append(np.zeros(self.source, grad.dtype))
-        numpy_xp.assign(self.shared[0][self.key], grad)
-        return (self.shared[0],)
+        buffer, first = self.buffer, self.buffer.array is None
+        if first:
+            buffer.array = (np.empty if buffer.tiled else np.zeros)(buffer._shape, grad.dtype)
+        write = numpy_xp.assign if first or buffer.tiled else numpy_xp.add_into
+        write(buffer.array[(*buffer.pending.pop(self.index), ...)], grad)
+        return (buffer.array if first else None,)
 
 
 class _Buffer(Operation):
     """Hands the shared buffer on to the base, once every slice has added to it."""
 
-    def __init__(self, base: Node, shared: list[np.ndarray]) -> None:
+    def __init__(self, base: Node, keys: list[Any]) -> None:
         self._parents, self._shape, self._dtype = (base,), base._shape, base._dtype
-        self._tick, self.shared = clock.tick(), shared
+        self._tick, self.pending = clock.tick(), dict(enumerate(keys))
+        self.tiled = _tile_one_axis(keys, base._shape)  # then the buffer needs no zeros first
+        self.array: Any = None
 
     def __grad_cpu__(self, grad: np.ndarray) -> tuple[np.ndarray]:
-        self.shared.clear()
+        for key in self.pending.values() if self.tiled else ():  # these got no gradient
+            grad[key] = 0
+        self.array = None
         return (grad,)
+
+
+def _tile_one_axis(keys: list[Any], shape: Any) -> bool:
+    """Tell whether basic indices select every element once, as those of `split` do."""
+    before = (slice(None),) * (len(keys[0]) - 1)
+    if any(not key or key[:-1] != before or key[-1] is None for key in keys):
+        return False
+    size, items = shape[len(before)], [key[-1] for key in keys]
+    spans = sorted(i.indices(size) if type(i) is slice else (i, i + 1, 1) for i in items)
+    starts, stops, steps = zip(*spans, strict=True)
+    return (*starts, size) == (0, *stops) and set(steps) == {1}
 
 
 _SHAPE, _PARENTS = operator.attrgetter("_shape"), operator.attrgetter("_parents")
@@ -143,11 +158,9 @@ def _gather_slices(
     found, buffers = [], {}
     for base, nodes in slices.items():
         if len(nodes) > 1:
-            shared: list[np.ndarray] = []
-            buffer = buffers[nodes[0]] = _Buffer(base, shared)  # the oldest slice runs last
-            for node in nodes:
-                stand_in = stand_ins[node] = _IntoBuffer(node, shared)
-                stand_in._parents, stand_in._tick = (buffer,), buffer._tick
+            keys = [cast(Slice, node).key for node in nodes]
+            buffer = buffers[nodes[0]] = _Buffer(base, keys)  # the oldest slice runs last
+            stand_ins.update((node, _IntoBuffer(buffer, i)) for i, node in enumerate(nodes))
             found.append(Fusion((_IntoBuffer.name_of_pattern,), tuple(nodes)))
     if buffers:
         order[:] = [step for node in order for step in (node, buffers.get(node)) if step]
