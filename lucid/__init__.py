@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy import e, inf, nan, newaxis, pi
 
-from lucid import _functions, autograd, random
+from lucid import _einops_backend, _functions, autograd, random
 from lucid._backend.devices import Device as device
 from lucid._backend.devices import DeviceMismatchError
 from lucid._backend.dtypes import DType as dtype
@@ -64,7 +64,7 @@ cfloat, cdouble = complex64, complex128
 # What is imported on first use: submodules, and names with the modules that define them.
 _SUBMODULES = (
     "amp", "data", "datasets", "distributed", "distributions", "einops", "fft", "func", "gpu",
-    "linalg", "models", "nn", "optim", "profiler", "special", "testing", "torch", "transforms",
+    "linalg", "models", "nn", "optim", "profiler", "signal", "special", "testing", "torch", "transforms",
     "utils", "visual",
 )  # fmt: skip
 _DEFERRED = {
@@ -91,6 +91,8 @@ __all__ = [
 __all__ += ["LoadError"]
 __all__ += _functions.__all__
 __all__ += random.__all__
+
+_einops_backend.register()
 
 
 def __getattr__(name: str) -> Any:

@@ -13,6 +13,7 @@ from lucid._functions import (
     products,
     reductions,
     shapes,
+    windows,
 )
 from lucid._functions.comparison import *
 from lucid._functions.creation import *
@@ -26,6 +27,7 @@ from lucid._functions.ordering import *
 from lucid._functions.products import *
 from lucid._functions.reductions import *
 from lucid._functions.shapes import *
+from lucid._functions.windows import *
 
 __all__: list[str] = []
 __all__ += comparison.__all__
@@ -40,3 +42,4 @@ __all__ += reductions.__all__
 __all__ += shapes.__all__
 __all__ += indexing.__all__
 __all__ += ordering.__all__
+__all__ += windows.__all__

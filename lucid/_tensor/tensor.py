@@ -28,6 +28,7 @@ from lucid._tensor.methods.scattering import Scattering
 from lucid._tensor.methods.shapes import Shapes
 from lucid._tensor.methods.sorting import Sorting
 from lucid._tensor.methods.special import Special
+from lucid._tensor.methods.spectra import Spectra
 from lucid._tensor.methods.splitting import Splitting
 from lucid._tensor.methods.statistics import Statistics
 from lucid._tensor.methods.strides import Strides
@@ -59,6 +60,7 @@ class Tensor(
     Shapes,
     Sorting,
     Special,
+    Spectra,
     Splitting,
     Statistics,
     Strides,

@@ -1,0 +1,87 @@
+"""Fourier transforms along one axis. Each is linear, so its rule is another transform."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lucid._backend.gpu import mx
+from lucid._backend.types import Array, Namespace
+from lucid._graph import Complex, HostOperation
+from lucid._ops.arithmetic import Grads
+
+# MLX's GPU kernels stop somewhere above this length, so longer signals visit the CPU.
+_LONGEST_ON_GPU = 1 << 18
+
+
+class Transform(HostOperation):
+    """A transform of signals of `length`, divided by `length ** power`."""
+
+    saves = ()
+    _complex = Complex.OWN
+    #: The function of `numpy.fft` and `mlx.core.fft`, and whether it divides by the length.
+    routine: str
+    inverse = False
+
+    def __init__(self, axis: int, length: int, power: float) -> None:
+        self.axis, self.length, self.power = axis, length, power
+
+    def cpu(self, x: np.ndarray) -> Array:
+        norms = ("backward", "ortho", "forward")
+        norm = norms[::-1][int(2 * self.power)] if self.inverse else norms[int(2 * self.power)]
+        return getattr(np.fft, self.routine)(x, self.length, self.axis, norm)
+
+    def gpu(self, x: Array) -> Array:
+        if self.length > _LONGEST_ON_GPU or self.length == 1 or not x.size:
+            return super().gpu(x)
+        out = getattr(mx.fft, self.routine)(x, n=self.length, axis=self.axis)
+        return (
+            out if self.power == self.inverse else out * self.length ** (self.inverse - self.power)
+        )
+
+    def _applied(self, xp: Namespace, kind: "type[Transform]", x: Array) -> Any:
+        return xp.apply(kind(self.axis, self.length, self.power), x)
+
+    def _paired(self, xp: Namespace, half: Array) -> Array:
+        """Tell which frequencies of a half spectrum stand for their mirror images too."""
+        frequencies = xp.arange(self.length // 2 + 1)
+        paired = (frequencies != 0) & (2 * frequencies != self.length)
+        return xp.reshape(paired, (paired.shape[0], *[1] * (half.ndim - 1 - self.axis)))
+
+    def __flops__(self, x: Array) -> int:
+        signals = math.prod(x.shape) // x.shape[self.axis]
+        per_element = 2.5 if "r" in self.routine else 5
+        return round(per_element * signals * self.length * math.log2(self.length))
+
+
+class Fft(Transform):
+    routine = "fft"
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return (self._applied(xp, Ifft, grad),)
+
+
+class Ifft(Transform):
+    routine, inverse = "ifft", True
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return (self._applied(xp, Fft, grad),)
+
+
+class Rfft(Transform):
+    routine = "rfft"
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return (self._applied(xp, Irfft, xp.where(self._paired(xp, grad), grad * 0.5, grad)),)
+
+
+class Irfft(Transform):
+    routine, inverse = "irfft", True
+
+    def gpu(self, x: Array) -> Array:
+        # A GPU kernel may count on the unpaired frequencies being real.
+        return super().gpu(mx.where(self._paired(mx, x), x, mx.real(x)))
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        half = self._applied(xp, Rfft, grad)
+        return (xp.where(self._paired(xp, half), half * 2, half),)

@@ -1,0 +1,5 @@
+"""Signal processing."""
+
+from lucid.signal import windows
+
+__all__ = ["windows"]
