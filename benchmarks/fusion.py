@@ -39,7 +39,8 @@ def linear_relu(x):
 
 def convolution_relu(x):
     weight, bias = lucid.randn(64, 1, 3, 3).requires_grad_(), lucid.zeros(64).requires_grad_()
-    return F.conv2d(x.detach()[:, 0].reshape(1, 1, 4, -1), weight, bias, padding=1).relu()
+    images = x.detach()[:, 0].reshape(-1, 1, 4, min(len(x) // 4, 64)).clone()
+    return F.conv2d(images, weight, bias, padding=1).relu()
 
 
 # Each takes a leaf of 64 columns.

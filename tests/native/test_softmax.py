@@ -5,7 +5,7 @@ import pytest
 from native.support import any_layout, assert_matches_twin, layouts, with_special_values
 
 from lucid._backend.kernels.cross_entropy import cross_entropy, cross_entropy_backward
-from lucid._backend.kernels.softmax import softmax, softmax_backward
+from lucid._backend.kernels.softmax import log_of_softmax_backward, softmax, softmax_backward
 
 
 def floats(rng, shape, spread=1.0):
@@ -21,6 +21,8 @@ def test_softmax(shape, log, isa, rng):
             out = assert_matches_twin(softmax, x, axis, log)
             grad = any_layout(rng, floats(rng, shape))
             assert_matches_twin(softmax_backward, grad, any_layout(rng, out), axis, log, atol=2e-5)
+            if not log:
+                assert_matches_twin(log_of_softmax_backward, grad, out, axis, atol=2e-5)
 
 
 @pytest.mark.parametrize("shape, axis", [((1_000_000,), 0), ((1_000_000, 2), 0)], ids=str)

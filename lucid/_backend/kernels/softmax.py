@@ -4,7 +4,7 @@ import numpy as np
 
 from lucid._backend.kernels.dispatch import accelerated
 
-__all__ = ["softmax", "softmax_backward"]
+__all__ = ["log_of_softmax_backward", "softmax", "softmax_backward"]
 
 
 def _total(x: np.ndarray, axis: int) -> np.ndarray:
@@ -26,3 +26,9 @@ def softmax_backward(grad: np.ndarray, out: np.ndarray, axis: int, log: bool) ->
     if log:
         return grad - np.exp(out) * _total(grad, axis)
     return out * (grad - _total(grad * out, axis))
+
+
+@accelerated
+def log_of_softmax_backward(grad: np.ndarray, out: np.ndarray, axis: int) -> np.ndarray:
+    """Return the gradient of the input of `softmax`, given its output and that of `log(out)`."""
+    return grad - out * _total(grad, axis)

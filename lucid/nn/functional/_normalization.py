@@ -124,6 +124,8 @@ def local_response_norm(
             "local_response_norm: input needs at least 3 axes and size must be positive, "
             f"but they are {input.shape} and {size}"
         )
+    if not input.numel():
+        return input.clone()
     batch, channels, *rest = input.shape
     before, after = (input.new_zeros((batch, n, *rest)) for n in (size // 2, (size - 1) // 2))
     squares = lucid.cat([before, input * input, after], 1)

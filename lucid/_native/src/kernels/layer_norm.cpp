@@ -71,18 +71,11 @@ Result layer_norm_backward(In<float> grad, In<float> input, std::optional<In<flo
             at.store(sums + width, at.load(sums + width) + given);
         });
     };
-    const Chunks chunks(rows, grain_for(width + 32), 2);
-    const Scratch<double> totals(chunks.count * 2 * width);
-    parallel_tasks(chunks.count, [&](Index k) {
-        sum_columns<float>(&totals[k * 2 * width], 2 * width, chunks.begin(k), chunks.end(k),
-                           do_row);
-    });
+    const Scratch<float> sums(2 * width);
+    sum_columns_in_parallel(sums.data(), 2 * width, rows, grain_for(width + 32), do_row);
     const auto weight_grad = empty<float>({width}), bias_grad = empty<float>({width});
-    for (Index j = 0; j < 2 * width; ++j) {
-        double total = 0;
-        for (Index k = 0; k < chunks.count; ++k) total += totals[k * 2 * width + j];
-        (j < width ? weight_grad.data[j] : bias_grad.data[j - width]) = float(total);
-    }
+    std::copy_n(sums.data(), width, weight_grad.data);
+    std::copy_n(sums.data() + width, width, bias_grad.data);
     return {result, weight_grad, bias_grad};
 }
 LUCID_KERNEL(layer_norm_backward, layer_norm_backward);

@@ -50,13 +50,19 @@ Result softmax(In<float> input, int axis, bool logarithm) {
 }
 LUCID_KERNEL(softmax, softmax);
 
-Result softmax_backward(In<float> grad, In<float> out, int axis, bool logarithm) {
+// Calls rule(line, grad, out, result) on the elements of three arrays that are laid out alike.
+template <class Rule>
+Result along_lines(const In<float>& grad, const In<float>& out, int axis, Rule rule) {
     if (axis < 0 || axis >= out.ndim() || grad.shape != out.shape) return decline;
     const auto result = empty_like<float>(out);
     if (result.size() == 0) return result;
     const float *g = laid_out_like(grad, result).data, *y = laid_out_like(out, result).data;
-    float* dx = result.data;
-    for_each_line(result, axis, [=](auto line) {
+    for_each_line(result, axis, [=, dx = result.data](auto line) { rule(line, g, y, dx); });
+    return result;
+}
+
+Result softmax_backward(In<float> grad, In<float> out, int axis, bool logarithm) {
+    return along_lines(grad, out, axis, [=](auto line, const float* g, const float* y, float* dx) {
         if (logarithm) {
             const Floats total = line.sum([=](auto at) { return at.load(g); });
             line.each([=](auto at) { at.store(dx, at.load(g) - exp(at.load(y)) * total); });
@@ -65,9 +71,16 @@ Result softmax_backward(In<float> grad, In<float> out, int axis, bool logarithm)
             line.each([=](auto at) { at.store(dx, at.load(y) * (at.load(g) - total)); });
         }
     });
-    return result;
 }
 LUCID_KERNEL(softmax_backward, softmax_backward);
+
+Result log_of_softmax_backward(In<float> grad, In<float> out, int axis) {
+    return along_lines(grad, out, axis, [](auto line, const float* g, const float* y, float* dx) {
+        const Floats total = line.sum([=](auto at) { return at.load(g); });
+        line.each([=](auto at) { at.store(dx, at.load(g) - at.load(y) * total); });
+    });
+}
+LUCID_KERNEL(log_of_softmax_backward, log_of_softmax_backward);
 
 // The arguments that cross-entropy's two directions share.
 struct Classification {

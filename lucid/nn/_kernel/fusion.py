@@ -1,0 +1,128 @@
+"""Backward fusion patterns for the operations of `lucid.nn`. Importing it enters them."""
+
+from typing import Any
+
+import numpy as np
+
+from lucid._backend import numpy_xp
+from lucid._backend.kernels.activation import activate_backward, activate_backward_and_sum
+from lucid._backend.kernels.cross_entropy import cross_entropy_backward
+from lucid._backend.kernels.softmax import log_of_softmax_backward
+from lucid._backend.types import Array
+from lucid._graph import Operation
+from lucid._ops.unary import Log
+from lucid.autograd._fusion import Pattern
+from lucid.nn._kernel.activation import Activation
+from lucid.nn._kernel.convolution import Convolution
+from lucid.nn._kernel.cross_entropy import NllLoss
+from lucid.nn._kernel.linear import Linear
+from lucid.nn._kernel.softmax import LogSoftmax, Softmax
+
+__all__: list[str] = []
+
+Gradients = tuple[Array | None, ...]
+
+_ACTIVATIONS = tuple(Activation.__subclasses__())
+
+
+class _Pair(Operation):
+    """Stands in for two nodes. Its rule receives the outer one's saved arrays first."""
+
+    def __init__(self, outer: Any, inner: Any) -> None:
+        self.outer, self.inner = outer, inner
+        self._saved = outer._saved + inner._saved
+
+
+class _LogOfSoftmax(_Pair):
+    def __grad_cpu__(self, grad: Array, _: Array, probabilities: Array) -> Gradients:
+        return (log_of_softmax_backward(grad, probabilities, self.inner.axis),)
+
+
+class LogOfSoftmax(Pattern):
+    """The logarithm's division cancels, so a probability of 0 leaves the gradient finite."""
+
+    name = "log of softmax"
+    outer, inner = (Log,), (Softmax,)
+    min_size = 1 << 18
+
+    def fuse(self, outer: Any, inner: Any) -> Operation | None:
+        return _LogOfSoftmax(outer, inner)
+
+
+class _NllOfLogSoftmax(_Pair):
+    def __grad_cpu__(self, grad: Array, target: Array, weight: Array, scores: Array) -> Gradients:
+        ignored = self.outer.ignore_index
+        if self.outer.reduction == "mean":
+            kept = target[target != ignored]
+            grad = np.asarray(grad / (kept.size if weight is None else weight[kept].sum()))
+        # Log-probabilities are logits whose rows need no shift to be normalized.
+        shifts = np.zeros((len(target), 2), scores.dtype)
+        return (cross_entropy_backward(grad, scores, target, weight, shifts, ignored, 0.0),)
+
+
+class LogSoftmaxIntoNll(Pattern):
+    """Takes cross-entropy's rule, which never builds the loss's one-hot gradient."""
+
+    name = "log-softmax into NLL"
+    outer, inner = (NllLoss,), (LogSoftmax,)
+    # It gains at any size, but a lower limit would make every small graph pay for the search.
+    min_size = 1 << 16
+
+    def fuse(self, outer: Any, inner: Any) -> Operation | None:
+        return _NllOfLogSoftmax(outer, inner) if inner.axis == 1 else None
+
+
+class _ActivatedLinear(_Pair):
+    def __grad_cpu__(self, grad: Array, at: Array, x: Array, weight: Array) -> Gradients:
+        rows = (-1, len(weight))
+        slope, bias_grad = activate_backward_and_sum(
+            self.outer.formula, grad.reshape(rows), at.reshape(rows), self.outer.options
+        )
+        return *self.inner.__grad_cpu__(slope.reshape(at.shape), x, weight)[:2], bias_grad
+
+
+class LinearIntoActivation(Pattern):
+    """Sums the bias's gradient in the pass that applies the activation's slope."""
+
+    name = "linear into activation"
+    outer, inner = _ACTIVATIONS, (Linear,)
+    min_size = 1 << 21
+
+    def fuse(self, outer: Any, inner: Any) -> Operation | None:
+        return _ActivatedLinear(outer, inner) if inner.needs_input_grad[2] else None
+
+
+class _ActivatedConvolution(_Pair):
+    #: About how many elements of the inner gradient exist at once.
+    _PIECE = 1 << 19
+
+    def __grad_cpu__(self, grad: Array, at: Array, x: Array, weight: Array) -> Gradients:
+        step, totals = max(1, self._PIECE // at[0].size), None
+        for start in range(0, len(x), step):
+            images = slice(start, start + step)
+            slope = activate_backward(
+                self.outer.formula, grad[images], at[images], self.outer.options
+            )
+            parts = self.inner.__grad_cpu__(slope, x[images], weight)
+            if totals is None:
+                totals = parts
+                continue
+            for total, part in zip(totals, parts, strict=True):
+                if part is not None:
+                    numpy_xp.add_into(total, part)
+        return totals
+
+
+class ConvolutionIntoActivation(Pattern):
+    """Works on a few images at a time, so that the inner gradient never leaves the cache.
+
+    Only where the input needs no gradient, as in a first layer: elsewhere the arithmetic dwarfs
+    the memory traffic, and joining the input gradient's pieces costs more than it saves.
+    """
+
+    name = "convolution into activation"
+    outer, inner = _ACTIVATIONS, (Convolution,)
+    min_size = 1 << 21
+
+    def fuse(self, outer: Any, inner: Any) -> Operation | None:
+        return None if inner.needs_input_grad[0] else _ActivatedConvolution(outer, inner)
