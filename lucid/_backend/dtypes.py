@@ -1,17 +1,27 @@
 """Element types, and PyTorch's rules for combining them."""
 
 import builtins
+import functools
+import importlib
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from lucid._backend.types import Array
 
 BOOLEAN, INTEGRAL, FLOATING, COMPLEX = range(4)
 
+
+class _NativeTypes(dict[Any, "DType"]):
+    def __missing__(self, native: Any) -> "DType":
+        if str(native) == "bfloat16" and native == bfloat16.numpy:
+            return self.setdefault(native, bfloat16)
+        raise KeyError(native)
+
+
 #: The Lucid dtype of each NumPy dtype and, once MLX is loaded, of each MLX dtype.
-BY_NATIVE: dict[Any, "DType"] = {}
+BY_NATIVE = _NativeTypes()
+BY_NAME: dict[str, "DType"] = {}
 
 
 class DType:
@@ -26,7 +36,7 @@ class DType:
         self.is_floating_point = kind == FLOATING
         self.is_complex = kind == COMPLEX
         self._kind = kind
-        BY_NATIVE[self.numpy] = self
+        BY_NATIVE[self.numpy] = BY_NAME[self.name] = self
 
     @property
     def is_signed(self) -> builtins.bool:
@@ -45,6 +55,21 @@ class DType:
         return self.name
 
 
+class _BFloat16(DType):
+    """Its NumPy dtype comes from ml_dtypes, which takes longer to import than all of Lucid."""
+
+    def __init__(self) -> None:
+        self.name, self.itemsize, self._kind = "bfloat16", 2, FLOATING
+        self.is_floating_point, self.is_complex = True, False
+        BY_NAME[self.name] = self
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype[Any]:  # type: ignore[override]
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+
+
 bool = DType(np.bool_, BOOLEAN)
 uint8 = DType(np.uint8, INTEGRAL)
 uint16 = DType(np.uint16, INTEGRAL)
@@ -55,7 +80,7 @@ int16 = DType(np.int16, INTEGRAL)
 int32 = DType(np.int32, INTEGRAL)
 int64 = DType(np.int64, INTEGRAL)
 float16 = DType(np.float16, FLOATING)
-bfloat16 = DType(ml_dtypes.bfloat16, FLOATING)
+bfloat16: DType = _BFloat16()
 float32 = DType(np.float32, FLOATING)
 float64 = DType(np.float64, FLOATING)
 complex64 = DType(np.complex64, COMPLEX)
@@ -86,10 +111,17 @@ def dtype_of(array: Array) -> DType:
         raise TypeError(f"a tensor cannot hold elements of type {array.dtype}") from None
 
 
+def is_supported(native: np.dtype[Any]) -> builtins.bool:
+    """Tell whether a tensor can hold elements of a NumPy dtype."""
+    return native in BY_NATIVE or (native.name == "bfloat16" and native.isnative)
+
+
 def as_dtype(spec: Any) -> DType:
     """Accept a Lucid dtype, a Python number type, or NumPy's name or type for one."""
     if isinstance(spec, DType):
         return spec
+    if isinstance(spec, str) and spec in BY_NAME:
+        return BY_NAME[spec]
     try:
         if spec is not None:
             return BY_NATIVE[np.dtype(spec)]
@@ -152,7 +184,9 @@ class finfo:
         dtype = _default if type is None else as_dtype(type)
         if not is_inexact(dtype):
             raise TypeError(f"finfo: {dtype} is not a floating-point dtype; use iinfo")
-        info = ml_dtypes.finfo(dtype.numpy)
+        info = (importlib.import_module("ml_dtypes") if dtype is bfloat16 else np).finfo(
+            dtype.numpy
+        )
         self.dtype, self.bits = dtype.to_real().name, int(info.bits)
         self.eps, self.resolution = float(info.eps), float(info.resolution)
         self.min, self.max = float(info.min), float(info.max)

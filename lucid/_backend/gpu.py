@@ -44,7 +44,7 @@ def load() -> Any:
     core.set_default_device(core.Device(getattr(core, choice)))
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_disable)
-    for dtype in list(dtypes.BY_NATIVE.values()):
+    for dtype in dtypes.BY_NAME.values():
         if dtype not in _TOO_WIDE:
             _MLX_DTYPES[dtype] = getattr(core, "bool_" if dtype is dtypes.bool else dtype.name)
             dtypes.BY_NATIVE[_MLX_DTYPES[dtype]] = dtype

@@ -58,7 +58,11 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
 
 def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
     """Return `data` as a tensor, sharing its memory and history where possible."""
-    if isinstance(data, np.ndarray) and data.dtype in dtypes.BY_NATIVE and as_device(device) is CPU:
+    if (
+        isinstance(data, np.ndarray)
+        and dtypes.is_supported(data.dtype)
+        and as_device(device) is CPU
+    ):
         data = from_numpy(data)
     return (
         data.to(device, dtype) if isinstance(data, Tensor) else Tensor(data, False, dtype, device)

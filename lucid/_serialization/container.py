@@ -13,7 +13,6 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 import safetensors.numpy
 
@@ -44,7 +43,11 @@ DTYPE_NAMES = {
 
 
 def numpy_dtype(name: str) -> np.dtype:
-    return np.dtype(getattr(ml_dtypes, name, name))
+    if name.startswith(("bfloat", "float8")):
+        import ml_dtypes  # slow to import, and seldom needed
+
+        return np.dtype(getattr(ml_dtypes, name))
+    return np.dtype(name)
 
 
 def serialize(arrays: Arrays, metadata: Metadata) -> bytes:

@@ -43,7 +43,7 @@ def _read(data: Any) -> np.ndarray:
         raise ValueError(f"tensor: the nested lists differ in length or depth ({error})") from None
     if not host.dtype.isnative:
         host = host.astype(host.dtype.newbyteorder("="))
-    if host.dtype not in dtypes.BY_NATIVE:
+    if not dtypes.is_supported(host.dtype):
         shown = type(_first(data)).__name__ if host.dtype == object else host.dtype
         raise TypeError(f"tensor: expected numbers that fit in 64 bits, got data of type {shown}")
     return host
