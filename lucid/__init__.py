@@ -43,6 +43,8 @@ from lucid._graph.modes import (
 )
 from lucid._tensor import Tensor
 from lucid._tensor.base import Size
+from lucid._tensor.formats import Layout as layout
+from lucid._tensor.formats import MemoryFormat as memory_format
 from lucid._tensor.printing import set_printoptions
 from lucid._tensor.promotion import result_type
 from lucid.random import *
@@ -60,6 +62,8 @@ ENABLE_FUSION = True
 half, float, double = float16, float32, float64
 short, int, long = int16, int32, int64
 cfloat, cdouble = complex64, complex128
+strided = layout.strided
+contiguous_format, preserve_format, channels_last, channels_last_3d = memory_format
 
 # What is imported on first use: submodules, and names with the modules that define them.
 _SUBMODULES = (
@@ -89,6 +93,10 @@ __all__ = [
     "show_config", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
 __all__ += ["LoadError"]
+__all__ += [
+    "channels_last", "channels_last_3d", "contiguous_format", "layout", "memory_format",
+    "preserve_format", "strided",
+]  # fmt: skip
 __all__ += _functions.__all__
 __all__ += random.__all__
 

@@ -1,17 +1,24 @@
 """Random tensors, and the state of the stream that they are drawn from."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from lucid._backend import dtypes
 from lucid._backend.devices import DeviceLike
 from lucid._backend.dtypes import DType, as_dtype, get_default_dtype
 from lucid._backend.generator import Generator, default_generator
+from lucid._functions._from_method import function, makes_tensor, written_to
 from lucid._tensor import Tensor, sampling
-from lucid._tensor.arguments import sizes
+from lucid._tensor.arguments import broadcast, sizes
+from lucid._tensor.promotion import common
 
 __all__ = [
-    "Generator", "bernoulli", "default_generator", "get_rng_state", "initial_seed", "manual_seed",
-    "rand", "rand_like", "randint", "randn", "randn_like", "randperm", "seed", "set_rng_state",
+    "Generator", "bernoulli", "default_generator", "fork_rng", "get_rng_state", "initial_seed",
+    "manual_seed", "multinomial", "normal", "poisson", "rand", "rand_like", "randint",
+    "randint_like", "randn", "randn_like", "randperm", "seed", "set_rng_state",
 ]  # fmt: skip
 
 
@@ -40,6 +47,23 @@ def set_rng_state(new_state: Tensor) -> None:
     default_generator.set_state(new_state)
 
 
+@contextlib.contextmanager
+def fork_rng(devices: Any = None, enabled: bool = True) -> Iterator[None]:
+    """Put the default generator back at the end of a `with` block. It serves all `devices`.
+
+    >>> with lucid.random.fork_rng():
+    ...     first = lucid.rand(3)
+    >>> lucid.equal(first, lucid.rand(3))
+    True
+    """
+    before = get_rng_state()
+    try:
+        yield
+    finally:
+        if enabled:
+            set_rng_state(before)
+
+
 def _drawn(
     name: str,
     draw: Any,
@@ -50,18 +74,19 @@ def _drawn(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
-    pin_memory: bool = False,
 ) -> Tensor:
     dtype = as_dtype(dtype or get_default_dtype())
     made = draw(name, sizes(shape or (size,), name), dtype, device, generator)
     return made.requires_grad_(requires_grad)
 
 
+@makes_tensor
 def rand(*shape: Any, **options: Any) -> Tensor:
     """Draw evenly from `[0, 1)`. Options: `generator`, `dtype`, `device`, `requires_grad`."""
     return _drawn("rand", sampling.uniform, shape, **options)
 
 
+@makes_tensor
 def randn(*shape: Any, **options: Any) -> Tensor:
     """Draw from the standard normal distribution, with the options of `rand`."""
     return _drawn("randn", sampling.normal, shape, **options)
@@ -82,6 +107,7 @@ def randn_like(input: Tensor, **options: Any) -> Tensor:
     return randn(input.shape, **_like(input, options))
 
 
+@makes_tensor
 def randint(
     low: int = 0,
     high: Any = None,
@@ -97,25 +123,63 @@ def randint(
         low, high, size = 0, low, high
     elif high is None:
         low, high = 0, low
-    if low >= high:
-        raise RuntimeError(f"randint: low must be less than high, got {low} and {high}")
-    values = sampling.stream(generator).integers(int(low), int(high), sizes((size,), "randint"))
-    made = sampling.placed(values, as_dtype(dtype or dtypes.int64), device)
-    return made.requires_grad_(requires_grad)
+    dtype = as_dtype(dtype or dtypes.int64)
+    values = sampling.whole("randint", low, high, sizes((size,), "randint"), dtype, generator)
+    return sampling.placed(values, dtype, device).requires_grad_(requires_grad)
 
 
+def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options: Any) -> Tensor:
+    """Return `randint` with the shape, dtype and device of `input`."""
+    return randint(low, high, input.shape, **_like(input, options))
+
+
+@makes_tensor
 def randperm(
     n: int,
     *,
     generator: Generator | None = None,
     dtype: DType | None = None,
     device: DeviceLike | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """Return the integers from 0 to `n - 1` in a random order."""
-    order = sampling.stream(generator).permutation(*sizes((n,), "randperm"))
-    return sampling.placed(order, as_dtype(dtype or dtypes.int64), device)
+    dtype, (count,) = as_dtype(dtype or dtypes.int64), sizes((n,), "randperm")
+    if count - 1 > sampling.whole_range(dtype)[1]:
+        raise RuntimeError(f"randperm: {dtype} does not hold every integer below {count}")
+    order = sampling.stream(generator).permutation(count)
+    return sampling.placed(order, dtype, device).requires_grad_(requires_grad)
 
 
-def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
-    """Draw ones with the probabilities in `input`, and zeros."""
-    return sampling.bernoulli("bernoulli", input, input, generator).to(input.dtype)
+def normal(
+    mean: Tensor | float = 0.0,
+    std: Tensor | float = 1.0,
+    size: Any = None,
+    *,
+    out: Tensor | None = None,
+    **options: Any,
+) -> Tensor:
+    """Draw from normal distributions: one for each element of `mean` and `std`, or `size` times.
+
+    No gradient reaches `mean` or `std`. For one, write `mean + std * randn_like(mean)`.
+    """
+    if isinstance(mean, Tensor) or isinstance(std, Tensor):
+        if size is not None:
+            raise TypeError("normal: size is only for a mean and std that are both numbers")
+        mean, std = (x.detach() for x in common("normal", mean, std))
+        size, options = broadcast("normal", mean.shape, std.shape), _like(mean, options)
+    if not np.all(np.asarray(std >= 0)):
+        raise RuntimeError(f"normal: std cannot be negative, got {std}")
+    tracked = options.pop("requires_grad", False)
+    return written_to(out, (randn(size, **options) * std + mean).requires_grad_(tracked), "normal")
+
+
+def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
+    """Draw counts of events whose expected numbers are the elements of `input`."""
+    rates = input._host().real.astype(np.float64)
+    if not (input.is_floating_point() and ((rates >= 0) & (rates < 2.0**62)).all()):
+        raise RuntimeError(f"poisson: expected floating-point rates in [0, 2**62), got {input}")
+    return sampling.placed(sampling.stream(generator).poisson(rates), input.dtype, input.device)
+
+
+bernoulli = function(Tensor.bernoulli)
+multinomial = function(Tensor.multinomial)

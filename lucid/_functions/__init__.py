@@ -1,7 +1,10 @@
 """The top-level functions on tensors, one family a module."""
 
 from lucid._functions import (
+    broadcasting,
+    calculus,
     comparison,
+    complex_numbers,
     creation,
     einstein,
     elementwise,
@@ -12,10 +15,14 @@ from lucid._functions import (
     ordering,
     products,
     reductions,
+    searching,
     shapes,
     windows,
 )
+from lucid._functions.broadcasting import *
+from lucid._functions.calculus import *
 from lucid._functions.comparison import *
+from lucid._functions.complex_numbers import *
 from lucid._functions.creation import *
 from lucid._functions.einstein import *
 from lucid._functions.elementwise import *
@@ -26,6 +33,7 @@ from lucid._functions.norms import *
 from lucid._functions.ordering import *
 from lucid._functions.products import *
 from lucid._functions.reductions import *
+from lucid._functions.searching import *
 from lucid._functions.shapes import *
 from lucid._functions.windows import *
 
@@ -43,3 +51,7 @@ __all__ += shapes.__all__
 __all__ += indexing.__all__
 __all__ += ordering.__all__
 __all__ += windows.__all__
+__all__ += broadcasting.__all__
+__all__ += calculus.__all__
+__all__ += complex_numbers.__all__
+__all__ += searching.__all__

@@ -9,17 +9,23 @@ import numpy as np
 from lucid._backend.dtypes import can_cast
 from lucid._graph.modes import state
 from lucid._tensor import Tensor
+from lucid._tensor.formats import without_memory_options
 from lucid._tensor.promotion import common, same_device
 from lucid._tensor.writes import assign
 
 _Result = TypeVar("_Result")
 
 
-def function(method: Callable[..., _Result]) -> Callable[..., _Result]:
-    """Return `f(input, ...)` for `input.method(...)`.
+def function(method: Callable[..., _Result], name: str | None = None) -> Callable[..., _Result]:
+    """Return `f(input, ...)` for `input.method(...)`, with the freedoms of `takes_operands`."""
+    call = takes_operands(method)
+    call.__module__ = "lucid"
+    call.__name__ = call.__qualname__ = name or method.__name__
+    return call
 
-    It also takes `out=`, and an `input` that is a number, a list or a NumPy array.
-    """
+
+def takes_operands(method: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Accept `out=`, and an `input` that is a number, a list or a NumPy array."""
     name = method.__name__
 
     @functools.wraps(method)
@@ -29,7 +35,6 @@ def function(method: Callable[..., _Result]) -> Callable[..., _Result]:
         result = method(input, *args, **kwargs)
         return result if out is None else written_to(out, result, name)
 
-    call.__module__, call.__qualname__ = "lucid", name
     return call
 
 
@@ -38,6 +43,21 @@ def _as_input(name: str, value: Any, others: tuple[Any, ...]) -> Tensor:
     if isinstance(value, np.ndarray | list | tuple):
         return same_device(name, (value, *tensors), lists=True)[0]
     return common(name, value, *tensors)[0]
+
+
+def makes_tensor(create: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Accept `out=`, and the keywords about memory, which cannot change a result."""
+
+    @functools.wraps(create)
+    def call(*args: Any, out: Any = None, **kwargs: Any) -> Tensor:
+        if kwargs:
+            kwargs = without_memory_options(create.__name__, kwargs)
+        if out is None:
+            return create(*args, **kwargs)
+        made = create(*args, **{"dtype": out.dtype, "device": out.device, **kwargs})
+        return written_to(out, made, create.__name__)
+
+    return call
 
 
 def written_to(out: Any, result: Any, name: str) -> Any:

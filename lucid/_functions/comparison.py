@@ -1,16 +1,18 @@
 """The top-level comparisons and choices."""
 
-from lucid._functions._from_method import function
+from typing import Any
+
+from lucid._functions._from_method import function, written_to
 from lucid._tensor import Tensor
-from lucid._tensor.methods.comparison import where
+from lucid._tensor.methods import comparison
 
 __all__ = [
     "allclose", "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or",
     "bitwise_right_shift", "bitwise_xor", "clamp", "clamp_max", "clamp_min", "clip", "eq", "equal",
-    "fmax", "fmin", "ge", "greater", "greater_equal", "gt", "isclose", "isfinite", "isinf", "isnan",
-    "isneginf", "isposinf", "isreal", "le", "less", "less_equal", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "lt", "masked_fill", "maximum", "minimum", "nan_to_num", "ne",
-    "not_equal", "where",
+    "fmax", "fmin", "ge", "greater", "greater_equal", "gt", "is_nonzero", "isclose", "isfinite",
+    "isinf", "isnan", "isneginf", "isposinf", "isreal", "le", "less", "less_equal", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "lt", "masked_fill", "maximum", "minimum",
+    "nan_to_num", "ne", "not_equal", "where",
 ]  # fmt: skip
 
 eq = function(Tensor.eq)
@@ -53,3 +55,19 @@ clamp_min = function(Tensor.clamp_min)
 clamp_max = function(Tensor.clamp_max)
 nan_to_num = function(Tensor.nan_to_num)
 masked_fill = function(Tensor.masked_fill)
+is_nonzero = function(Tensor.is_nonzero)
+
+
+def where(condition: Any, input: Any = None, other: Any = None, *, out: Any = None) -> Any:
+    """Return `input` where `condition` is true, and `other` elsewhere.
+
+    With only a condition, it is `nonzero(condition, as_tuple=True)`.
+
+    >>> lucid.where(lucid.tensor([True, False]), 1.0, lucid.tensor([5.0, 6.0]))
+    tensor([1., 6.])
+    """
+    if input is None and other is None:
+        return condition.nonzero(as_tuple=True)
+    if input is None or other is None:
+        raise TypeError("where: give both input and other, or neither")
+    return written_to(out, comparison.where(condition, input, other), "where")

@@ -9,6 +9,8 @@ from lucid._backend import dtypes
 from lucid._backend.devices import CPU, DeviceLike, as_device
 from lucid._backend.dtypes import DType, as_dtype, get_default_dtype
 from lucid._backend.types import Number
+from lucid._functions._from_method import makes_tensor
+from lucid._graph.modes import kernel_context
 from lucid._tensor import Tensor, aliasing
 from lucid._tensor.arguments import sizes
 from lucid._tensor.construction import filled
@@ -16,8 +18,9 @@ from lucid._tensor.promotion import as_number, result_type
 from lucid._tensor.sampling import placed
 
 __all__ = [
-    "arange", "as_tensor", "empty", "empty_like", "eye", "from_numpy", "full", "full_like",
-    "is_tensor", "linspace", "ones", "ones_like", "tensor", "zeros", "zeros_like",
+    "arange", "as_tensor", "asarray", "empty", "empty_like", "eye", "from_numpy", "frombuffer",
+    "full", "full_like", "is_tensor", "linspace", "logspace", "ones", "ones_like", "scalar_tensor",
+    "tensor", "tril_indices", "triu_indices", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -69,6 +72,38 @@ def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None =
     )
 
 
+def asarray(
+    obj: Any,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """Return `as_tensor(obj)`, which `copy` can force, or forbid, to have memory of its own."""
+    shareable = isinstance(obj, Tensor) or (
+        isinstance(obj, np.ndarray) and obj.dtype in dtypes.BY_NATIVE
+    )
+    source = as_tensor(obj) if shareable else None
+    made = as_tensor(obj if source is None else source, dtype, device)
+    if copy is False and made is not source:
+        raise ValueError(f"asarray: this {type(obj).__name__} cannot be converted without a copy")
+    if copy and made is source:
+        made = made.clone()
+    if requires_grad is None or requires_grad == made.requires_grad:
+        return made
+    return made.requires_grad_() if requires_grad else made.detach()
+
+
+def frombuffer(
+    buffer: Any, *, dtype: DType, count: int = -1, offset: int = 0, requires_grad: bool = False
+) -> Tensor:
+    """Return a vector that shares the memory of a buffer, from the byte `offset` on."""
+    shared = from_numpy(np.frombuffer(buffer, as_dtype(dtype).numpy, count, offset))
+    return shared.requires_grad_(requires_grad)
+
+
+@makes_tensor
 def full(
     size: Any,
     fill_value: Number,
@@ -76,7 +111,6 @@ def full(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
-    pin_memory: bool = False,
 ) -> Tensor:
     """Return a tensor filled with a number, whose type gives the dtype by default."""
     value = fill_value.item() if isinstance(fill_value, Tensor) else as_number(fill_value)
@@ -84,6 +118,11 @@ def full(
     return filled("full", sizes((size,), "full"), value, dtype, device).requires_grad_(
         requires_grad
     )
+
+
+def scalar_tensor(s: Number, *, dtype: DType | None = None, **options: Any) -> Tensor:
+    """Return a number as a 0-d tensor, of the default floating-point dtype unless one is given."""
+    return full((), s, dtype=dtype or get_default_dtype(), **options)
 
 
 def zeros(*shape: Any, size: Any = None, **options: Any) -> Tensor:
@@ -101,6 +140,7 @@ def empty(*shape: Any, size: Any = None, **options: Any) -> Tensor:
     return full(sizes(shape or (size,), "empty"), 0.0, **options)
 
 
+@makes_tensor
 def full_like(input: Tensor, fill_value: Number, **options: Any) -> Tensor:
     """Return a tensor like `input`, filled with a number. The options are those of `new_full`."""
     return input.new_full(input.shape, fill_value, **options)
@@ -121,6 +161,7 @@ def empty_like(input: Tensor, **options: Any) -> Tensor:
     return full_like(input, 0, **options)
 
 
+@makes_tensor
 def arange(
     start: Any = 0,
     end: Any = None,
@@ -132,14 +173,39 @@ def arange(
 ) -> Tensor:
     """Return the numbers from `start` up to but not including `end`, `step` apart."""
     bounds = (0, start, step) if end is None else (start, end, step)
-    start, end, step = (b.item() if isinstance(b, Tensor) else as_number(b) for b in bounds)
-    if not step or not math.isfinite(span := (end - start) / step) or span < 0:
+    start, end, step = (_number("arange", bound) for bound in bounds)
+    if not step or not math.isfinite(span := (end - start) / step) or not 0 <= span < 2**63:
         raise RuntimeError(f"arange: cannot go from {start} to {end} in steps of {step}")
-    dtype = result_type(0, start, end, step) if dtype is None else as_dtype(dtype)
-    values = start + step * np.arange(math.ceil(span))
+    natural = result_type(0, start, end, step)
+    dtype = natural if dtype is None else as_dtype(dtype)
+    if natural is dtypes.int64:
+        values = np.arange(len(range(start, end, step))) * step + start
+    elif dtype is dtypes.int64 and int(step):  # PyTorch truncates the bounds for this dtype alone
+        values = np.arange(int(start), int(end), int(step))
+    else:
+        values = start + step * np.arange(math.ceil(span), dtype=np.float64)
     return placed(values, dtype, device).requires_grad_(requires_grad)
 
 
+def _number(name: str, value: Any) -> Any:
+    if isinstance(value, Tensor) and value.ndim:
+        raise RuntimeError(f"{name}: a bound must be a number or 0-d, got shape {value.shape}")
+    return value.item() if isinstance(value, Tensor) else as_number(value)
+
+
+def _evenly(name: str, start: Any, end: Any, steps: int, dtype: DType | None) -> tuple[Any, DType]:
+    """Return the values of `linspace` in double precision, and the dtype for the result."""
+    start, end = _number(name, start), _number(name, end)
+    natural = result_type(0.0, start, end)
+    dtype = natural if dtype is None else as_dtype(dtype)
+    if not dtypes.can_cast(natural, dtype) and natural.is_complex:
+        raise RuntimeError(f"{name}: complex bounds do not fit in {dtype}")
+    if name == "linspace" and not dtypes.is_inexact(dtype):
+        start, end = math.trunc(start), math.trunc(end)
+    return kernel_context().run(np.linspace, start, end, *sizes((steps,), name)), dtype
+
+
+@makes_tensor
 def linspace(
     start: Any,
     end: Any,
@@ -150,12 +216,28 @@ def linspace(
     requires_grad: bool = False,
 ) -> Tensor:
     """Return `steps` evenly spaced numbers from `start` to `end`, both included."""
-    start, end = (b.item() if isinstance(b, Tensor) else as_number(b) for b in (start, end))
-    dtype = result_type(0.0, start, end) if dtype is None else as_dtype(dtype)
-    values = np.linspace(start, end, *sizes((steps,), "linspace"))
+    values, dtype = _evenly("linspace", start, end, steps, dtype)
     return placed(values, dtype, device).requires_grad_(requires_grad)
 
 
+@makes_tensor
+def logspace(
+    start: Any,
+    end: Any,
+    steps: int,
+    base: float = 10.0,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Return `base ** linspace(start, end, steps)`."""
+    exponents, dtype = _evenly("logspace", start, end, steps, dtype)
+    values = kernel_context().run(np.power, base, exponents)
+    return placed(values, dtype, device).requires_grad_(requires_grad)
+
+
+@makes_tensor
 def eye(
     n: int,
     m: int | None = None,
@@ -168,3 +250,40 @@ def eye(
     dtype = as_dtype(dtype or get_default_dtype())
     rows, columns = sizes((n, n if m is None else m), "eye")
     return placed(np.eye(rows, columns, dtype=bool), dtype, device).requires_grad_(requires_grad)
+
+
+def _triangle(
+    name: str, row: int, col: int, offset: int, dtype: DType | None, device: DeviceLike | None
+) -> Tensor:
+    rows, columns = sizes((row, col), name)
+    edge = np.arange(rows) + offset
+    starts = np.zeros(rows, np.int64) if name == "tril_indices" else edge.clip(0, columns)
+    counts = (edge + 1).clip(0, columns) if name == "tril_indices" else columns - starts
+    across = np.arange(counts.sum()) + np.repeat(starts + counts - counts.cumsum(), counts)
+    return placed([np.repeat(np.arange(rows), counts), across], dtype or dtypes.int64, device)
+
+
+@makes_tensor
+def tril_indices(
+    row: int,
+    col: int,
+    offset: int = 0,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """Return the rows, and below them the columns, of the elements that `tril` keeps."""
+    return _triangle("tril_indices", row, col, offset, dtype, device)
+
+
+@makes_tensor
+def triu_indices(
+    row: int,
+    col: int,
+    offset: int = 0,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """Return the rows, and below them the columns, of the elements that `triu` keeps."""
+    return _triangle("triu_indices", row, col, offset, dtype, device)

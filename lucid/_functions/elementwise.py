@@ -1,7 +1,9 @@
 """The top-level functions of each element."""
 
-from lucid._functions._from_method import function
+from lucid._backend.types import Number
+from lucid._functions._from_method import function, takes_operands, written_to
 from lucid._tensor import Tensor
+from lucid._tensor.methods.arithmetic import Operand, scaled
 
 __all__ = [
     "abs",
@@ -31,9 +33,12 @@ __all__ = [
     "cos",
     "cosh",
     "deg2rad",
+    "digamma",
     "div",
     "divide",
     "erf",
+    "erfc",
+    "erfinv",
     "exp",
     "exp2",
     "expm1",
@@ -47,10 +52,14 @@ __all__ = [
     "gcd",
     "heaviside",
     "hypot",
+    "i0",
+    "igamma",
+    "igammac",
     "is_conj",
     "lcm",
     "ldexp",
     "lerp",
+    "lgamma",
     "log",
     "log1p",
     "log2",
@@ -61,9 +70,11 @@ __all__ = [
     "logit",
     "mul",
     "multiply",
+    "mvlgamma",
     "neg",
     "negative",
     "nextafter",
+    "polygamma",
     "positive",
     "pow",
     "rad2deg",
@@ -75,6 +86,7 @@ __all__ = [
     "resolve_neg",
     "round",
     "rsqrt",
+    "rsub",
     "sgn",
     "sigmoid",
     "sign",
@@ -182,3 +194,22 @@ resolve_conj = function(Tensor.resolve_conj)
 resolve_neg = function(Tensor.resolve_neg)
 is_conj = function(Tensor.is_conj)
 angle = function(Tensor.angle)
+erfc = function(Tensor.erfc)
+erfinv = function(Tensor.erfinv)
+lgamma = function(Tensor.lgamma)
+digamma = function(Tensor.digamma)
+mvlgamma = function(Tensor.mvlgamma)
+i0 = function(Tensor.i0)
+igamma = function(Tensor.igamma)
+igammac = function(Tensor.igammac)
+
+
+@takes_operands
+def rsub(input: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
+    """Return `other - alpha * input`."""
+    return other - (input if alpha == 1 else scaled("rsub", other, input, alpha))
+
+
+def polygamma(n: int, input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the `n`-th derivative of `digamma` for each element."""
+    return written_to(out, input.polygamma(n), "polygamma")

@@ -1,16 +1,21 @@
 """Functions that build one tensor out of several."""
 
+import itertools
 from collections.abc import Sequence
 
 from lucid._functions._from_method import written_to
-from lucid._ops.joining import Concat, Stack
+from lucid._functions.broadcasting import atleast_1d, atleast_2d, atleast_3d
+from lucid._ops.joining import Concat, Pad, Stack
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import axis_of
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.promotion import result_type, same_device
 from lucid._tensor.recording import record
 
-__all__ = ["cat", "concat", "concatenate", "stack"]
+__all__ = [
+    "block_diag", "cat", "column_stack", "concat", "concatenate", "dstack", "hstack", "row_stack",
+    "stack", "vstack",
+]  # fmt: skip
 
 
 def _parts(name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -50,3 +55,40 @@ def stack(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None)
         raise RuntimeError(f"stack: expected one shape, got {shapes[0]} and {shapes[1]}")
     axis = axis_of(dim, parts[0].ndim + 1, "stack")
     return written_to(out, record(Stack(axis), tuple(parts)), "stack")
+
+
+def hstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Join along the second axis, or vectors end to end."""
+    parts = atleast_1d(_parts("hstack", tensors))
+    return cat(parts, int(parts[0].ndim > 1), out=out)
+
+
+def vstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Join along the first axis. A vector is one row."""
+    return cat(atleast_2d(_parts("vstack", tensors)), 0, out=out)
+
+
+row_stack = vstack
+
+
+def dstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Join along the third axis, after `atleast_3d`."""
+    return cat(atleast_3d(_parts("dstack", tensors)), 2, out=out)
+
+
+def column_stack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Join along the second axis. A vector is one column."""
+    parts = _parts("column_stack", tensors)
+    return cat([x if x.ndim > 1 else x.reshape(x.numel(), 1) for x in parts], 1, out=out)
+
+
+def block_diag(*tensors: Tensor) -> Tensor:
+    """Return the matrix that has these matrices down its diagonal. A vector is one row."""
+    if not tensors:
+        return Tensor([[]])
+    blocks = atleast_2d(_parts("block_diag", tensors))
+    if shapes := [block.shape for block in blocks if block.ndim > 2]:
+        raise RuntimeError(f"block_diag: expected at most 2 dimensions, got shape {shapes[0]}")
+    edges = [0, *itertools.accumulate(block.shape[1] for block in blocks)]
+    margins = [((0, 0), (left, edges[-1] - right)) for left, right in itertools.pairwise(edges)]
+    return cat([record(Pad(pad), (block,)) for pad, block in zip(margins, blocks, strict=True)])

@@ -1,7 +1,10 @@
 """The top-level functions that rearrange a tensor."""
 
+from typing import Any
+
 from lucid._functions._from_method import function
 from lucid._tensor import Tensor
+from lucid._tensor.methods.indexing import counting
 
 __all__ = [
     "adjoint", "as_strided", "broadcast_to", "chunk", "clone", "detach", "diag", "diag_embed",
@@ -45,7 +48,6 @@ flipud = function(Tensor.flipud)
 rot90 = function(Tensor.rot90)
 roll = function(Tensor.roll)
 tile = function(Tensor.tile)
-repeat_interleave = function(Tensor.repeat_interleave)
 diagonal = function(Tensor.diagonal)
 diag = function(Tensor.diag)
 diag_embed = function(Tensor.diag_embed)
@@ -58,3 +60,10 @@ numel = function(Tensor.numel)
 is_floating_point = function(Tensor.is_floating_point)
 is_complex = function(Tensor.is_complex)
 is_signed = function(Tensor.is_signed)
+
+
+def repeat_interleave(input: Tensor, repeats: Any = None, *args: Any, **kwargs: Any) -> Tensor:
+    """Return `input.repeat_interleave(...)`. Alone, a vector of counts repeats 0, 1, 2..."""
+    if repeats is None:
+        input, repeats = counting(input.reshape(-1), 0).to(input.dtype), input
+    return input.repeat_interleave(repeats, *args, **kwargs)

@@ -26,6 +26,8 @@ class View(Operation):
     _complex = Complex.OWN
     #: Whether two elements of the result may be one element of the input.
     _may_overlap = False
+    #: Whether it reads the bytes as another dtype. Such a view has a method `put_through`.
+    _retypes = False
 
 
 class Reshape(View):
@@ -113,7 +115,12 @@ class Put(Operation):
     def __init__(self, steps: Sequence[View]) -> None:
         self.steps = steps
 
+    def _retyping(self) -> Any:
+        return next((step for step in self.steps if step._retypes), None)
+
     def cpu(self, base: np.ndarray, value: np.ndarray) -> Array:
+        if retype := self._retyping():
+            return retype.put_through(self.steps, numpy_xp.contiguous(base), value)
         out = numpy_xp.contiguous(base)
         if all(type(step) in (Slice, Permute) for step in self.steps):
             replay(numpy_xp, out, self.steps)[...] = value
@@ -122,6 +129,8 @@ class Put(Operation):
         return out
 
     def gpu(self, base: Array, value: Array) -> Array:
+        if retype := self._retyping():
+            return retype.put_through(self.steps, base, value)
         target = replay(numpy_xp, np.empty(base.shape, np.uint8), self.steps)
         if not target.size:
             return base

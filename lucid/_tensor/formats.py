@@ -1,6 +1,7 @@
 """PyTorch's names for layouts in memory. Lucid chooses layouts itself, so none changes a result."""
 
 import enum
+from typing import Any
 
 
 class MemoryFormat(enum.Enum):
@@ -28,6 +29,10 @@ class Layout(enum.Enum):
     __str__ = __repr__
 
 
-def check_layout(name: str, layout: Layout | None) -> None:
-    if layout not in (None, Layout.strided):
-        raise ValueError(f"{name}: the only layout is lucid.strided, got {layout!r}")
+def without_memory_options(name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """Check `layout=` and `memory_format=`, and drop them along with `pin_memory=`."""
+    for key, kind in (("layout", Layout), ("memory_format", MemoryFormat)):
+        if not isinstance(value := options.pop(key, None), kind | None):
+            raise TypeError(f"{name}: {key} must be one of {list(kind)}, got {value!r}")
+    options.pop("pin_memory", None)
+    return options

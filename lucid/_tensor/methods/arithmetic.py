@@ -26,7 +26,8 @@ def _with_number(x: Tensor, other: Any) -> bool:
     return type(other) in _REALS and (x._data.dtype is FLOAT32 or x.dtype in _WIDE)
 
 
-def _scaled(name: str, x: Tensor, other: Any, alpha: Any) -> Any:
+def scaled(name: str, x: Any, other: Any, alpha: Any) -> Any:
+    """Return `alpha * other`, which is about to be added to `x` or taken from it."""
     dtype = result_type(x, other)
     if isinstance(alpha, float) and not dtypes.is_inexact(dtype):
         raise RuntimeError(f"{name}: alpha must be an integer for integer tensors, got {alpha}")
@@ -89,11 +90,11 @@ class Arithmetic(TensorBase):
 
     def add(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
         """Return `self + alpha * other`."""
-        return self + (other if alpha == 1 else _scaled("add", self, other, alpha))
+        return self + (other if alpha == 1 else scaled("add", self, other, alpha))
 
     def sub(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
         """Return `self - alpha * other`."""
-        return self - (other if alpha == 1 else _scaled("sub", self, other, alpha))
+        return self - (other if alpha == 1 else scaled("sub", self, other, alpha))
 
     def mul(self: Tensor, other: Operand) -> Tensor:
         """Return `self * other`."""
@@ -164,39 +165,51 @@ class Arithmetic(TensorBase):
         return self + span * weight if abs(weight) < 0.5 else end - span * (1 - weight)
 
     def add_(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
+        """Do `add` in place."""
         return update(self, "add_", Arithmetic.add, other, alpha=alpha)
 
     def sub_(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
+        """Do `sub` in place."""
         return update(self, "sub_", Arithmetic.sub, other, alpha=alpha)
 
     def mul_(self: Tensor, other: Operand) -> Tensor:
+        """Do `mul` in place."""
         return update(self, "mul_", Arithmetic.mul, other)
 
     def div_(self: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+        """Do `div` in place."""
         return update(self, "div_", Arithmetic.div, other, rounding_mode=rounding_mode)
 
     def true_divide_(self: Tensor, other: Operand) -> Tensor:
+        """Do `true_divide` in place."""
         return update(self, "true_divide_", Arithmetic.true_divide, other)
 
     def square_(self: Tensor) -> Tensor:
+        """Do `square` in place."""
         return update(self, "square_", Arithmetic.square)
 
     def reciprocal_(self: Tensor) -> Tensor:
+        """Do `reciprocal` in place."""
         return update(self, "reciprocal_", Arithmetic.reciprocal)
 
     def neg_(self: Tensor) -> Tensor:
+        """Do `neg` in place."""
         return update(self, "neg_", Arithmetic.neg)
 
     def pow_(self: Tensor, exponent: Operand) -> Tensor:
+        """Do `pow` in place."""
         return update(self, "pow_", Arithmetic.pow, exponent)
 
     def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
+        """Do `addcmul` in place."""
         return update(self, "addcmul_", Arithmetic.addcmul, tensor1, tensor2, value=value)
 
     def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
+        """Do `addcdiv` in place."""
         return update(self, "addcdiv_", Arithmetic.addcdiv, tensor1, tensor2, value=value)
 
     def lerp_(self: Tensor, end: Tensor, weight: Operand) -> Tensor:
+        """Do `lerp` in place."""
         return update(self, "lerp_", Arithmetic.lerp, end, weight)
 
     subtract, multiply, divide, negative = sub, mul, div, neg

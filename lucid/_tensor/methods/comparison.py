@@ -122,6 +122,10 @@ class Comparison(TensorBase):
         """Tell whether two tensors have the same shape and elements."""
         return self.shape == other.shape and bool((self == other).all())
 
+    def is_nonzero(self: Tensor) -> bool:
+        """Tell whether the one element is not zero."""
+        return bool(self)
+
     def maximum(self: Tensor, other: Operand) -> Tensor:
         """Return the greater of each pair of elements. Equal ones share the gradient."""
         check_real("maximum", self, other)
@@ -150,6 +154,7 @@ class Comparison(TensorBase):
         return record(ops.Clamp(), (self, min, max))
 
     def clamp_(self: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+        """Do `clamp` in place."""
         return update(self, "clamp_", Comparison.clamp, min, max)
 
     def clamp_min(self: Tensor, min: Operand) -> Tensor:
@@ -161,9 +166,11 @@ class Comparison(TensorBase):
         return self.clamp(max=max)
 
     def clamp_min_(self: Tensor, min: Operand) -> Tensor:
+        """Do `clamp_min` in place."""
         return update(self, "clamp_min_", Comparison.clamp_min, min)
 
     def clamp_max_(self: Tensor, max: Operand) -> Tensor:
+        """Do `clamp_max` in place."""
         return update(self, "clamp_max_", Comparison.clamp_max, max)
 
     def nan_to_num(
@@ -188,6 +195,7 @@ class Comparison(TensorBase):
         posinf: float | None = None,
         neginf: float | None = None,
     ) -> Tensor:
+        """Do `nan_to_num` in place."""
         return update(self, "nan_to_num_", Comparison.nan_to_num, nan, posinf, neginf)
 
     def where(self: Tensor, condition: Tensor, other: Operand) -> Tensor:
@@ -204,24 +212,31 @@ class Comparison(TensorBase):
         return where(mask, value.to(self.device, self.dtype), self)
 
     def masked_fill_(self: Tensor, mask: Tensor, value: Operand) -> Tensor:
+        """Do `masked_fill` in place."""
         return update(self, "masked_fill_", Comparison.masked_fill, mask, value)
 
     def eq_(self: Tensor, other: Operand) -> Tensor:
+        """Do `eq` in place."""
         return update(self, "eq_", Comparison.eq, other)
 
     def ne_(self: Tensor, other: Operand) -> Tensor:
+        """Do `ne` in place."""
         return update(self, "ne_", Comparison.ne, other)
 
     def lt_(self: Tensor, other: Operand) -> Tensor:
+        """Do `lt` in place."""
         return update(self, "lt_", Comparison.lt, other)
 
     def le_(self: Tensor, other: Operand) -> Tensor:
+        """Do `le` in place."""
         return update(self, "le_", Comparison.le, other)
 
     def gt_(self: Tensor, other: Operand) -> Tensor:
+        """Do `gt` in place."""
         return update(self, "gt_", Comparison.gt, other)
 
     def ge_(self: Tensor, other: Operand) -> Tensor:
+        """Do `ge` in place."""
         return update(self, "ge_", Comparison.ge, other)
 
     def __eq__(self: Tensor, other: Any) -> Tensor:  # type: ignore[override]

@@ -19,6 +19,7 @@ from lucid._ops.conversion import Copy, Transfer
 from lucid._tensor import aliasing, printing
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.construction import array_from
+from lucid._tensor.formats import MemoryFormat
 from lucid._tensor.promotion import cast
 from lucid._tensor.recording import record, record1
 
@@ -46,25 +47,26 @@ class Conversion(TensorBase):
     def to(
         self: Tensor,
         *args: Any,
-        device: DeviceLike | None = None,
+        device: DeviceLike | builtins.int | None = None,
         dtype: DType | None = None,
         non_blocking: builtins.bool = False,
         copy: builtins.bool = False,
+        memory_format: MemoryFormat | None = None,
     ) -> Tensor:
         """Return this tensor with a device, a dtype or those of another tensor.
 
-        It is copied only if something changes, or if `copy` is true.
+        It is copied only if something changes, or if `copy` is true. Device 0 is the GPU.
         """
         flags = [arg for arg in args if isinstance(arg, builtins.bool)]  # non_blocking, copy
         for arg in args:
             if isinstance(arg, Tensor):
                 device, dtype = arg.device, arg.dtype
-            elif isinstance(arg, str | Device):
+            elif isinstance(arg, str | Device) or type(arg) is builtins.int:
                 device = arg
-            elif type(arg) is builtins.int:
-                device = Device("gpu", arg)
             elif arg is not None and not isinstance(arg, builtins.bool):
                 dtype = arg
+        if isinstance(device, builtins.int):
+            device = Device("gpu", device)
         result = self
         wanted = self.dtype if dtype is None else dtypes.as_dtype(dtype)
         if device is not None and as_device(device) is not self.device:
@@ -78,7 +80,7 @@ class Conversion(TensorBase):
 
     def gpu(self: Tensor, device: Any = None, non_blocking: builtins.bool = False) -> Tensor:
         """Return this tensor on the GPU."""
-        return self.to(Device("gpu", device) if isinstance(device, builtins.int) else device or GPU)
+        return self.to(device=GPU if device is None else device)
 
     cuda = gpu
 
@@ -153,7 +155,7 @@ class Conversion(TensorBase):
         """Return this tensor as complex128."""
         return cast(self, dtypes.complex128)
 
-    def clone(self: Tensor) -> Tensor:
+    def clone(self: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """Return a contiguous copy, through which gradients flow."""
         return record1(Copy(), self)
 

@@ -87,7 +87,9 @@ class Diagonals(TensorBase):
         return self.masked_fill(_heights("triu", self) < diagonal, 0)
 
     def tril_(self: Tensor, diagonal: int = 0) -> Tensor:
+        """Do `tril` in place."""
         return update(self, "tril_", Diagonals.tril, diagonal)
 
     def triu_(self: Tensor, diagonal: int = 0) -> Tensor:
+        """Do `triu` in place."""
         return update(self, "triu_", Diagonals.triu, diagonal)

@@ -53,18 +53,23 @@ class Division(TensorBase):
         return (self // self.gcd(other).clamp(min=1) * other).abs()
 
     def floor_divide_(self: Tensor, other: Operand) -> Tensor:
+        """Do `floor_divide` in place."""
         return update(self, "floor_divide_", Division.floor_divide, other)
 
     def remainder_(self: Tensor, other: Operand) -> Tensor:
+        """Do `remainder` in place."""
         return update(self, "remainder_", Division.remainder, other)
 
     def fmod_(self: Tensor, other: Operand) -> Tensor:
+        """Do `fmod` in place."""
         return update(self, "fmod_", Division.fmod, other)
 
     def gcd_(self: Tensor, other: Operand) -> Tensor:
+        """Do `gcd` in place."""
         return update(self, "gcd_", Division.gcd, other)
 
     def lcm_(self: Tensor, other: Operand) -> Tensor:
+        """Do `lcm` in place."""
         return update(self, "lcm_", Division.lcm, other)
 
     def __rfloordiv__(self: Tensor, other: Any) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from lucid._backend import dtypes
@@ -24,6 +25,14 @@ def floating(name: str, *operands: Any) -> list[Tensor]:
     if dtypes.is_inexact(tensors[0].dtype):
         return tensors
     return [cast(tensor, dtypes.get_default_dtype()) for tensor in tensors]
+
+
+def times_logarithm(name: str, x: Tensor, other: Operand, log: Callable[..., Tensor]) -> Tensor:
+    """Return `x * log(other)`, taking zero times an infinite or undefined logarithm as zero."""
+    check_real(name, x, other)
+    x, y = floating(name, x, other)
+    vanishes = (x == 0) & ~(y.isnan() | log(y.detach()).isfinite())
+    return x.masked_fill(vanishes, 0) * log(y.masked_fill(vanishes, 1))
 
 
 class Elementwise(TensorBase):
@@ -68,8 +77,7 @@ class Elementwise(TensorBase):
 
     def xlogy(self: Tensor, other: Operand) -> Tensor:
         """Return `self * log(other)`, which is 0 wherever `self` is."""
-        x, y = floating("xlogy", self, other)
-        return x * y.where((x != 0) | y.isnan() | ((y > 0) & y.isfinite()), 1).log()
+        return times_logarithm("xlogy", self, other, Elementwise.log)
 
     def logit(self: Tensor, eps: float | None = None) -> Tensor:
         """Return `log(x / (1 - x))`, after limiting `x` to `[eps, 1 - eps]` if `eps` is given."""
@@ -115,45 +123,59 @@ class Elementwise(TensorBase):
         return functional.log_softmax(self, dim, dtype=dtype)
 
     def exp_(self: Tensor) -> Tensor:
+        """Do `exp` in place."""
         return update(self, "exp_", Elementwise.exp)
 
     def expm1_(self: Tensor) -> Tensor:
+        """Do `expm1` in place."""
         return update(self, "expm1_", Elementwise.expm1)
 
     def log_(self: Tensor) -> Tensor:
+        """Do `log` in place."""
         return update(self, "log_", Elementwise.log)
 
     def log1p_(self: Tensor) -> Tensor:
+        """Do `log1p` in place."""
         return update(self, "log1p_", Elementwise.log1p)
 
     def exp2_(self: Tensor) -> Tensor:
+        """Do `exp2` in place."""
         return update(self, "exp2_", Elementwise.exp2)
 
     def log2_(self: Tensor) -> Tensor:
+        """Do `log2` in place."""
         return update(self, "log2_", Elementwise.log2)
 
     def log10_(self: Tensor) -> Tensor:
+        """Do `log10` in place."""
         return update(self, "log10_", Elementwise.log10)
 
     def xlogy_(self: Tensor, other: Operand) -> Tensor:
+        """Do `xlogy` in place."""
         return update(self, "xlogy_", Elementwise.xlogy, other)
 
     def logit_(self: Tensor, eps: float | None = None) -> Tensor:
+        """Do `logit` in place."""
         return update(self, "logit_", Elementwise.logit, eps)
 
     def sqrt_(self: Tensor) -> Tensor:
+        """Do `sqrt` in place."""
         return update(self, "sqrt_", Elementwise.sqrt)
 
     def rsqrt_(self: Tensor) -> Tensor:
+        """Do `rsqrt` in place."""
         return update(self, "rsqrt_", Elementwise.rsqrt)
 
     def sigmoid_(self: Tensor) -> Tensor:
+        """Do `sigmoid` in place."""
         return update(self, "sigmoid_", Elementwise.sigmoid)
 
     def abs_(self: Tensor) -> Tensor:
+        """Do `abs` in place."""
         return update(self, "abs_", Elementwise.abs)
 
     def relu_(self: Tensor) -> Tensor:
+        """Do `relu` in place."""
         return update(self, "relu_", Elementwise.relu)
 
     __abs__ = absolute = abs

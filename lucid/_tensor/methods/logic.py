@@ -80,33 +80,43 @@ class Logic(TensorBase):
         return _bitwise("logical_not" if self.dtype is dtypes.bool else "bitwise_invert", self)
 
     def logical_and_(self: Tensor, other: Operand) -> Tensor:
+        """Do `logical_and` in place."""
         return update(self, "logical_and_", Logic.logical_and, other)
 
     def logical_or_(self: Tensor, other: Operand) -> Tensor:
+        """Do `logical_or` in place."""
         return update(self, "logical_or_", Logic.logical_or, other)
 
     def logical_xor_(self: Tensor, other: Operand) -> Tensor:
+        """Do `logical_xor` in place."""
         return update(self, "logical_xor_", Logic.logical_xor, other)
 
     def bitwise_and_(self: Tensor, other: Operand) -> Tensor:
+        """Do `bitwise_and` in place."""
         return update(self, "bitwise_and_", Logic.bitwise_and, other)
 
     def bitwise_or_(self: Tensor, other: Operand) -> Tensor:
+        """Do `bitwise_or` in place."""
         return update(self, "bitwise_or_", Logic.bitwise_or, other)
 
     def bitwise_xor_(self: Tensor, other: Operand) -> Tensor:
+        """Do `bitwise_xor` in place."""
         return update(self, "bitwise_xor_", Logic.bitwise_xor, other)
 
     def bitwise_left_shift_(self: Tensor, other: Operand) -> Tensor:
+        """Do `bitwise_left_shift` in place."""
         return update(self, "bitwise_left_shift_", Logic.bitwise_left_shift, other)
 
     def bitwise_right_shift_(self: Tensor, other: Operand) -> Tensor:
+        """Do `bitwise_right_shift` in place."""
         return update(self, "bitwise_right_shift_", Logic.bitwise_right_shift, other)
 
     def logical_not_(self: Tensor) -> Tensor:
+        """Do `logical_not` in place."""
         return update(self, "logical_not_", Logic.logical_not)
 
     def bitwise_not_(self: Tensor) -> Tensor:
+        """Do `bitwise_not` in place."""
         return update(self, "bitwise_not_", Logic.bitwise_not)
 
     def __rlshift__(self: Tensor, other: Any) -> Tensor:

@@ -106,36 +106,47 @@ class Rounding(TensorBase):
         return at_zero.where(x == 0, cast(x > 0, x.dtype))
 
     def floor_(self: Tensor) -> Tensor:
+        """Do `floor` in place."""
         return update(self, "floor_", Rounding.floor)
 
     def ceil_(self: Tensor) -> Tensor:
+        """Do `ceil` in place."""
         return update(self, "ceil_", Rounding.ceil)
 
     def trunc_(self: Tensor) -> Tensor:
+        """Do `trunc` in place."""
         return update(self, "trunc_", Rounding.trunc)
 
     def frac_(self: Tensor) -> Tensor:
+        """Do `frac` in place."""
         return update(self, "frac_", Rounding.frac)
 
     def sign_(self: Tensor) -> Tensor:
+        """Do `sign` in place."""
         return update(self, "sign_", Rounding.sign)
 
     def sgn_(self: Tensor) -> Tensor:
+        """Do `sgn` in place."""
         return update(self, "sgn_", Rounding.sgn)
 
     def round_(self: Tensor, *, decimals: int = 0) -> Tensor:
+        """Do `round` in place."""
         return update(self, "round_", Rounding.round, decimals=decimals)
 
     def ldexp_(self: Tensor, other: Operand) -> Tensor:
+        """Do `ldexp` in place."""
         return update(self, "ldexp_", Rounding.ldexp, other)
 
     def copysign_(self: Tensor, other: Operand) -> Tensor:
+        """Do `copysign` in place."""
         return update(self, "copysign_", Rounding.copysign, other)
 
     def nextafter_(self: Tensor, other: Operand) -> Tensor:
+        """Do `nextafter` in place."""
         return update(self, "nextafter_", Rounding.nextafter, other)
 
     def heaviside_(self: Tensor, values: Operand) -> Tensor:
+        """Do `heaviside` in place."""
         return update(self, "heaviside_", Rounding.heaviside, values)
 
     def __round__(self: Tensor, ndigits: int | None = None) -> Tensor:

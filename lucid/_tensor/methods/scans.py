@@ -92,8 +92,10 @@ class Scans(TensorBase):
 
     @numpy_keywords
     def cumsum_(self: Tensor, dim: int) -> Tensor:
+        """Do `cumsum` in place."""
         return update(self, "cumsum_", Scans.cumsum, dim)
 
     @numpy_keywords
     def cumprod_(self: Tensor, dim: int) -> Tensor:
+        """Do `cumprod` in place."""
         return update(self, "cumprod_", Scans.cumprod, dim)

@@ -267,47 +267,57 @@ class Scattering(TensorBase):
     def scatter_(
         self: Tensor, dim: int, index: Tensor, src: Tensor | Number | None = None, **options: Any
     ) -> Tensor:
+        """Do `scatter` in place."""
         return update(self, "scatter_", Scattering.scatter, dim, index, src, **options)
 
     @numpy_keywords
     def scatter_add_(self: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+        """Do `scatter_add` in place."""
         return update(self, "scatter_add_", Scattering.scatter_add, dim, index, src)
 
     @numpy_keywords
     def scatter_reduce_(
         self: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, **options: bool
     ) -> Tensor:
+        """Do `scatter_reduce` in place."""
         method = Scattering.scatter_reduce
         return update(self, "scatter_reduce_", method, dim, index, src, reduce, **options)
 
     @numpy_keywords
     def index_copy_(self: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+        """Do `index_copy` in place."""
         return update(self, "index_copy_", Scattering.index_copy, dim, index, source)
 
     @numpy_keywords
     def index_add_(
         self: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1
     ) -> Tensor:
+        """Do `index_add` in place."""
         return update(self, "index_add_", Scattering.index_add, dim, index, source, alpha=alpha)
 
     @numpy_keywords
     def index_reduce_(
         self: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, **options: bool
     ) -> Tensor:
+        """Do `index_reduce` in place."""
         method = Scattering.index_reduce
         return update(self, "index_reduce_", method, dim, index, source, reduce, **options)
 
     @numpy_keywords
     def index_fill_(self: Tensor, dim: int, index: Tensor, value: Tensor | Number) -> Tensor:
+        """Do `index_fill` in place."""
         return update(self, "index_fill_", Scattering.index_fill, dim, index, value)
 
     def index_put_(
         self: Tensor, indices: Sequence[Any], values: Tensor, accumulate: bool = False
     ) -> Tensor:
+        """Do `index_put` in place."""
         return update(self, "index_put_", Scattering.index_put, indices, values, accumulate)
 
     def put_(self: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+        """Do `put` in place."""
         return update(self, "put_", Scattering.put, index, source, accumulate)
 
     def masked_scatter_(self: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+        """Do `masked_scatter` in place."""
         return update(self, "masked_scatter_", Scattering.masked_scatter, mask, source)

@@ -151,16 +151,20 @@ class Strides(TensorBase):
 
     @numpy_keywords
     def squeeze_(self: Tensor, dim: Dims = None) -> Tensor:
+        """Do `squeeze` in place."""
         return _become(self, "squeeze_", lambda: self.squeeze(dim))
 
     @numpy_keywords
     def unsqueeze_(self: Tensor, dim: int) -> Tensor:
+        """Do `unsqueeze` in place."""
         return _become(self, "unsqueeze_", lambda: self.unsqueeze(dim))
 
     def transpose_(self: Tensor, dim0: int, dim1: int) -> Tensor:
+        """Do `transpose` in place."""
         return _become(self, "transpose_", lambda: self.transpose(dim0, dim1))
 
     def t_(self: Tensor) -> Tensor:
+        """Do `t` in place."""
         return _become(self, "t_", self.t)
 
     def resize_(self: Tensor, *size: Any) -> Tensor:

@@ -93,54 +93,71 @@ class Trigonometry(TensorBase):
         return series.where(small, large.sin() / large)
 
     def sin_(self: Tensor) -> Tensor:
+        """Do `sin` in place."""
         return update(self, "sin_", Trigonometry.sin)
 
     def cos_(self: Tensor) -> Tensor:
+        """Do `cos` in place."""
         return update(self, "cos_", Trigonometry.cos)
 
     def tan_(self: Tensor) -> Tensor:
+        """Do `tan` in place."""
         return update(self, "tan_", Trigonometry.tan)
 
     def asin_(self: Tensor) -> Tensor:
+        """Do `asin` in place."""
         return update(self, "asin_", Trigonometry.asin)
 
     def acos_(self: Tensor) -> Tensor:
+        """Do `acos` in place."""
         return update(self, "acos_", Trigonometry.acos)
 
     def atan_(self: Tensor) -> Tensor:
+        """Do `atan` in place."""
         return update(self, "atan_", Trigonometry.atan)
 
     def sinh_(self: Tensor) -> Tensor:
+        """Do `sinh` in place."""
         return update(self, "sinh_", Trigonometry.sinh)
 
     def cosh_(self: Tensor) -> Tensor:
+        """Do `cosh` in place."""
         return update(self, "cosh_", Trigonometry.cosh)
 
     def tanh_(self: Tensor) -> Tensor:
+        """Do `tanh` in place."""
         return update(self, "tanh_", Trigonometry.tanh)
 
     def asinh_(self: Tensor) -> Tensor:
+        """Do `asinh` in place."""
         return update(self, "asinh_", Trigonometry.asinh)
 
     def acosh_(self: Tensor) -> Tensor:
+        """Do `acosh` in place."""
         return update(self, "acosh_", Trigonometry.acosh)
 
     def atanh_(self: Tensor) -> Tensor:
+        """Do `atanh` in place."""
         return update(self, "atanh_", Trigonometry.atanh)
 
     def deg2rad_(self: Tensor) -> Tensor:
+        """Do `deg2rad` in place."""
         return update(self, "deg2rad_", Trigonometry.deg2rad)
 
     def rad2deg_(self: Tensor) -> Tensor:
+        """Do `rad2deg` in place."""
         return update(self, "rad2deg_", Trigonometry.rad2deg)
 
     def sinc_(self: Tensor) -> Tensor:
+        """Do `sinc` in place."""
         return update(self, "sinc_", Trigonometry.sinc)
 
     def atan2_(self: Tensor, other: Operand) -> Tensor:
+        """Do `atan2` in place."""
         return update(self, "atan2_", Trigonometry.atan2, other)
 
     def hypot_(self: Tensor, other: Operand) -> Tensor:
+        """Do `hypot` in place."""
         return update(self, "hypot_", Trigonometry.hypot, other)
 
     arcsin, arccos, arctan, arctan2 = asin, acos, atan, atan2

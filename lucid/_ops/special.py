@@ -1,0 +1,169 @@
+"""Special functions of real elements. They are computed on the host, in float64."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lucid._backend import special
+from lucid._backend.types import Array, Namespace
+from lucid._extras import require
+from lucid._graph import Complex, HostOperation
+from lucid._ops.arithmetic import Grads
+from lucid._ops.unary import Smooth
+
+_ROOT_PI, _ROOT_TWO = math.sqrt(math.pi), math.sqrt(2)
+
+
+def _scipy() -> Any:
+    return require("scipy.special", "special")
+
+
+class SpecialFunction(HostOperation, Smooth):
+    """A function whose `values` takes float64 arrays of at least one dimension."""
+
+    _complex = Complex.REFUSE
+    values: Any
+
+    def cpu(self, *args: np.ndarray) -> Array:
+        if args[0].dtype.kind == "c":
+            raise RuntimeError(f"{self.name()}: not defined for complex numbers")
+        result = self.values(*[arg.astype(np.float64)[None] for arg in args])
+        return result[0, ...].astype(args[0].dtype)
+
+
+class Erfc(SpecialFunction):
+    values = staticmethod(special.erfc)
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (grad * (-2 / _ROOT_PI) * xp.exp(-x * x),)
+
+
+class Erfcx(SpecialFunction):
+    saves = (0, "out")
+    values = staticmethod(special.erfcx)
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array, out: Array) -> Grads:
+        return (grad * (2 * x * out - 2 / _ROOT_PI),)
+
+
+class Erfinv(SpecialFunction):
+    saves = ("out",)
+    values = staticmethod(special.erfinv)
+
+    def __grad__(self, xp: Namespace, grad: Array, out: Array) -> Grads:
+        return (grad * (_ROOT_PI / 2) * xp.exp(out * out),)
+
+
+class Ndtri(SpecialFunction):
+    saves = ("out",)
+    values = staticmethod(special.ndtri)
+
+    def __grad__(self, xp: Namespace, grad: Array, out: Array) -> Grads:
+        return (grad * (_ROOT_PI * _ROOT_TWO) * xp.exp(out * out / 2),)
+
+
+class LogNdtr(SpecialFunction):
+    saves = (0, "out")
+    values = staticmethod(special.log_ndtr)
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array, out: Array) -> Grads:
+        # The density over the distribution. Each form overflows on the other's side.
+        left = x < 0
+        on_left = 2 / xp.apply(Erfcx(), xp.where(left, -x / _ROOT_TWO, 0))
+        on_right = xp.exp(xp.where(left, 0, -x * x / 2 - out))
+        return (grad * xp.where(left, on_left, on_right) / (_ROOT_PI * _ROOT_TWO),)
+
+
+class Lgamma(SpecialFunction):
+    values = staticmethod(special.lgamma)
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (grad * xp.apply(Polygamma(0), x),)
+
+
+class Polygamma(SpecialFunction):
+    def __init__(self, order: int) -> None:
+        self.order = order
+
+    def values(self, x: np.ndarray) -> np.ndarray:
+        return special.polygamma(self.order, x)
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        return (grad * xp.apply(Polygamma(self.order + 1), x),)
+
+
+class _BySecondOnly(SpecialFunction):
+    """A function of two elements whose derivative by the first has no closed form."""
+
+    def slope(self, xp: Namespace, first: Array, second: Array) -> Array:
+        raise NotImplementedError
+
+    def __grad__(self, xp: Namespace, grad: Array, first: Array, second: Array) -> Grads:
+        if self.needs_input_grad[0]:
+            raise NotImplementedError(f"{self.name()} has no gradient for its first argument")
+        return None, grad * self.slope(xp, first, second)
+
+
+class Zeta(_BySecondOnly):
+    values = staticmethod(special.zeta)
+
+    def slope(self, xp: Namespace, first: Array, second: Array) -> Array:
+        return -first * xp.apply(Zeta(), first + 1, second)
+
+
+class IncompleteGamma(_BySecondOnly):
+    """The share of the gamma integral below a point or, if `upper`, above it."""
+
+    def __init__(self, upper: bool) -> None:
+        self.upper = upper
+
+    def values(self, a: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return (_scipy().gammaincc if self.upper else _scipy().gammainc)(a, x)
+
+    def slope(self, xp: Namespace, first: Array, second: Array) -> Array:
+        power = (first - 1) * xp.log(xp.where((first == 1) & (second == 0), 1, second))
+        density = xp.exp(power - second - xp.apply(Lgamma(), first))
+        return -density if self.upper else density
+
+
+class Bessel(SpecialFunction):
+    """A Bessel function of kind "j", "y", "i" or "k". "ie" and "ke" lack the exponential factor."""
+
+    saves = (0, "out")
+    #: A derivative is half the sum of the orders below and above, with these signs.
+    _SIGNS = (("j", 1, -1), ("y", 1, -1), ("i", 1, 1), ("k", -1, -1))
+
+    def __init__(self, kind: str, order: int) -> None:
+        self.kind, self.order = kind, order
+
+    def values(self, x: np.ndarray) -> np.ndarray:
+        if self.kind[0] != "i":
+            return getattr(_scipy(), f"{self.kind[0]}v{self.kind[1:]}")(self.order, x)
+        scaled = special.scaled_bessel_i(self.order, x)
+        if self.kind == "ie":
+            return scaled
+        half = np.exp(np.abs(x) / 2)
+        return np.where(np.isinf(half), np.copysign(np.inf, scaled), scaled * half * half)
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array, out: Array) -> Grads:
+        below, above = (xp.apply(Bessel(self.kind, self.order + step), x) for step in (-1, 1))
+        a, b = next(signs for kind, *signs in self._SIGNS if kind == self.kind[0])
+        slope = (a * below + b * above) / 2
+        if self.kind.endswith("e"):
+            slope = slope - xp.sign(x) * out if self.kind == "ie" else slope + out
+        return (grad * slope,)
+
+
+class Airy(SpecialFunction):
+    """Airy's function Ai, or its derivative."""
+
+    def __init__(self, derivative: bool = False) -> None:
+        self.derivative = derivative
+
+    def values(self, x: np.ndarray) -> np.ndarray:
+        return _scipy().airy(x)[self.derivative]
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        other = xp.apply(Airy(not self.derivative), x)
+        return (grad * (x * other if self.derivative else other),)
