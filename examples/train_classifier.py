@@ -5,6 +5,8 @@ python examples/train_classifier.py --fashion-mnist DIR   # the four IDX files a
 """
 
 import argparse
+import os
+import sys
 
 from tqdm import tqdm
 
@@ -28,8 +30,11 @@ def fashion_mnist(folder, download):
     from lucid.datasets import FashionMNIST
     from lucid.transforms import ToTensor
 
-    train = FashionMNIST(folder, train=True, transform=ToTensor(), download=download)
-    test = FashionMNIST(folder, train=False, transform=ToTensor(), download=download)
+    try:
+        train = FashionMNIST(folder, train=True, transform=ToTensor(), download=download)
+        test = FashionMNIST(folder, train=False, transform=ToTensor(), download=download)
+    except RuntimeError as error:
+        sys.exit(str(error).replace("download=True", "--download"))
     return train, test, train.classes
 
 
@@ -94,8 +99,12 @@ def parse_arguments():
     args = parser.parse_args()
     if args.epochs is None:
         args.epochs = 2 if args.fashion_mnist else 15
-    if args.epochs < 1:
-        parser.error("--epochs must be at least 1")
+    if min(args.epochs, args.batch_size) < 1:
+        parser.error("--epochs and --batch-size must be at least 1")
+    if args.download and not args.fashion_mnist:
+        parser.error("--download needs --fashion-mnist DIR")
+    if not os.path.isdir(folder := os.path.dirname(args.checkpoint) or "."):
+        parser.error(f"there is no folder {folder!r} for the checkpoint")
     return args
 
 
@@ -116,9 +125,8 @@ def main():
     reloaded = make_model(side, len(classes)).to(args.device)
     reloaded.load_state_dict(lucid.load(args.checkpoint))
     print(f"saved and reloaded {args.checkpoint}")
-    print(
-        "predicted:", ", ".join(classes[i] for i in predict(reloaded, images, args.device).tolist())
-    )
+    predicted = predict(reloaded, images, args.device)
+    print("predicted:", ", ".join(classes[i] for i in predicted.tolist()))
     print("actual:   ", ", ".join(classes[i] for i in labels.tolist()))
 
 

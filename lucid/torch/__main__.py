@@ -9,6 +9,9 @@ import runpy
 import sys
 from pathlib import Path
 
+from lucid import Tensor
+from lucid.torch._sources import lacks
+
 # Its torch.py and torchvision.py come before any real ones. Spawned workers inherit `sys.path`.
 _STAND_INS = str(Path(__file__).with_name("_stand_ins"))
 
@@ -34,4 +37,10 @@ def main(arguments: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    try:
+        main(sys.argv[1:])
+    except AttributeError as error:
+        # Said here, since a `Tensor.__getattr__` would slow every attribute of every tensor.
+        if isinstance(error.obj, Tensor) and not hasattr(type(error.obj), error.name or ""):
+            error.add_note(lacks(f"Tensor.{error.name}"))
+        raise

@@ -20,12 +20,16 @@ __all__ = [
     "device_count",
     "empty_cache",
     "get_device_name",
+    "get_rng_state",
+    "get_rng_state_all",
     "is_available",
     "is_bf16_supported",
     "manual_seed",
     "manual_seed_all",
     "set_device",
     "set_device_index",
+    "set_rng_state",
+    "set_rng_state_all",
     "synchronize",
 ]
 
@@ -38,6 +42,23 @@ LongTensor = tensor_type("LongTensor", lucid.int64, "gpu")
 
 is_available = gpu.is_available
 manual_seed_all = manual_seed  # one generator serves both devices
+
+
+def get_rng_state(device: Any = None) -> lucid.Tensor:
+    return lucid.get_rng_state()
+
+
+def set_rng_state(new_state: lucid.Tensor, device: Any = None) -> None:
+    lucid.set_rng_state(new_state)
+
+
+def get_rng_state_all() -> list[lucid.Tensor]:
+    return [get_rng_state()] * device_count()
+
+
+def set_rng_state_all(new_states: list[lucid.Tensor]) -> None:
+    for state in new_states[:1]:
+        set_rng_state(state)
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:

@@ -14,6 +14,7 @@ __all__ = [
     "max",
     "min",
     "save",
+    "set_default_tensor_type",
     "set_float32_matmul_precision",
     "set_num_interop_threads",
     "use_deterministic_algorithms",
@@ -39,6 +40,16 @@ def _without_axis(kwargs: dict[str, Any]) -> dict[str, Any]:
     if "axis" in kwargs and "dim" not in kwargs:
         kwargs["dim"] = kwargs.pop("axis")
     return kwargs
+
+
+def set_default_tensor_type(t: Any) -> None:
+    """Set the default dtype from a type such as `torch.DoubleTensor`, or from its name."""
+    example = lucid.zeros(0).type(t)
+    if example.is_gpu:
+        raise NotImplementedError(
+            "set_default_tensor_type: Lucid has no default device. Pass device= or call .cuda()."
+        )
+    lucid.set_default_dtype(example.dtype)
 
 
 def set_float32_matmul_precision(precision: str) -> None:

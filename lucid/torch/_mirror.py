@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import re
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -18,13 +19,19 @@ _served: dict[str, str] = {}
 class Mirror(ModuleType):
     """A submodule, such as `torch.nn`."""
 
+    def __init__(self, stands_for: str, doc: str | None) -> None:
+        # `from module import missing` imports by `__name__`, which must not reach the real PyTorch.
+        super().__init__("lucid." + stands_for.replace("torchvision", "torch.vision", 1), doc)
+        self.__path__ = []
+        self._stands_for = stands_for
+
     def __getattr__(self, name: str) -> Any:
-        value = resolve(self.__name__, name)
+        value = resolve(self._stands_for, name)
         setattr(self, name, value)
         return value
 
     def __dir__(self) -> list[str]:
-        return public_names(self.__name__)
+        return public_names(self._stands_for)
 
 
 def resolve(module: str, name: str) -> Any:
@@ -53,15 +60,15 @@ def mirror(module: str) -> ModuleType | None:
     """Return the module for one of PyTorch's names, or None if Lucid has nothing like it."""
     if module == "torch":
         return sys.modules["lucid.torch"]
-    if module == "torch.vision":  # so that `import lucid.torch.vision as torchvision` works
-        return mirror("torchvision")
-    if module.startswith("torch.vision."):
-        return mirror(module.replace("torch.vision", "torchvision", 1))
-    if not _sources(module):
-        return None
-    result = Mirror(module, _sources(module)[-1].__doc__)
-    result.__path__ = []
-    return result
+    if _spelled_out(module) != module:
+        return mirror(_spelled_out(module))
+    sources = _sources(module)
+    return Mirror(module, sources[-1].__doc__) if sources else None
+
+
+def _spelled_out(name: str) -> str:
+    """`lucid.torch.vision` is torchvision."""
+    return re.sub(r"^torch\.vision\b", "torchvision", name)
 
 
 @functools.cache
@@ -104,7 +111,7 @@ class _Importer:
                 name += fullname.removeprefix(prefix)
                 if (module := mirror(name)) is None:
                     # With no `name=`, so that `from torch import x` shows this message too.
-                    raise ModuleNotFoundError(lacks(name))
+                    raise ModuleNotFoundError(lacks(_spelled_out(name)))
                 return ModuleSpec(fullname, cls, loader_state=module, is_package=True)  # type: ignore[arg-type]
         return None
 

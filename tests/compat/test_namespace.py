@@ -3,6 +3,8 @@ import functools
 import importlib
 import io
 import pickle
+import sys
+import types
 
 import numpy as np
 import pytest
@@ -33,6 +35,7 @@ SAME = {
     "utils.data.sampler.Sampler": "data.Sampler",
     "utils.data.distributed.DistributedSampler": "data.DistributedSampler",
     "autograd.function.Function": "autograd.Function",
+    "distributions.categorical.Categorical": "distributions.Categorical",
     "vision.transforms.functional.resize": "transforms.functional.resize",
     "vision.datasets.MNIST": "datasets.MNIST",
 }
@@ -53,7 +56,9 @@ def test_a_name_is_lucids_own_object_by_attribute_and_by_import(name, torch):
         ("torch.nn.Nonesuch", r"Lucid lacks torch\.nn\.Nonesuch\."),
         ("from lucid.torch.nn import Nonesuch", r"Lucid lacks torch\.nn\.Nonesuch\."),
         ("import lucid.torch.utils.tensorboard", r"Lucid lacks torch\.utils\.tensorboard\."),
-        ("torch.vision.models.vgg16", r"Lucid lacks torchvision\.models\.vgg16\."),
+        ("torch.vision.models.alexnet", r"Lucid lacks torchvision\.models\.alexnet\."),
+        ("from lucid.torch.vision.models import alexnet", r"lacks torchvision\.models\.alexnet"),
+        ("torch.vision.datasets.LSUN", "ImageFolder"),
         ("torch.jit.script", "no TorchScript"),
         ("torch.onnx.export", "ONNX"),
         ("torch.sparse_coo_tensor", "no sparse"),
@@ -96,6 +101,22 @@ def test_types(torch):
     assert isinstance(Mine([1]), Mine) and not isinstance(x, Mine)
 
 
+def test_the_default_tensor_type(torch):
+    with pytest.raises(NotImplementedError, match="default device"):
+        torch.set_default_tensor_type("torch.cuda.FloatTensor")
+    torch.set_default_tensor_type(torch.DoubleTensor)
+    made = torch.Tensor([1])
+    torch.set_default_tensor_type("torch.FloatTensor")
+    assert (made.dtype, torch.ones(1).dtype) == (lucid.float64, lucid.float32)
+
+
+def test_private_base_classes(torch):
+    modules = torch.nn.modules
+    assert isinstance(torch.nn.BatchNorm2d(1), modules.batchnorm._BatchNorm)
+    assert isinstance(torch.nn.ConvTranspose1d(1, 1, 1), modules.conv._ConvNd)
+    assert isinstance(torch.nn.CrossEntropyLoss(), modules.loss._Loss)
+
+
 def test_patching_the_class_reaches_every_tensor(torch):
     torch.Tensor.twice = lambda self: 2 * self
     assert lucid.ones(1).twice().item() == 2
@@ -131,6 +152,13 @@ def test_devices(torch):
     torch.cuda.empty_cache()
     with pytest.raises(RuntimeError, match="index"):
         torch.cuda.set_device(1)
+
+
+def test_the_gpus_random_state_restores(torch):
+    states = torch.cuda.get_rng_state_all()
+    first = torch.rand(3, device="cuda")
+    torch.cuda.set_rng_state_all(states)
+    assert torch.equal(torch.rand(3, device="cuda"), first)
 
 
 def test_compile_returns_its_argument(torch):
@@ -173,3 +201,24 @@ def test_torchvision_weights_name_their_copies(torch, monkeypatch):
     assert asked == ["timm/resnet18.tv_in1k", "timm/resnet50.tv2_in1k", "timm/resnet50.tv_in1k"]
     with pytest.raises(ValueError, match="IMAGENET1K_V1"):
         models.resnet18(weights="IMAGENET1K_V2")
+
+
+def test_vgg_takes_its_weights_from_timms_layout(torch, monkeypatch, tmp_path):
+    monkeypatch.setattr("lucid.torch._vgg._WIDTHS", (4, 4, 4, 4, 4))
+    monkeypatch.setattr("lucid.torch._vgg._HIDDEN", 5)
+    original = torch.vision.models.vgg16()
+    weights = {f"features.{name}": t for name, t in original.features.state_dict().items()}
+    for name, index, shape in [
+        ("pre_logits.fc1", 0, (5, 4, 7, 7)),
+        ("pre_logits.fc2", 3, (5, 5, 1, 1)),
+        ("head.fc", 6, (1000, 5)),
+    ]:
+        layer = original.classifier[index]
+        weights |= {f"{name}.weight": layer.weight.reshape(shape), f"{name}.bias": layer.bias}
+    (tmp_path / "timm/vgg16.tv_in1k").mkdir(parents=True)
+    lucid.save(weights, tmp_path / "timm/vgg16.tv_in1k/model.safetensors")
+    hub = types.SimpleNamespace(hf_hub_download=tmp_path.joinpath)
+    monkeypatch.setitem(sys.modules, "huggingface_hub", hub)
+    loaded = torch.vision.models.vgg16(weights=torch.vision.models.VGG16_Weights.IMAGENET1K_V1)
+    for ours, theirs in zip(loaded.parameters(), original.parameters(), strict=True):
+        assert torch.equal(ours, theirs) and ours.requires_grad

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 from compat.support import ERROR_BELOW, SCRIPTS, on_lucid, printed
 
@@ -59,3 +62,16 @@ def test_multiprocessing_spawn_stops_the_rest_when_one_fails(tmp_path):
         "    mp.spawn(work, args=(5,), nprocs=2)\n"
     )
     assert "process 1 ended with code 5" in on_lucid("main.py", folder=tmp_path, check=False).stderr
+
+
+def test_a_missing_method_says_that_lucid_lacks_it(tmp_path):
+    (tmp_path / "main.py").write_text("import torch\ntorch.eye(2).to_sparse()")
+    message = "Lucid lacks Tensor.to_sparse. Lucid has no sparse tensors"
+    assert message in on_lucid("main.py", folder=tmp_path, check=False).stderr
+
+
+def test_a_missing_name_is_not_sought_in_an_installed_pytorch(tmp_path):
+    (tmp_path / "torch.py").write_text("print('imported')")
+    command = [sys.executable, "-c", "from lucid.torch.nn import Nonesuch"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert not done.stdout and "Lucid lacks torch.nn.Nonesuch" in done.stderr

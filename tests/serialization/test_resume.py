@@ -1,35 +1,31 @@
 import random
+import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 from serialization.support import assert_same
 
 import lucid
 
-COMMAND = [sys.executable, str(Path(__file__).with_name("resumable_run.py"))]
+
+def exit_codes(*arguments):
+    """Reading the output to its end also shows that no data worker outlives its killed run."""
+    command = [sys.executable, Path(__file__).with_name("resumable_run.py"), *arguments]
+    return [int(code) for code in subprocess.check_output(command).split()]
 
 
 def test_a_run_killed_at_random_moments_ends_with_the_same_bits(tmp_path):
-    subprocess.run([*COMMAND, tmp_path / "whole"], check=True, stdout=subprocess.DEVNULL)
-    rng = random.Random(0)
-    for attempt in range(5):
-        with subprocess.Popen([*COMMAND, tmp_path / "killed"], stdout=subprocess.PIPE) as run:
-            for _ in range(rng.randint(2, 6)):
-                run.stdout.readline()
-            if attempt % 2:
-                time.sleep(rng.uniform(0, 0.005))
-            else:  # wait until a save is under way
-                before = set(tmp_path.iterdir())
-                while set(tmp_path.iterdir()) <= before and run.poll() is None:
-                    pass
-            run.kill()
-            run.stdout.read()  # ends only when the data workers have gone too
-        assert run.returncode in (0, -9)
-    subprocess.run([*COMMAND, tmp_path / "killed"], check=True, stdout=subprocess.DEVNULL)
+    assert exit_codes(tmp_path / "whole") == [0]
+    size, rng = (tmp_path / "whole").stat().st_size, random.Random(0)
+    deaths = [f"call:{rng.randrange(20_000)}" for _ in range(6)]
+    deaths += [f"write:{rng.randrange(size // 2)}", f"write:{size - 1000}", "rename"]
+    rng.shuffle(deaths)
+
+    signals = [signal.SIGXFSZ if "write" in death else signal.SIGKILL for death in deaths]
+    assert exit_codes(tmp_path / "killed", *deaths) == [*(-number for number in signals), 0]
+    assert len(list(tmp_path.glob(".lucid-saving-*"))) >= 3  # so many died in mid-save
     whole, killed = lucid.load(tmp_path / "whole"), lucid.load(tmp_path / "killed")
     assert whole["schedule"]["last_epoch"] == 30
-    for part in ("model", "schedule", "rng"):
+    for part in ("model", "optimizer", "schedule", "rng"):
         assert_same(killed[part], whole[part])
-    assert_same(killed["optimizer"]["state"], whole["optimizer"]["state"])

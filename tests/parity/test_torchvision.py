@@ -1,4 +1,6 @@
-"""`lucid.transforms.functional` against torchvision's, on Pillow images and on tensors."""
+"""Transforms, image grids, models and download addresses, against torchvision's."""
+
+import importlib
 
 import numpy as np
 import pytest
@@ -8,7 +10,8 @@ from parity.with_torchvision import torchvision
 from PIL import Image
 
 import lucid
-from lucid import transforms
+from lucid import datasets, transforms
+from lucid._backend import devices
 
 PIXELS = np.random.default_rng(0).integers(256, size=(11, 14, 3), dtype=np.uint8)
 NEAREST, BILINEAR, BICUBIC = 0, 2, 3
@@ -39,6 +42,14 @@ CALLS = [
 ]
 
 
+@pytest.fixture
+def vision(monkeypatch):
+    """Import it, and take the device names that it brings away again for the other tests."""
+    for name in ("cuda", "mps"):
+        monkeypatch.setitem(devices.NAMES, name, "gpu")
+    return importlib.import_module("lucid.torch.vision")
+
+
 @pytest.mark.parametrize("kind", ["pillow", "to_tensor", "pil_to_tensor"])
 @pytest.mark.parametrize("name, arguments", CALLS, ids=str)
 def test_functions_agree(name, arguments, kind):
@@ -56,9 +67,33 @@ def test_functions_agree(name, arguments, kind):
 @pytest.mark.parametrize(
     "options", [{}, {"nrow": 2, "normalize": True, "scale_each": True, "pad_value": 0.5}]
 )
-def test_grids_agree(options, rng):
-    from lucid.torch._vision import make_grid
-
+def test_grids_agree(options, vision, rng):
     images = rng.normal(size=(5, 1, 3, 4)).astype(np.float32)
     expected = torchvision.utils.make_grid(torch.tensor(images), **options)
-    assert_allclose(make_grid(lucid.tensor(images), **options), expected, atol=1e-6)
+    assert_allclose(vision.utils.make_grid(lucid.tensor(images), **options), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["vgg11", "vgg13", "vgg16", "vgg19"])
+def test_vgg_agrees(name, vision, monkeypatch, rng):
+    with torch.device("meta"):  # its classifier is narrowed below, from 120 million weights
+        theirs = getattr(torchvision.models, name)(num_classes=3)
+    monkeypatch.setattr("lucid.torch._vgg._HIDDEN", 8)
+    ours = getattr(vision.models, name)(num_classes=3)
+    for key, weight in theirs.state_dict().items():
+        owner, _, kind = key.rpartition(".")
+        mine = ours.get_parameter(key)
+        assert mine.shape == tuple(8 if size == 4096 else size for size in weight.shape)
+        setattr(theirs.get_submodule(owner), kind, torch.nn.Parameter(torch.tensor(mine.numpy())))
+    x = rng.normal(size=(1, 3, 32, 64)).astype(np.float32)
+    expected = theirs.eval()(torch.tensor(x)).detach().numpy()
+    assert_allclose(ours.eval()(lucid.tensor(x)), expected, atol=1e-4 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("name", ["MNIST", "FashionMNIST", "CIFAR10", "CIFAR100"])
+def test_addresses_and_checksums_agree(name):
+    ours, theirs = getattr(datasets, name), getattr(torchvision.datasets, name)
+    if "MNIST" in name:
+        assert set(ours.mirrors) <= set(theirs.mirrors)
+        assert (ours.resources, ours.classes) == (theirs.resources, theirs.classes)
+    else:
+        assert (ours.url, ours.tgz_md5) == (theirs.url, theirs.tgz_md5)
