@@ -79,7 +79,10 @@ _copy_array, _sum_over = without_wrapper(_copy.copy_array), without_wrapper(sum_
 
 
 def apply(operation: Any, *args: Any) -> Array:
-    return operation.cpu(*[np.asarray(a) if isinstance(a, np.generic) else a for a in args])
+    for arg in args:
+        if type(arg) is not np.ndarray and isinstance(arg, np.generic):
+            return operation.cpu(*[np.asarray(a) if isinstance(a, np.generic) else a for a in args])
+    return operation.cpu(*args)
 
 
 def stop_gradient(x: Array) -> Array:

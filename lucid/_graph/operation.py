@@ -69,6 +69,9 @@ class Operation(Node):
     _is_view: ClassVar[bool] = False
     #: Whether Lucid itself defines the class. Recording takes more care with the others.
     _builtin: ClassVar[bool] = False
+    #: Whether `cpu` and `__grad_cpu__` only pass the call on, so that hot paths may skip them.
+    _skips_cpu: ClassVar[bool] = False
+    _skips_grad_cpu: ClassVar[bool] = False
     #: The `Output` nodes, if there are several results.
     _outputs: "list[weakref.ref[Output] | None] | None" = None
     #: Brings back saved values that checkpointing has dropped.
@@ -90,6 +93,8 @@ class Operation(Node):
                 for name in special:
                     if _definer(cls, name)._builtin:
                         setattr(cls, name, getattr(Operation, name))
+        cls._skips_cpu = cls._builtin and cls.cpu is Operation.cpu
+        cls._skips_grad_cpu = cls._builtin and cls.__grad_cpu__ is Operation.__grad_cpu__
 
     def __call__(self, *args: Any) -> Any:
         for arg in args:
@@ -141,10 +146,12 @@ class Operation(Node):
         saves = self.saves
         if saves is None:
             self._saved = inputs
-        elif saves:
-            self._saved = tuple([out if key == "out" else inputs[key] for key in saves])  # type: ignore[index]
-        else:
+        elif not saves:
             self._saved = ()
+        elif saves == ("out",):
+            self._saved = (out,)
+        else:
+            self._saved = tuple([out if key == "out" else inputs[key] for key in saves])  # type: ignore[index]
         self._tick = tick()
         if type(out) is tuple:
             self._shape = tuple([array.shape for array in out])

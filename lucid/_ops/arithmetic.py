@@ -8,6 +8,7 @@ import numpy as np
 from lucid._backend.dtypes import dtype_of, is_inexact
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Dtypes, Node, Operation
+from lucid._graph.clock import tick
 
 Grads = tuple[Array | None, ...]
 
@@ -27,8 +28,8 @@ class Bilinear(Operation):
 
     def _link(self, parents: tuple[Node | None, ...], inputs: tuple[Any, ...], out: Any) -> None:
         a, b = inputs
-        kept = (None if parents[1] is None else a, None if parents[0] is None else b)
-        Operation._link(self, parents, kept, out)
+        self._saved = (None if parents[1] is None else a, None if parents[0] is None else b)
+        self._parents, self._tick, self._shape, self._dtype = parents, tick(), out.shape, out.dtype
 
 
 class Add(Elementwise):

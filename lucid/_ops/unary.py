@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from lucid._backend.gpu import mx
+from lucid._backend.kernels.elementwise import scaled_product, tanh_slope
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Dtypes
 from lucid._ops.arithmetic import Elementwise, Grads
@@ -154,11 +155,40 @@ class TanhSlope(Elementwise):
     def forward(self, xp: Namespace, scale: Array, y: Array) -> Array:
         return xp.multiply(scale, xp.subtract(1.0, xp.multiply(y, y)))
 
+    def cpu(self, scale: Array, y: Array) -> Array:
+        return tanh_slope(scale, y)
+
+    def __grad_cpu__(self, grad: Array, scale: Array, y: Array) -> Grads:
+        need_scale, need_y = self.needs_input_grad
+        by_y = scaled_product(grad, scale, y, -2.0) if need_y else None
+        return tanh_slope(grad, y) if need_scale else None, by_y
+
     def __grad__(self, xp: Namespace, grad: Array, scale: Array, y: Array) -> Grads:
         need_scale, need_y = self.needs_input_grad
         return (
             xp.apply(TanhSlope(), grad, y) if need_scale else None,
-            xp.multiply(xp.multiply(grad, scale), xp.multiply(y, -2.0)) if need_y else None,
+            xp.apply(ScaledProduct(-2.0), grad, scale, y) if need_y else None,
+        )
+
+
+class ScaledProduct(Elementwise):
+    """The product of three arrays and a number, whose gradients are more of the same."""
+
+    def __init__(self, factor: float) -> None:
+        self.factor = factor
+
+    def forward(self, xp: Namespace, a: Array, b: Array, c: Array) -> Array:
+        return a * b * (c * self.factor)
+
+    def cpu(self, a: Array, b: Array, c: Array) -> Array:
+        return scaled_product(a, b, c, self.factor)
+
+    def __grad__(self, xp: Namespace, grad: Array, a: Array, b: Array, c: Array) -> Grads:
+        need_a, need_b, need_c = self.needs_input_grad
+        return (
+            xp.apply(ScaledProduct(self.factor), grad, b, c) if need_a else None,
+            xp.apply(ScaledProduct(self.factor), a, grad, c) if need_b else None,
+            xp.apply(ScaledProduct(self.factor), a, b, grad) if need_c else None,
         )
 
 

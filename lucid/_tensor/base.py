@@ -89,7 +89,8 @@ class TensorBase:
     def _wrap(array: Array, node: Node | None = None) -> "Tensor":
         """Make a tensor of an array, without copying it."""
         tensor = _new(TensorBase._public)
-        tensor._data = np.asarray(array) if isinstance(array, np.generic) else array
+        is_scalar = type(array) is not np.ndarray and isinstance(array, np.generic)
+        tensor._data = np.asarray(array) if is_scalar else array
         tensor._node = node
         tensor._alias = None
         return tensor

@@ -35,6 +35,8 @@ def record(op: Operation, args: tuple[Any, ...]) -> Any:
     for observer in observers:
         args = observer.prepare(op, args)
     args, half = conform(op, args)
+    if any(isinstance(arg, Tensor) and arg.dtype.is_complex for arg in args):
+        op._plain = False
     result = observed("forward", op, args, lambda: _run(op, args)) if observers else _run(op, args)
     return result if half is None else narrowed(result, half)
 
@@ -73,7 +75,10 @@ def _run(op: Operation, args: tuple[Any, ...]) -> Any:
     before = None if op._builtin else dict(vars(op))
     step = op._copy() if op._is_view else None
     try:
-        out = kernel_context().run(op.cpu if on_cpu else op.gpu, *inputs)
+        if on_cpu and op._skips_cpu:
+            out = kernel_context().run(op.forward, numpy_xp, *inputs)
+        else:
+            out = kernel_context().run(op.cpu if on_cpu else op.gpu, *inputs)
     except ValueError:
         _explain(op, inputs)
         raise
@@ -88,9 +93,8 @@ def _run(op: Operation, args: tuple[Any, ...]) -> Any:
     if tracked and (out.dtype is FLOAT32 or is_inexact(dtype_of(out))):
         node = op
         op._link(tuple(parents), inputs, out)
-        for array in (out, *inputs):
-            if getattr(array, "dtype", FLOAT32) is not FLOAT32 and dtype_of(array).is_complex:
-                op._plain = False
+        if out.dtype is not FLOAT32 and dtype_of(out).is_complex:
+            op._plain = False
     result = wrap(out, node)
     if step is not None:
         tie_view(result, args[0], step)  # type: ignore[arg-type]
@@ -142,7 +146,8 @@ def record1(op: Operation, x: Tensor) -> Tensor:
     a = x._data if x._alias is None else x._array
     if a.dtype is not FLOAT32 or state.observers:
         return record(op, (x,))
-    out = kernel_context().run(op.cpu, a)
+    run = kernel_context().run
+    out = run(op.forward, numpy_xp, a) if op._skips_cpu else run(op.cpu, a)
     result = _new(x._public)
     result._data = out if type(out) is ndarray else (out := np.asarray(out))
     result._alias = None
@@ -163,8 +168,9 @@ def record2(op: Operation, x: Tensor, y: Any) -> Tensor:
     b = y._data if y._alias is None else y._array
     if a.dtype is not FLOAT32 or b.dtype is not FLOAT32 or state.observers:
         return record(op, (x, y))
+    run = kernel_context().run
     try:
-        out = kernel_context().run(op.cpu, a, b)
+        out = run(op.forward, numpy_xp, a, b) if op._skips_cpu else run(op.cpu, a, b)
     except ValueError:
         _explain(op, (a, b))
         raise

@@ -47,7 +47,9 @@ def _seed(name: str, output: Tensor, given: Any) -> Tensor:
         given = 1
     if isinstance(given, int | float | complex | np.generic):
         if output.is_cpu and given == 1:
-            return Tensor._wrap(np.ones(output._data.shape, output._data.dtype))
+            ones = np.empty(output._data.shape, output._data.dtype)
+            ones.fill(1)
+            return Tensor._wrap(ones)
         return output.new_full(output.shape, given)  # type: ignore[arg-type]
     seed = given if isinstance(given, Tensor) else output.new_tensor(given)
     if seed.shape != output.shape:

@@ -118,17 +118,24 @@ class Walk:
                         and saved is not None
                         and (op._tick > clock.latest_write or not op._spoiled_by())
                     ):
-                        results = op.__grad_cpu__(grad, *saved)
+                        if not op._skips_grad_cpu:
+                            results = op.__grad_cpu__(grad, *saved)
+                        elif saved:
+                            results = op.__grad__(numpy_xp, grad, *saved)
+                        else:
+                            results = op.__grad__(numpy_xp, grad)
                     elif state.observers:
                         results = observed(
                             "backward", node, grad, functools.partial(run_rule, node, op, grad)
                         )
                     else:
                         results = run_rule(node, op, grad)  # type: ignore[arg-type]
-                    if type(results) is not tuple or len(results) != len(op._parents):
+                    parents, place = op._parents, -1
+                    if type(results) is not tuple or len(results) != len(parents):
                         results = one_for_each_input(results, op)
-                    for parent, grad in zip(op._parents, results):  # noqa: B905
-                        if parent is None or grad is None:
+                    for grad in results:
+                        place += 1  # cheaper than zip
+                        if grad is None or (parent := parents[place]) is None:
                             continue
                         array = grad._data if on_tensors and type(grad) is Tensor else grad
                         if (
@@ -204,7 +211,8 @@ class Walk:
         total = tensor._grad
         if grad._data.shape != tensor._data.shape:
             raise BackwardError(
-                f"backward: a leaf had shape {grad.shape} when it was used, and now has {tensor.shape}"
+                f"backward: a leaf had shape {grad.shape} when it was used, and now has "
+                f"{tensor.shape}"
             )
         if grad._data.dtype is not tensor._data.dtype:
             grad = grad.to(tensor)

@@ -60,7 +60,8 @@ def run_rule(node: Operation, op: Operation, grad: Any) -> Any:
     if xp is numpy_xp:
         rule = op.__grad_cpu__
     elif xp is ON_CPU or xp is ON_GPU:
-        rule, saved = functools.partial(_without_intermediates(op).__grad__, xp), _tracked(node)
+        rule = functools.partial((_without_intermediates(op) if op._extras else op).__grad__, xp)
+        saved = _tracked(node) if saved else ()
     else:
         rule = op.__grad_gpu__
     if node._plain or op._complex is Complex.OWN or not _is_complex(node):
@@ -91,7 +92,8 @@ def _tracked(node: Operation) -> tuple[Any, ...]:
     tensors = []
     for key, value in zip(node.saves or range(len(saved)), saved, strict=True):
         if key != "out":
-            tensors.append(wrap(value, node._parents[key]) if is_array(value) else value)  # type: ignore[index]
+            is_tensor = type(value) is np.ndarray or (value is not None and is_array(value))
+            tensors.append(wrap(value, node._parents[key]) if is_tensor else value)  # type: ignore[index]
         elif type(value) is tuple:
             nodes = [
                 node._output(i) if is_inexact(dtype_of(a)) else None for i, a in enumerate(value)
@@ -139,6 +141,10 @@ def one_for_each_input(results: Any, op: Node) -> tuple[Any, ...]:
 
 def conformed(grad: Any, parent: Node, on_tensors: bool) -> Array:
     """Undo broadcasting, and give a gradient the dtype of the value that it belongs to."""
+    if type(grad) is np.ndarray and grad.dtype is parent._dtype and not on_tensors:
+        extra = grad.ndim - len(parent._shape)
+        if extra > 0 and grad.shape[extra:] == parent._shape:  # as for every bias
+            return np.asarray(numpy_xp.sum(grad, tuple(range(extra))))
     if is_array(grad) if on_tensors else isinstance(grad, Tensor):
         raise TypeError("its rule must make gradients from its arguments, with xp and operators")
     array = grad._data if on_tensors and isinstance(grad, Tensor) else grad
