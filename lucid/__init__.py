@@ -92,7 +92,6 @@ __all__ = [
     "save", "set_default_dtype", "set_grad_enabled", "set_num_threads", "set_printoptions", "short",
     "show_config", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
-__all__ += ["LoadError"]
 __all__ += [
     "channels_last", "channels_last_3d", "contiguous_format", "layout", "memory_format",
     "preserve_format", "strided",
