@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "core/walk.h"
-#include "kernels/attention.h"
+#include "kernels/attention/tiles.h"
 
 namespace lucid::attention {
 namespace {

@@ -110,7 +110,15 @@ void to_lanes(ConstRows rows, float* tile);
 // The product on this thread, straight from the microkernel. It reads b's rows in whole vectors.
 void multiply(ConstRows a, ConstRows b, Rows c, const Epilogue<float>& epilogue = {});
 
-// exp(x) for x <= 0. Subnormal weights could not change a sum, and would slow the next product.
-LUCID_INLINE Floats weight_of(Floats x) { return exp(x < -80.0f ? splat(-infinity<float>) : x); }
+// exp(x) for x <= 0, in half the steps that any x would need. Tiny weights become 0: they could not
+// change a sum, and subnormal ones would slow the next product.
+LUCID_INLINE Floats weight_of(Floats x) {
+    constexpr float log2_e = 1.44269504f;
+    constexpr float rounder = 0x1.8p23f + 127;  // leaves a biased exponent in the lowest bits
+    const Floats rounded = x * log2_e + rounder, rest = x * log2_e - (rounded - rounder);
+    const Floats power = polynomial(rest, 1.0f, 0.693146978f, 0.240222421f, 0.0555073375f,
+                                    0.00967151305f, 0.00132647273f);
+    return x < -80.0f ? Floats{} : power * (Floats)((Vec<std::uint32_t>)rounded << 23);
+}
 
 }  // namespace lucid::attention

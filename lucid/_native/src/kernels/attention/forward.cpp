@@ -1,6 +1,6 @@
 // Attention's forward pass, with a softmax that is corrected as each tile of keys arrives.
 #include "core/walk.h"
-#include "kernels/attention.h"
+#include "kernels/attention/tiles.h"
 
 namespace lucid::attention {
 namespace {

@@ -1,6 +1,6 @@
 // Tiles of attention scores: their product, masks and dropout.
 #include "core/walk.h"
-#include "kernels/attention.h"
+#include "kernels/attention/tiles.h"
 
 namespace lucid::attention {
 namespace {
