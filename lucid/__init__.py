@@ -68,8 +68,8 @@ contiguous_format, preserve_format, channels_last, channels_last_3d = memory_for
 # What is imported on first use: submodules, and names with the modules that define them.
 _SUBMODULES = (
     "amp", "data", "datasets", "distributed", "distributions", "einops", "fft", "func", "gpu",
-    "linalg", "models", "nn", "optim", "profiler", "signal", "special", "testing", "torch", "transforms",
-    "utils", "visual",
+    "linalg", "models", "nn", "optim", "profiler", "signal", "special", "testing", "torch",
+    "transforms", "utils", "visual",
 )  # fmt: skip
 _DEFERRED = {
     "autocast": "lucid.amp",

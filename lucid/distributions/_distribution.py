@@ -144,7 +144,7 @@ class Distribution:
         return self.entropy().exp()
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        """Return every possible value along a new first axis; with `expand`, for the whole batch."""
+        """Stack every possible value on a new first axis; with `expand`, for the whole batch."""
         raise self._lacks("enumerate_support")
 
     def expand(self, batch_shape: Sequence[int]) -> Self:

@@ -114,10 +114,7 @@ def istft(
     if length is not None and integer(length, "istft") < 0:
         raise RuntimeError(f"istft: length cannot be negative, got {length}")
     norm = "ortho" if normalized else None
-    if return_complex:
-        frames = ifft(x.mT, norm=norm)
-    else:
-        frames = irfft(x.mT, n_fft, norm=norm)
+    frames = (ifft if return_complex else irfft)(x.mT, n_fft, norm=norm)
     signal = _overlapped(frames * window.conj(), hop)
     envelope = _overlapped((window * window.conj()).real.expand(x.shape[-1], n_fft), hop)
     start = n_fft // 2 if center else 0

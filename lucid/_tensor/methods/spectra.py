@@ -50,6 +50,6 @@ class Spectra(TensorBase):
         length: int | None = None,
         return_complex: bool = False,
     ) -> Tensor:
-        """Return the signals whose `stft` is nearest to these spectra, cut or padded to `length`."""
+        """Return the signals whose `stft` is nearest to this one, cut or padded to `length`."""
         framing = n_fft, hop_length, win_length, window, center
         return _short_time().istft(self, *framing, normalized, onesided, length, return_complex)
