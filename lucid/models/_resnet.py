@@ -74,6 +74,7 @@ class ResNet(nn.Module):
             raise ValueError(f"ResNet: layers must be four positive counts, not {layers}")
         block, expansion = (Bottleneck, 4) if bottleneck else (BasicBlock, 1)
         self.conv1, self.bn1 = _conv(3, width, 7, stride=2), nn.BatchNorm2d(width)
+        self.relu = nn.ReLU()  # a child, so that `nn.Sequential(*children[:-1])` gives features
         self.maxpool = nn.MaxPool2d(3, stride=2, padding=1)
         channels, stages = width, []
         for index, depth in enumerate(layers):
@@ -88,7 +89,7 @@ class ResNet(nn.Module):
         self.fc = nn.Linear(channels, num_classes)
 
     def forward(self, images: Tensor) -> Tensor:
-        x = self.maxpool(F.relu(self.bn1(self.conv1(images))))
+        x = self.maxpool(self.relu(self.bn1(self.conv1(images))))
         x = self.layer4(self.layer3(self.layer2(self.layer1(x))))
         return self.fc(self.avgpool(x).flatten(1))
 

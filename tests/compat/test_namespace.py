@@ -222,3 +222,9 @@ def test_vgg_takes_its_weights_from_timms_layout(torch, monkeypatch, tmp_path):
     loaded = torch.vision.models.vgg16(weights=torch.vision.models.VGG16_Weights.IMAGENET1K_V1)
     for ours, theirs in zip(loaded.parameters(), original.parameters(), strict=True):
         assert torch.equal(ours, theirs) and ours.requires_grad
+
+
+def test_a_resnets_children_in_turn_are_the_resnet(torch):
+    model, images = torch.vision.models.resnet18().eval(), torch.randn(1, 3, 32, 32)
+    features = torch.nn.Sequential(*list(model.children())[:-1])
+    assert torch.equal(model.fc(features(images).flatten(1)), model(images))
