@@ -14,6 +14,11 @@ from lucid._tensor.promotion import common, same_device
 from lucid._tensor.writes import assign
 
 _Result = TypeVar("_Result")
+#: These pass elements on unchanged, so `out=` may not convert them.
+_EXACT = frozenset([
+    "amax", "amin", "aminmax", "complex", "gather", "index_select", "kthvalue", "masked_select",
+    "polar", "sort", "take", "topk",
+])  # fmt: skip
 
 
 def function(method: Callable[..., _Result], name: str | None = None) -> Callable[..., _Result]:
@@ -69,7 +74,8 @@ def written_to(out: Any, result: Any, name: str) -> Any:
         return type(result)(*parts) if hasattr(result, "_fields") else tuple(parts)
     if state.recording and (result.requires_grad or out.requires_grad):
         raise RuntimeError(f"{name}: out= cannot be used with tensors that require grad")
-    if out.device is not result.device or not can_cast(result.dtype, out.dtype):
+    fitting = result.dtype is out.dtype if name in _EXACT else can_cast(result.dtype, out.dtype)
+    if out.device is not result.device or not fitting:
         raise RuntimeError(
             f"{name}: a {result.dtype} result on '{result.device}' cannot be stored in a "
             f"{out.dtype} tensor on '{out.device}'"

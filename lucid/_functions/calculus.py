@@ -82,6 +82,7 @@ def gradient(
     """
     given = range(input.ndim) if dim is None else integers((dim,), "gradient")
     axes_of(given, input.ndim, "gradient")
+    spacing = 1 if spacing is None else spacing
     spacings = spacing if isinstance(spacing, Sequence) else [spacing] * len(given)
     if len(spacings) != len(given):
         raise RuntimeError(f"gradient: got {len(spacings)} spacings for {len(given)} dimensions")

@@ -180,7 +180,9 @@ def arange(
     dtype = natural if dtype is None else as_dtype(dtype)
     if natural is dtypes.int64:
         values = np.arange(len(range(start, end, step))) * step + start
-    elif dtype is dtypes.int64 and int(step):  # PyTorch truncates the bounds for this dtype alone
+    elif dtype is dtypes.int64:  # PyTorch truncates the bounds for this dtype alone
+        if not int(step):
+            raise RuntimeError(f"arange: a step of {step} is 0 in {dtype}")
         values = np.arange(int(start), int(end), int(step))
     else:
         values = start + step * np.arange(math.ceil(span), dtype=np.float64)
@@ -200,9 +202,10 @@ def _evenly(name: str, start: Any, end: Any, steps: int, dtype: DType | None) ->
     dtype = natural if dtype is None else as_dtype(dtype)
     if not dtypes.can_cast(natural, dtype) and natural.is_complex:
         raise RuntimeError(f"{name}: complex bounds do not fit in {dtype}")
-    if name == "linspace" and not dtypes.is_inexact(dtype):
+    if not dtypes.is_inexact(dtype):
         start, end = math.trunc(start), math.trunc(end)
-    return kernel_context().run(np.linspace, start, end, *sizes((steps,), name)), dtype
+    (count,) = sizes((steps,), name)
+    return kernel_context().run(lambda: np.linspace(start, end, count)), dtype
 
 
 @makes_tensor

@@ -51,7 +51,10 @@ def bin_edges(name: str, values: np.ndarray, bins: Any, limits: Any) -> np.ndarr
     if isinstance(bins, Tensor):
         if bins.ndim != 1 or len(bins) < 2 or limits is not None:
             raise RuntimeError(f"{name}: edges must be a vector of two or more, with no range")
-        return host_values(name, bins)
+        edges = host_values(name, bins)
+        if not (edges[:-1] <= edges[1:]).all():
+            raise RuntimeError(f"{name}: the edges must be in rising order, got {bins}")
+        return edges
     if limits is None:
         limits = (values.min(), values.max()) if values.size else (0, 1)
     low, high = map(float, limits)

@@ -52,7 +52,7 @@ class Scans(TensorBase):
     def logcumsumexp(self: Tensor, dim: int) -> Tensor:
         """Return `log(exp(x).cumsum(dim))`, computed without overflow."""
         check_real("logcumsumexp", self)
-        return _scanned("logcumsumexp", ops.LogCumSumExp, *floating("logcumsumexp", self), dim=dim)
+        return _scanned("logcumsumexp", ops.LogCumSumExp, floating("logcumsumexp", self)[0], dim)
 
     @numpy_keywords
     def cummax(self: Tensor, dim: int) -> ValuesAndIndices:
