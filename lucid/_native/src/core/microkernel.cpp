@@ -24,6 +24,13 @@ void multiply_tile(const Tile<T>& tile, const Epilogue<T>& epilogue) {
     Vec<T> sums[rows][vectors] = {};
     const Index a_step = tile.a_step, b_step = tile.b_step;
     const T* b = tile.b;
+    // Fresh rows of c are seldom in the cache, and can arrive while the sums are made.
+    LUCID_UNROLL
+    for (int r = 0; r < rows; ++r) {
+        LUCID_UNROLL
+        for (int j = 0; j < vectors * lanes<T>; j += 64 / sizeof(T))
+            __builtin_prefetch(tile.c + r * tile.c_step + j, 1);
+    }
     for (Index t = 0; t < tile.taps; ++t) {
         const T* a[rows];
         LUCID_UNROLL
