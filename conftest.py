@@ -1,13 +1,10 @@
 """Fixtures for the tests, and for the examples in docstrings and in `docs/`."""
 
-import os
-
 import numpy as np
 import pytest
+from gpu_device import guard
 
-if os.environ.setdefault("LUCID_MLX_DEVICE", "cpu") == "cpu":
-    # MLX's CPU back end spends over a second in g++ on each fused kernel.
-    os.environ.setdefault("MLX_DISABLE_COMPILE", "1")
+guard.choose_device()
 
 pytest_plugins = ["lucid.testing.plugin", "pytester"]
 

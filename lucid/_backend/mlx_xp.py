@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import numpy_xp
-from lucid._backend.gpu import mx, to_device, to_host
+from lucid._backend.gpu import mx, on_host, to_device
 from lucid._backend.types import Array, Axes, Shape
 
 __all__ = numpy_xp.__all__
@@ -75,7 +75,7 @@ def clip(x: Array, min: Any = None, max: Any = None) -> Array:
 def matmul(a: Array, b: Array) -> Array:
     if mx.issubdtype(a.dtype, mx.inexact):
         return a @ b
-    return to_device(np.asarray(to_host(a) @ to_host(b)))
+    return on_host(np.matmul, a, b)
 
 
 def _widened(x: Array) -> Array:

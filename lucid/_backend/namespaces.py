@@ -6,14 +6,16 @@ import importlib
 import numpy as np
 
 from lucid._backend import numpy_xp
+from lucid._backend.gpu import attach
 from lucid._backend.types import Array, Namespace
 
 HOST_ARRAYS = (np.ndarray, np.generic)
+_imported = functools.cache(importlib.import_module)
 
 
-@functools.cache
 def mlx_xp() -> Namespace:
-    return importlib.import_module("lucid._backend.mlx_xp")
+    attach()
+    return _imported("lucid._backend.mlx_xp")
 
 
 def namespace_of(array: Array) -> Namespace:
@@ -22,8 +24,6 @@ def namespace_of(array: Array) -> Namespace:
 
 def is_array(value: object) -> bool:
     """Tell whether a value is a NumPy or MLX array, without loading MLX."""
-    return (
-        isinstance(value, HOST_ARRAYS)
-        or (type(value).__module__ == "mlx.core"
-        and hasattr(value, "shape"))
+    return isinstance(value, HOST_ARRAYS) or (
+        type(value).__module__ == "mlx.core" and hasattr(value, "shape")
     )

@@ -4,10 +4,8 @@ import enum
 import weakref
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 from lucid._backend import numpy_xp
-from lucid._backend.gpu import to_device, to_host
+from lucid._backend.gpu import on_host
 from lucid._backend.namespaces import is_array, mlx_xp
 from lucid._backend.types import Array, Namespace
 from lucid._graph.clock import tick
@@ -205,7 +203,4 @@ class HostOperation(Operation):
     """An operation that MLX cannot run on a GPU, so that `"gpu"` arrays visit the CPU."""
 
     def gpu(self, *args: Any, **kwargs: Any) -> Any:
-        out = self.cpu(*[to_host(arg) if is_array(arg) else arg for arg in args])
-        if type(out) is tuple:
-            return tuple(to_device(np.asarray(array)) for array in out)
-        return to_device(np.asarray(out))
+        return on_host(self.cpu, *args)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import numpy_xp
-from lucid._backend.gpu import checked_indices, mx, out_of_range, to_device, to_host
+from lucid._backend.gpu import checked_indices, mx, on_host, out_of_range
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Complex, Operation
 from lucid._ops.arithmetic import Grads
@@ -184,7 +184,7 @@ class ExtremeAt(Operation):
 
     def gpu(self, x: Array, values: Array, where: Array) -> Array:
         if x.itemsize == 8:  # GPUs scatter no 64-bit values
-            return to_device(self.cpu(to_host(x), to_host(values), to_host(where)))
+            return on_host(self.cpu, x, values, where)
         out = getattr(x.at[where], self.function)(values)
         if not mx.issubdtype(x.dtype, mx.floating):
             return out

@@ -11,6 +11,7 @@ from numpy import ndarray
 
 from lucid._backend import numpy_xp
 from lucid._backend.dtypes import dtype_of, is_inexact
+from lucid._backend.gpu import launch, share_extremes
 from lucid._backend.namespaces import is_array
 from lucid._backend.types import Array
 from lucid._graph import Dtypes, Node, Operation
@@ -75,10 +76,12 @@ def _run(op: Operation, args: tuple[Any, ...]) -> Any:
     before = None if op._builtin else dict(vars(op))
     step = op._copy() if op._is_view else None
     try:
-        if on_cpu and op._skips_cpu:
+        if not on_cpu:
+            out = kernel_context().run(_run_on_gpu, op, inputs)
+        elif op._skips_cpu:
             out = kernel_context().run(op.forward, numpy_xp, *inputs)
         else:
-            out = kernel_context().run(op.cpu if on_cpu else op.gpu, *inputs)
+            out = kernel_context().run(op.cpu, *inputs)
     except ValueError:
         _explain(op, inputs)
         raise
@@ -99,6 +102,13 @@ def _run(op: Operation, args: tuple[Any, ...]) -> Any:
     if step is not None:
         tie_view(result, args[0], step)  # type: ignore[arg-type]
     return result
+
+
+def _run_on_gpu(op: Operation, inputs: tuple[Any, ...]) -> Any:
+    out = launch(op.gpu, *inputs)
+    if op._is_view and out.size == inputs[0].size and not op._may_overlap:  # type: ignore[attr-defined]
+        share_extremes(inputs[0], out)
+    return out
 
 
 def _several(

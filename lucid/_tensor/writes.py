@@ -11,7 +11,7 @@ import numpy as np
 
 from lucid._backend import numpy_xp
 from lucid._backend.dtypes import can_cast, is_inexact
-from lucid._backend.gpu import mx
+from lucid._backend.gpu import mx, track
 from lucid._backend.namespaces import namespace_of
 from lucid._backend.types import Array
 from lucid._graph import Leaf, Node, clock
@@ -138,10 +138,12 @@ def store(target: Tensor, array: Array, name: str) -> None:
         target._data = kernel_context().run(numpy_xp.copy, whole)
     elif alias is None:
         target._data = array if array.shape == shape else mx.broadcast_to(array, shape)
+        track(target._data)
     else:
         _refuse_overlap(target, name)
         storage = alias.storage
         storage.array = Put(listed(alias.steps)).gpu(storage.array, array)
+        track(storage.array)
         storage.stamp += 1
         storage.written = clock.tick()
     target._written = clock.tick()

@@ -12,6 +12,7 @@ from numpy import ndarray
 
 import lucid
 from lucid._backend import numpy_xp
+from lucid._backend.gpu import track
 from lucid._backend.types import Array
 from lucid._graph import BackwardError, Leaf, Node, Output, clock
 from lucid._graph.modes import observed, prepare_context, set_grad_enabled, state
@@ -205,7 +206,10 @@ class Walk:
             return self.grads[node].clone()
         unshared = last_use and _is_unshared(self.grads, node)
         grad = self.grads.pop(node) if last_use else self.grads[node]
-        return wrap(grad if unshared or type(grad) is not ndarray else numpy_xp.copy(grad))
+        if type(grad) is not ndarray:
+            track(grad)
+            return wrap(grad)
+        return wrap(grad if unshared else numpy_xp.copy(grad))
 
     def _add_to_grad(self, tensor: Tensor, grad: Tensor) -> None:
         total = tensor._grad

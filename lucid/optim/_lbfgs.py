@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import lucid
-from lucid._backend.gpu import evaluate
 from lucid._tensor import Tensor
 from lucid.optim._line_search import Probe, strong_wolfe
 from lucid.optim._optimizer import Group, Optimizer, Params, wide_dtype
@@ -79,9 +78,6 @@ class LBFGS(Optimizer):
         with lucid.no_grad():
             first_loss, grad = self._measure(closure, state)
             self._iterate(closure, state, float(first_loss), grad, last_eval)
-        evaluate_later = [p._array for p in group["params"] if p.is_gpu]
-        if evaluate_later:
-            evaluate(*evaluate_later)
         return first_loss
 
     def _iterate(

@@ -8,7 +8,7 @@ layer transposes back at no cost.
 import math
 from collections.abc import Callable
 
-from lucid._backend.gpu import mx, to_device, to_host
+from lucid._backend.gpu import mx, on_host
 from lucid._backend.kernels import convolution as kernels
 from lucid._backend.kernels.convolution import Geometry
 from lucid._backend.types import Array, Namespace, Shape
@@ -39,7 +39,7 @@ class Convolution(_Bilinear):
 
     def gpu(self, x: Array, weight: Array, bias: Array | None) -> Array:
         if not _suits_mlx(x, weight):
-            return _on_host(self.cpu, x, weight, bias)
+            return on_host(self.cpu, x, weight, bias)
         out = _convolve(_channels_last(x), _channels_last(weight), self.size, self.geometry)
         return _channels_first(out if bias is None else out + bias)
 
@@ -81,7 +81,7 @@ class ConvolutionTranspose(_Bilinear):
 
     def gpu(self, y: Array, weight: Array, bias: Array | None) -> Array:
         if not _suits_mlx(y, weight):
-            return _on_host(self.cpu, y, weight, bias)
+            return on_host(self.cpu, y, weight, bias)
         out = _adjoint(
             lambda x: _convolve(x, _channels_last(weight), y.shape[2:], self.geometry),
             (y.shape[0], *self.size, weight.shape[1] * self.geometry.groups),
@@ -112,7 +112,7 @@ class ConvolutionWeightGradient(_Bilinear):
 
     def gpu(self, x: Array, y: Array) -> Array:
         if not _suits_mlx(x, y):
-            return _on_host(self.cpu, x, y)
+            return on_host(self.cpu, x, y)
         out = _adjoint(
             lambda weight: _convolve(_channels_last(x), weight, y.shape[2:], self.geometry),
             (y.shape[1], *self.size, x.shape[1] // self.geometry.groups),
@@ -144,11 +144,6 @@ def _sum_by_channel(xp: Namespace, grad: Array) -> Array:
 def _suits_mlx(a: Array, b: Array) -> bool:
     """Tell whether MLX convolves these: it takes only real floats, and no empty arrays."""
     return bool(mx.issubdtype(a.dtype, mx.floating) and a.size and b.size)
-
-
-def _on_host(function: Callable[..., Array], *arrays: Array | None) -> Array:
-    out = function(*(None if a is None else to_host(a) for a in arrays))
-    return to_device(out)
 
 
 def _channels_last(x: Array) -> Array:

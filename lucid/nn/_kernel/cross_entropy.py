@@ -32,8 +32,7 @@ class _ClassLoss(Operation):
         self.reduction = reduction
 
     def _classes_on_gpu(self, name: str, target: Array, classes: int) -> Array:
-        picked = mx.where(target != self.ignore_index, target, 0)
-        return checked_indices(picked, classes, name, wrap=False)
+        return checked_indices(target, classes, name, wrap=False, ignored=self.ignore_index)
 
     def _row_weights(self, xp: Namespace, target: Array, weight: Array, dtype: object) -> Array:
         """The weight of each row's class, or 0 for an ignored row."""

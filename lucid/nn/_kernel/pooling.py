@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lucid._backend.gpu import checked_indices, mx, to_device, to_host
+from lucid._backend.gpu import checked_indices, mx, on_host
 from lucid._backend.kernels import pooling as kernels
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Dtypes, Operation
@@ -107,7 +107,7 @@ class MaxUnpool(Operation):
     def gpu(self, values: Array, indices: Array) -> Array:
         area = math.prod(self.size)
         if not values.size:
-            return to_device(self.cpu(to_host(values), to_host(indices)))
+            return on_host(self.cpu, values, indices)
         indices = _planes(mx, checked_indices(indices, area, self.caller, wrap=False))
         writers = mx.full((len(indices), area), -1, mx.int32)
         writers = writers.at[self._targets(mx, indices)].maximum(mx.arange(indices.shape[1]))
@@ -157,7 +157,7 @@ class AveragePool(Operation):
 
     def gpu(self, x: Array) -> Array:
         if mx.issubdtype(x.dtype, mx.integer) or not x.size:
-            return to_device(self.cpu(to_host(x)))
+            return on_host(self.cpu, x)
         sums = kernels.reduce_sum(mx, _widened(x), self.windows.tables)
         return self._divide_on_gpu(sums).astype(x.dtype)
 

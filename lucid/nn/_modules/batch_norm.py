@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 import lucid
 from lucid._backend.devices import DeviceLike
 from lucid._backend.dtypes import DType
-from lucid._backend.gpu import evaluate
 from lucid._tensor import Tensor
 from lucid.nn import init
 from lucid.nn._modules.module import Module
@@ -118,8 +117,6 @@ class _BatchNorm(_NormBase):
         )
         if count is not None:
             count.add_(1)
-            if count.is_gpu:
-                evaluate(count._array)
         return out
 
 

@@ -3,7 +3,6 @@
 import math
 
 import lucid
-from lucid._backend.gpu import evaluate
 from lucid._backend.types import Array
 from lucid._graph.modes import kernel_context
 from lucid._tensor import Tensor
@@ -101,8 +100,6 @@ def _normalise(
     if running_mean is not None and running_var is not None:
         _follow(name, running_mean, mean, 1.0, momentum)
         _follow(name, running_var, variance, count / (count - 1), momentum)
-        if input.is_gpu:  # nothing else reads them in training, and their history would pile up
-            evaluate(running_mean._array, running_var._array)
     return out
 
 

@@ -12,6 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 import lucid
+from lucid._backend.gpu import check_later
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
 from lucid.nn._kernel import losses as ops
@@ -66,12 +67,20 @@ def _check_weight(name: str, role: str, weight: Tensor, input: Tensor) -> None:
 
 
 def _require_within(name: str, role: str, values: Tensor, low: float, high: float) -> None:
-    """Raise if a value is outside [low, high]. On the GPU this waits for the values."""
-    if values.numel():
-        array = values._array
-        for extreme in (array.min().item(), array.max().item()):
-            if extreme < low or extreme > high:
-                raise RuntimeError(f"{name}: {role} must lie in [{low}, {high}], got {extreme}")
+    """Raise if a value is outside [low, high]: at once, or on the GPU by the next read."""
+
+    def error(value: float) -> Exception:
+        return RuntimeError(f"{name}: {role} must lie in [{low}, {high}], got {value}")
+
+    if not values.numel():
+        return
+    array = values._array
+    if values.is_gpu:
+        check_later(f"{name} {role}", array, low, high, error)
+        return
+    for extreme in (array.min().item(), array.max().item()):
+        if extreme < low or extreme > high:
+            raise error(extreme)
 
 
 def _error_loss(

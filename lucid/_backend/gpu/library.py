@@ -1,4 +1,8 @@
-"""MLX, loaded on first use, and the traffic between it and the host."""
+"""MLX, loaded on first use, and shared between threads.
+
+MLX gives each thread a stream of its own, and refuses to evaluate one thread's arrays in another.
+So every thread is put on one common stream, and whatever walks a lazy graph holds `lock`.
+"""
 
 import functools
 import os
@@ -6,20 +10,21 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-import numpy as np
-
 from lucid._backend import dtypes
-from lucid._backend.types import Array
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _TOO_WIDE = {dtypes.float64: "float32", dtypes.complex128: "complex64"}
 _MLX_DTYPES: dict[dtypes.DType, Any] = {}
 _forked = False
+_stream: Any = None
+
+lock = threading.RLock()
 
 
 @functools.cache
 def load() -> Any:
     """Import MLX and choose its device, or say why there is no GPU."""
+    global _stream
     if _forked:
         raise RuntimeError(
             "the 'gpu' device cannot be used in a forked process: keep data sets on the CPU, "
@@ -41,7 +46,11 @@ def load() -> Any:
             "the 'gpu' device was asked for, but MLX finds no GPU. Use 'cpu', or set "
             "LUCID_MLX_DEVICE=cpu to run the GPU code on MLX's CPU back end."
         )
-    core.set_default_device(core.Device(getattr(core, choice)))
+    device = core.Device(getattr(core, choice))
+    core.set_default_device(device)
+    with lock:
+        if _stream is None:
+            _stream = core.new_thread_unsafe_stream(device)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_disable)
     for dtype in dtypes.BY_NAME.values():
@@ -59,16 +68,34 @@ def _disable() -> None:
     vars(mx).clear()
 
 
-class _LazyMlx:
+def _locked(function: _Function) -> _Function:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with lock:
+            return function(*args, **kwargs)
+
+    return cast(_Function, call)
+
+
+class _LazyMlx(threading.local):
+    """`mlx.core`. Its first use in a thread puts that thread on the common stream."""
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        value = getattr(load(), name)
+        core = load()
+        core.set_default_stream(_stream)
+        value = getattr(core, name)
+        value = _locked(value) if name in ("async_eval", "eval", "synchronize", "vjp") else value
         setattr(self, name, value)
         return value
 
 
 mx: Any = _LazyMlx()
+
+
+def attach() -> None:
+    """Get this thread ready for code that may use MLX through operators alone."""
+    mx.array  # noqa: B018
 
 
 def is_available() -> bool:
@@ -91,75 +118,14 @@ def mlx_dtype(dtype: dtypes.DType) -> Any:
     return _MLX_DTYPES[dtype]
 
 
-def to_device(array: Array) -> Array:
-    """Copy a NumPy array to the GPU."""
-    dtype = mlx_dtype(dtypes.dtype_of(array))
-    return mx.array(np.asarray(array, order="C"), dtype=dtype)
-
-
-def to_host(array: Array) -> np.ndarray:
-    """Wait for an MLX array and copy it. Every read of a GPU value goes through here."""
-    load()
-    _report_bad_indices()
-    if array.dtype == mx.bfloat16:
-        return np.array(array.view(mx.uint16)).view(dtypes.bfloat16.numpy)
-    return np.array(array)
-
-
-def evaluate(*arrays: Array) -> None:
-    """Start computing the arrays, without waiting for them."""
-    mx.async_eval(*arrays)
-
-
 def compiled(function: _Function) -> _Function:
     """Fuse a function of MLX arrays with `mx.compile`, when it is first called."""
     build = functools.cache(lambda: mx.compile(function))
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        return build()(*args, **kwargs)
+        attach()
+        with lock:
+            return build()(*args, **kwargs)
 
     return cast(_Function, call)
-
-
-class _Unchecked(threading.local):
-    def __init__(self) -> None:
-        #: The least and greatest index used since the last read, by call and valid range.
-        self.extremes: dict[tuple[str, int, int], tuple[Array, Array]] = {}
-
-
-_unchecked = _Unchecked()
-
-
-def out_of_range(name: str, index: int, size: int) -> IndexError:
-    return IndexError(f"{name}: index {index} is out of range for a dimension of size {size}")
-
-
-def checked_indices(indices: Array, size: int, name: str, *, wrap: bool = True) -> Array:
-    """Return indices that are safe for MLX, which checks none itself.
-
-    One that is out of range raises `IndexError` at the next read, so that nothing waits for
-    the device here. With `wrap`, negative indices count from the end.
-    """
-    if not indices.size:
-        return indices
-    if not size:
-        raise IndexError(f"{name}: cannot index a dimension of size 0")
-    indices = indices.astype(mx.int64)
-    key = (name, -size if wrap else 0, size)
-    least, greatest = indices.min(), indices.max()
-    if before := _unchecked.extremes.get(key):
-        least, greatest = mx.minimum(least, before[0]), mx.maximum(greatest, before[1])
-        evaluate(*before)
-    _unchecked.extremes[key] = least, greatest
-    return mx.clip(mx.where(indices < 0, indices + size, indices), 0, size - 1)
-
-
-def _report_bad_indices() -> None:
-    extremes, _unchecked.extremes = _unchecked.extremes, {}
-    if extremes:
-        mx.eval(list(extremes.values()))
-    for (name, low, size), pair in extremes.items():
-        for index in (extreme.item() for extreme in pair):
-            if not low <= index < size:
-                raise out_of_range(name, index, size)

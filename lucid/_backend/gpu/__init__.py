@@ -1,0 +1,12 @@
+"""The machinery of the `"gpu"` device: MLX itself, evaluation, deferred checks and transfers."""
+
+from lucid._backend.gpu.checks import check_later, checked_indices, out_of_range, share_extremes
+from lucid._backend.gpu.evaluation import evaluate, launch, track
+from lucid._backend.gpu.library import attach, compiled, is_available, load, mlx_dtype, mx
+from lucid._backend.gpu.transfer import on_host, synchronize, to_device, to_host
+
+__all__ = [
+    "attach", "check_later", "checked_indices", "compiled", "evaluate", "is_available", "launch",
+    "load", "mlx_dtype", "mx", "on_host", "out_of_range", "share_extremes", "synchronize",
+    "to_device", "to_host", "track",
+]  # fmt: skip
