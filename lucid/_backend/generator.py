@@ -23,6 +23,8 @@ class Generator:
     One generator serves both devices, whichever `device` names.
     """
 
+    _numpy: "np.random.Generator | None"
+
     def __init__(self, device: DeviceLike = "cpu") -> None:
         self.device = as_device(device)
         self.manual_seed(0)
@@ -39,8 +41,9 @@ class Generator:
         return int(self.numpy.bit_generator.random_raw())
 
     def manual_seed(self, seed: int) -> Self:
+        """Restart the stream from a seed, and return this generator."""
         self._seed = operator.index(seed) % 2**64
-        self._numpy: np.random.Generator | None = None
+        self._numpy = None
         return self
 
     def seed(self) -> int:
@@ -48,6 +51,7 @@ class Generator:
         return self.manual_seed(int.from_bytes(os.urandom(8)))._seed
 
     def initial_seed(self) -> int:
+        """Return the seed that the stream started from."""
         return self._seed
 
     def get_state(self) -> "Tensor":

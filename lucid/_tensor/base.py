@@ -117,6 +117,7 @@ class TensorBase:
 
     @property
     def shape(self) -> Size:
+        """The size of each dimension."""
         return Size(self._data.shape)
 
     @property
@@ -128,22 +129,27 @@ class TensorBase:
 
     @property
     def ndim(self) -> int:
+        """The number of dimensions."""
         return self._data.ndim
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements."""
         return BY_NATIVE[self._data.dtype]
 
     @property
     def device(self) -> Device:
+        """Where the elements are: `"cpu"` or `"gpu"`."""
         return CPU if type(self._data) is np.ndarray else GPU
 
     @property
     def is_cpu(self) -> Flag:
+        """Whether it is on the CPU. It may be read or called."""
         return _YES if type(self._data) is np.ndarray else _NO
 
     @property
     def is_gpu(self) -> Flag:
+        """Whether it is on the GPU. It may be read or called."""
         return _NO if type(self._data) is np.ndarray else _YES
 
     is_cuda = is_mps = is_gpu
@@ -151,30 +157,38 @@ class TensorBase:
 
     @property
     def itemsize(self) -> int:
+        """The bytes in one element."""
         return self._data.itemsize
 
     @property
     def nbytes(self) -> int:
+        """The bytes in all elements."""
         return self._data.nbytes
 
     def dim(self) -> int:
+        """Return the number of dimensions."""
         return self._data.ndim
 
     def numel(self) -> int:
+        """Return the number of elements."""
         return self._data.size
 
     ndimension, nelement = dim, numel
 
     def element_size(self) -> int:
+        """Return the bytes in one element."""
         return self._data.itemsize
 
     def is_floating_point(self) -> bool:
+        """Tell whether the dtype is a real floating-point one."""
         return self.dtype.is_floating_point
 
     def is_complex(self) -> bool:
+        """Tell whether the dtype is complex."""
         return self.dtype.is_complex
 
     def is_signed(self) -> bool:
+        """Tell whether the dtype can hold negative numbers."""
         return self.dtype.is_signed
 
     def __len__(self) -> int:

@@ -102,7 +102,7 @@ class Walk:
                 if node._hooks or node._keep or keep_all or node in watched:
                     self._deliver(node)
                 grad = grads.pop(node)
-                op = stand_ins.pop(node, node) if stand_ins else node
+                op: Any = stand_ins.pop(node, node) if stand_ins else node
                 if op is None:
                     continue
                 if type(node) is Output:
@@ -130,7 +130,7 @@ class Walk:
                             "backward", node, grad, functools.partial(run_rule, node, op, grad)
                         )
                     else:
-                        results = run_rule(node, op, grad)  # type: ignore[arg-type]
+                        results = run_rule(node, op, grad)
                     parents, place = op._parents, -1
                     if type(results) is not tuple or len(results) != len(parents):
                         results = one_for_each_input(results, op)

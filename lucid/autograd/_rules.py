@@ -40,7 +40,7 @@ def check_saved(node: Node) -> None:
         )
 
 
-def run_rule(node: Operation, op: Operation, grad: Any) -> Any:
+def run_rule(node: Any, op: Operation, grad: Any) -> Any:
     """Return the gradients of a node's inputs. `op` is the node or its stand-in.
 
     `grad` is an array or a tensor or, for a node with several results, a list of those and None.
@@ -114,7 +114,7 @@ def _without_intermediates(op: Operation) -> Operation:
     if not (hidden and op._hides_intermediates):
         return op
     twin = op._copy()
-    twin.__class__ = _hiding(type(op), hidden)
+    twin.__class__ = _hiding(type(op), hidden)  # type: ignore[arg-type]
     return twin
 
 
