@@ -56,6 +56,6 @@ endfunction()
 
 add_kernels(baseline)
 if(LUCID_X86)
-  add_kernels(avx2 -mavx2 -mfma -mtune=haswell)
+  add_kernels(avx2 -mavx2 -mfma -mf16c -mtune=haswell)
   add_kernels(avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprefer-vector-width=512)
 endif()

@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 from numpy import (
-    clip,
     conj,
     cosh,
     expand_dims,
     flip,
-    floor,
     imag,
     isfinite,
     isinf,
@@ -22,9 +20,7 @@ from numpy import (
     moveaxis,
     ones_like,
     real,
-    sign,
     sinh,
-    stack,
     take_along_axis,
     tan,
     zeros_like,
@@ -33,8 +29,10 @@ from numpy import (
 from lucid._backend.kernels import copy as _copy
 from lucid._backend.kernels import elementwise as _elementwise
 from lucid._backend.kernels import matmul as _matmul
+from lucid._backend.kernels import reduce as _reduce
+from lucid._backend.kernels.cast import cast
 from lucid._backend.kernels.dispatch import without_wrapper
-from lucid._backend.kernels.sum import LONG_SUM, count_terms, sum_over
+from lucid._backend.kernels.join import concat, stack
 from lucid._backend.types import Array, Axes, Shape
 
 __all__ = [
@@ -67,6 +65,9 @@ log1p = without_wrapper(_elementwise.elementwise_log1p, np.log1p)
 sin = without_wrapper(_elementwise.elementwise_sin, np.sin)
 cos = without_wrapper(_elementwise.elementwise_cos, np.cos)
 tanh = without_wrapper(_elementwise.elementwise_tanh, np.tanh)
+floor = without_wrapper(_elementwise.elementwise_floor, np.floor)
+sign = without_wrapper(_elementwise.elementwise_sign, np.sign)
+clip = without_wrapper(_elementwise.elementwise_clip, np.clip)
 where = without_wrapper(_elementwise.elementwise_where, np.where)
 rsqrt = without_wrapper(_elementwise.elementwise_rsqrt)
 sigmoid = without_wrapper(_elementwise.elementwise_sigmoid)
@@ -75,7 +76,7 @@ add_into = without_wrapper(_elementwise.add_into)
 assign = without_wrapper(_copy.assign)
 broadcast_to = without_wrapper(_copy.broadcast_view, np.broadcast_to)
 matmul = without_wrapper(_matmul.matmul, np.matmul)
-_copy_array, _sum_over = without_wrapper(_copy.copy_array), without_wrapper(sum_over)
+_copy_array, _sum_over = without_wrapper(_copy.copy_array), without_wrapper(_reduce.sum_over)
 
 
 def apply(operation: Any, *args: Any) -> Array:
@@ -94,7 +95,7 @@ def asarray(x: Any, dtype: Any = None) -> Array:
 
 
 def astype(x: Array, dtype: Any) -> Array:
-    return x.astype(dtype, copy=False)
+    return x if x.dtype == dtype else cast(x, dtype)
 
 
 def copy(x: Array) -> Array:
@@ -112,11 +113,16 @@ def zeros(shape: Shape, dtype: Any = float32) -> Array:
 
 
 def ones(shape: Shape, dtype: Any = float32) -> Array:
-    return np.ones(shape, dtype)
+    return full(shape, 1, dtype)
 
 
 def full(shape: Shape, fill_value: Any, dtype: Any = float32) -> Array:
-    return np.full(shape, fill_value, dtype)
+    out = np.empty(shape, dtype)
+    if out.size < _copy.LARGE:
+        np.copyto(out, fill_value, "unsafe")
+    else:
+        assign(out, np.full(np.shape(fill_value), fill_value, dtype))
+    return out
 
 
 def arange(start: int, stop: int | None = None, step: int = 1, dtype: Any = int64) -> Array:
@@ -128,19 +134,19 @@ def sum(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
 
 
 def mean(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
-    return sum(x, axis, keepdims) / count_terms(x, axis)
+    return sum(x, axis, keepdims) / _reduce.count_terms(x, axis)
 
 
 def prod(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
-    return np.multiply.reduce(x, axis, None, None, keepdims)
+    return _reduce.product_over(x, axis, keepdims)
 
 
 def max(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
-    return np.maximum.reduce(x, axis, None, None, keepdims)
+    return _reduce.max_over(x, axis, keepdims)
 
 
 def min(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
-    return np.minimum.reduce(x, axis, None, None, keepdims)
+    return _reduce.min_over(x, axis, keepdims)
 
 
 def any(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
@@ -152,13 +158,14 @@ def all(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
 
 
 def argmax(x: Array, axis: int | None = None, keepdims: builtins.bool = False) -> Array:
-    return x.argmax(axis, keepdims=keepdims)
+    if axis is None or x.size < _copy.LARGE or (lines := moveaxis(x, axis, -1)).flags.c_contiguous:
+        return x.argmax(axis, keepdims=keepdims)
+    found = contiguous(lines).argmax(-1)  # NumPy would make the same copy, far more slowly
+    return expand_dims(found, axis) if keepdims else found
 
 
 def cumulative_sum(x: Array, axis: int = 0) -> Array:
-    if x.dtype == float32 and x.shape[axis] > LONG_SUM:
-        return np.cumsum(x, axis, np.float64).astype(float32)
-    return np.cumsum(x, axis)
+    return _reduce.running_sum(x, axis)
 
 
 def reshape(x: Array, shape: Shape) -> Array:
@@ -177,10 +184,6 @@ def matrix_transpose(x: Array) -> Array:
     return x.mT
 
 
-def concat(arrays: Sequence[Array], axis: int = 0) -> Array:
-    return np.concatenate(arrays, axis)
-
-
 def take(x: Array, indices: Array, axis: int = 0) -> Array:
     return x.take(indices, axis)
 
@@ -188,6 +191,6 @@ def take(x: Array, indices: Array, axis: int = 0) -> Array:
 def pad(x: Array, widths: Sequence[tuple[int, int]], value: float = 0) -> Array:
     """Put `(before, after)` copies of `value` around each axis."""
     sides = list(zip(x.shape, widths, strict=True))
-    out = np.full([before + size + after for size, (before, after) in sides], value, x.dtype)
-    out[tuple(slice(before, before + size) for size, (before, _) in sides)] = x
+    out = full(tuple(before + size + after for size, (before, after) in sides), value, x.dtype)
+    assign(out[(*[slice(before, before + size) for size, (before, _) in sides], ...)], x)
     return out

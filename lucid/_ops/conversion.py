@@ -4,6 +4,7 @@ import numpy as np
 
 from lucid._backend import dtypes, numpy_xp
 from lucid._backend.gpu import mlx_dtype, mx, to_device, to_host
+from lucid._backend.kernels.cast import cast
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Operation
 from lucid._ops.arithmetic import Grads
@@ -31,8 +32,7 @@ class Cast(Copy):
         return dtypes.dtype_of(x).is_complex and not keeps
 
     def cpu(self, x: np.ndarray) -> Array:
-        source = x.real if self._drops_imaginary(x) else x
-        return source.astype(self.dtype.numpy, "C" if 0 in x.strides else "K")
+        return cast(x.real if self._drops_imaginary(x) else x, self.dtype.numpy)
 
     def gpu(self, x: Array) -> Array:
         return (mx.real(x) if self._drops_imaginary(x) else x).astype(mlx_dtype(self.dtype))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from lucid._backend.gpu import mx
+from lucid._backend.kernels.elementwise import elementwise_clip
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Dtypes
 from lucid._ops.arithmetic import Elementwise, Grads
@@ -81,6 +82,11 @@ class Clamp(Elementwise):
     def forward(self, xp: Namespace, x: Array, low: Array | None, high: Array | None) -> Array:
         raised = x if low is None else xp.maximum(x, low)
         return raised if high is None else xp.minimum(raised, high)
+
+    def cpu(self, x: Array, low: Array | None, high: Array | None) -> Array:
+        if low is None or high is None:
+            return super().cpu(x, low, high)
+        return elementwise_clip(x, low, high)
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array, low: Array, high: Array) -> Grads:
         by_low = by_high = None

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from lucid._backend.gpu import mx
+from lucid._backend.kernels import elementwise as kernels
 from lucid._backend.kernels.elementwise import scaled_product, tanh_slope
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Dtypes
@@ -276,20 +277,28 @@ class Sign(Stepwise):
     def forward(self, xp: Namespace, x: Array) -> Array:
         return xp.astype(x > 0, x.dtype) - xp.astype(x < 0, x.dtype)
 
+    def cpu(self, x: Array) -> Array:
+        return kernels.sign_or_zero(x)
 
-class Floor(Borrowed, Stepwise):
+
+class Rounding(Borrowed, Stepwise):
+    def cpu(self, *args: Array) -> Array:
+        return getattr(kernels, f"elementwise_{self.function}")(*args)
+
+
+class Floor(Rounding):
     function = "floor"
 
 
-class Ceil(Borrowed, Stepwise):
+class Ceil(Rounding):
     function = "ceil"
 
 
-class Trunc(Borrowed, Stepwise):
+class Trunc(Rounding):
     function = "trunc"
 
 
-class Round(Borrowed, Stepwise):
+class Round(Rounding):
     function = "round"
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._backend import dtypes
+from lucid._backend import dtypes, numpy_xp
 from lucid._backend.devices import GPU, DeviceLike, as_device
 from lucid._backend.dtypes import DType
 from lucid._backend.gpu import mlx_dtype, mx, to_device, to_host
@@ -70,7 +70,7 @@ def constant(value: Any, dtype: DType, on_gpu: bool, shape: Shape = ()) -> Tenso
     host = kernel_context().run(_convert, _read_number(value), dtype)
     if on_gpu:
         return wrap(mx.broadcast_to(to_device(host), shape) if shape else to_device(host))
-    return wrap(kernel_context().run(np.full, shape, host) if shape else host)
+    return wrap(kernel_context().run(numpy_xp.full, shape, host, host.dtype) if shape else host)
 
 
 def _read_number(value: Any) -> np.ndarray:

@@ -132,7 +132,7 @@ def store(target: Tensor, array: Array, name: str) -> None:
     alias, shape = target._alias, target._data.shape
     if type(target._data) is np.ndarray:
         if alias is not None:
-            kernel_context().run(np.copyto, writable(target, name), array)
+            kernel_context().run(numpy_xp.assign, writable(target, name), array)
             return
         whole = array if array.shape == shape else np.broadcast_to(array, shape)
         target._data = kernel_context().run(numpy_xp.copy, whole)

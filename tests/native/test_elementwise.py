@@ -86,6 +86,33 @@ def test_functions_match_their_twins(rng, name):
         assert_matches_twin(kernel(name), any_layout(rng, sample(rng, shape)))
 
 
+@pytest.mark.parametrize("name", ["round", "floor", "ceil", "trunc", "sign"])
+def test_stepwise_functions_are_exact(rng, name):
+    any_bits = rng.integers(0, 2**32, 20_000, np.uint32).view(np.float32)
+    steps = np.arange(-12, 13) / 4 + np.array([[0], [2**22], [2**23], [-(2**23)]])
+    edges = [-0.0, np.inf, -np.inf, np.nan, 0.49999997, -1e-45]
+    x = np.concatenate([any_bits[np.isfinite(any_bits)], steps.ravel(), edges]).astype(np.float32)
+    got, known = assert_matches_twin(kernel(name), x, rtol=0, atol=0), ~np.isnan(x)
+    assert np.array_equal(np.signbit(got[known]), np.signbit(getattr(np, name)(x[known])))
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_clip_and_sign_or_zero(rng, shape):
+    x = any_layout(rng, sample(rng, shape))
+    for bounds in ((), shape, broadcastable(rng, shape)):
+        assert_matches_twin(kernel("clip"), x, sample(rng, bounds), sample(rng, bounds), atol=0)
+    assert_matches_twin(elementwise.sign_or_zero, x)
+
+
+@pytest.mark.parametrize("size", [0, 1, 15, 16, 17, 100, 1 << 14, (1 << 14) + 1])
+def test_short_arrays_with_numbers_on_either_side(rng, size):
+    x, number = sample(rng, (size, 1)), np.array(0.3, np.float32)
+    for args in ((x, x[::-1].copy()), (x, number), (number, x), (0.1, x), (number, 1e300)):
+        out = assert_matches_twin(kernel("subtract"), *args, rtol=0, atol=0)
+        assert out.flags.owndata and out.flags.c_contiguous and out.flags.writeable
+    assert kernel("add")(x[:3], x[:3].T.copy()).shape == (min(size, 3),) * 2
+
+
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_where_and_fused_products(rng, shape):
     for mask in layouts(rng.random(broadcastable(rng, shape)) < 0.5):

@@ -4,6 +4,9 @@ import numpy as np
 
 from lucid._backend.kernels.dispatch import accelerated
 
+#: Copying this many elements is worth sharing among threads.
+LARGE = 1 << 15
+
 
 @accelerated
 def copy_array(x: np.ndarray, c_order: bool) -> np.ndarray:

@@ -105,6 +105,42 @@ def elementwise_erf(x: np.ndarray) -> np.ndarray:
 
 
 @accelerated
+def elementwise_round(x: np.ndarray) -> np.ndarray:
+    return np.round(x)
+
+
+@accelerated
+def elementwise_floor(x: np.ndarray) -> np.ndarray:
+    return np.floor(x)
+
+
+@accelerated
+def elementwise_ceil(x: np.ndarray) -> np.ndarray:
+    return np.ceil(x)
+
+
+@accelerated
+def elementwise_trunc(x: np.ndarray) -> np.ndarray:
+    return np.trunc(x)
+
+
+@accelerated
+def elementwise_sign(x: np.ndarray) -> np.ndarray:
+    return np.sign(x)
+
+
+@accelerated
+def sign_or_zero(x: np.ndarray) -> np.ndarray:
+    """Return the sign of each element, with 0 for NaN."""
+    return (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
+
+
+@accelerated
+def elementwise_clip(x: np.ndarray, low: Operand, high: Operand) -> np.ndarray:
+    return np.minimum(np.maximum(x, low), high)
+
+
+@accelerated
 def elementwise_where(mask: np.ndarray, a: Operand, b: Operand) -> np.ndarray:
     return np.where(mask, a, b)
 

@@ -91,10 +91,20 @@ struct Host {
     void (*set_error)(Status status, const char* message);
 };
 
+// An elementwise float32 kernel's bare loop, for short arrays, where reading layouts would take
+// longer than the arithmetic. Element i of input k is inputs[k][i & masks[k]]: a mask of -1 goes
+// with a contiguous array, and a mask of 0 with `copies` copies of a number.
+struct ShortLoop {
+    static constexpr int most_inputs = 4, copies = 16;
+    int inputs = 0;
+    void (*run)(float* out, const float* const* inputs, const Index* masks, Index size) = nullptr;
+};
+
 // The kernels of a library form a linked list.
 struct KernelEntry {
     const char* name;
     Status (*call)(const Value* arguments, int count);
+    ShortLoop short_loop;
     const KernelEntry* next;
 };
 

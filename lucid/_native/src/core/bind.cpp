@@ -27,8 +27,9 @@ extern "C" [[gnu::visibility("default")]] const KernelEntry* lucid_kernels(const
     return all_kernels;
 }
 
-Registration::Registration(const char* name, Status (*call)(const Value*, int))
-    : KernelEntry{name, call, all_kernels} {
+Registration::Registration(const char* name, Status (*call)(const Value*, int),
+                           ShortLoop short_loop)
+    : KernelEntry{name, call, short_loop, all_kernels} {
     all_kernels = this;
 }
 

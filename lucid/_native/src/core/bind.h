@@ -129,7 +129,7 @@ Status call_first(const Value* arguments, int count) {
 }
 
 struct Registration : KernelEntry {
-    Registration(const char* name, Status (*call)(const Value*, int));
+    Registration(const char* name, Status (*call)(const Value*, int), ShortLoop short_loop = {});
 };
 
 }  // namespace lucid

@@ -101,10 +101,9 @@ template <class T>
 void copy_as(void* target, const void* source, const Walk& walk) {
     T* to = static_cast<T*>(target);
     const T* from = static_cast<const T*>(source);
-    const Index to_step = walk.step(0), from_step = walk.step(1);
     if constexpr (sizeof(T) >= 4) {
-        for (int d = 0; d < walk.shape.size() - 1 && to_step == 1; ++d) {
-            if (walk.strides[1][d] != 1 || from_step <= 1) continue;
+        for (int d = 0; d < walk.shape.size() - 1 && walk.step(0) == 1; ++d) {
+            if (walk.strides[1][d] != 1 || walk.step(1) <= 1) continue;
             using Real = std::conditional_t<sizeof(T) == 4, float, double>;
             return copy_transposed(static_cast<Real*>(target), static_cast<const Real*>(source),
                                    walk, d);
@@ -114,11 +113,18 @@ void copy_as(void* target, const void* source, const Walk& walk) {
         walk.visit(begin, end, [&](const Index* at, Index length) {
             T* y = to + at[0];
             const T* x = from + at[1];
+            const Index to_step = walk.step(0), from_step = walk.step(1);
             if (to_step == 1 && from_step == 1) return void(std::memcpy(y, x, length * sizeof(T)));
             Index i = 0;
             if constexpr (sizeof(T) >= 4) {
                 if (to_step == 1 && from_step == 0) {
-                    for (; i + lanes<T> <= length; i += lanes<T>) store(y + i, splat(*x));
+                    const Vec<T> value = splat(*x);
+                    for (; i + lanes<T> <= length; i += lanes<T>) store(y + i, value);
+                } else if (to_step == 1 && from_step == -1) {
+                    for (; i + lanes<T> <= length; i += lanes<T>) {
+                        const Vec<T> values = load(x - i - (lanes<T> - 1));
+                        store(y + i, shuffle<partner_lane<lanes<T> - 1>>(values, values));
+                    }
                 }
             }
             for (; i < length; ++i) y[i * to_step] = x[i * from_step];

@@ -14,6 +14,8 @@
 #include <cstring>
 #include <mutex>
 
+#include "host/pool.h"
+
 namespace lucid::allocator {
 namespace {
 
@@ -106,6 +108,19 @@ Block* new_block(size_t capacity, int size_class, bool zeroed) {
     return new (static_cast<char*>(allocation) + padding) Block{allocation, capacity, size_class};
 }
 
+void clear(void* data, size_t bytes) {
+    static constexpr size_t piece = 128 << 10;
+    struct Span {
+        char* data;
+        size_t bytes;
+    } span = {static_cast<char*>(data), bytes};
+    const auto clear_piece = [](void* context, Index i) {
+        const auto [data, bytes] = *static_cast<Span*>(context);
+        std::memset(data + i * piece, 0, std::min(piece, bytes - i * piece));
+    };
+    pool::run(Index((bytes + piece - 1) / piece), clear_piece, &span);
+}
+
 void* obtain(size_t bytes, bool zeroed) {
     if (bytes > largest_request) return nullptr;
     const size_t last = std::max(bytes, alignment) - 1;
@@ -131,7 +146,7 @@ void* obtain(size_t bytes, bool zeroed) {
     live += capacity;
     most_live = std::max(most_live, live);
     lock.unlock();
-    if (reused && zeroed) std::memset(static_cast<void*>(block + 1), 0, bytes);
+    if (reused && zeroed) clear(block + 1, bytes);
     return block + 1;
 }
 

@@ -5,6 +5,7 @@
 
 #include "host/allocator.h"
 #include "host/pool.h"
+#include "host/short_call.h"
 
 namespace lucid {
 namespace {
@@ -201,11 +202,8 @@ class Call {
             shape, strides, value.data, NPY_ARRAY_WRITEABLE, nullptr));
     }
 
-    // Makes `array` the owner of the buffer, exactly as if NumPy had allocated it.
     static void hand_over(Buffer& buffer, PyArrayObject* array) {
-        reinterpret_cast<PyArrayObject_fields*>(array)->mem_handler = Py_NewRef(memory_handler());
-        PyArray_ENABLEFLAGS(array, NPY_ARRAY_OWNDATA);
-        PyTraceMalloc_Track(numpy_tracemalloc_domain, uintptr_t(buffer.data), buffer.bytes);
+        make_owner(array, buffer.bytes);
         buffer.owner = Py_NewRef(reinterpret_cast<PyObject*>(array));
     }
 
@@ -304,7 +302,15 @@ PyObject* memory_handler() {
     return capsule;
 }
 
+void make_owner(PyArrayObject* array, std::size_t bytes) {
+    reinterpret_cast<PyArrayObject_fields*>(array)->mem_handler = Py_NewRef(memory_handler());
+    PyArray_ENABLEFLAGS(array, NPY_ARRAY_OWNDATA);
+    PyTraceMalloc_Track(numpy_tracemalloc_domain, uintptr_t(PyArray_DATA(array)), bytes);
+}
+
 PyObject* call_kernel(const KernelEntry& kernel, PyObject* const* arguments, Py_ssize_t count) {
+    PyObject* result = nullptr;
+    if (try_short_call(kernel.short_loop, arguments, count, result)) return result;
     try {
         Call call;
         for (Py_ssize_t i = 0; i < count; ++i) call.read(arguments[i]);

@@ -40,6 +40,7 @@ std::vector<std::string> usable_libraries() {
         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
         names.push_back("avx512");
     }
+    // Every processor with these two has F16C as well.
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) names.push_back("avx2");
 #endif
     names.push_back("baseline");
@@ -72,7 +73,8 @@ PyObject* call_or_fall_back(PyObject* self, PyObject* const* arguments, Py_ssize
                             PyObject* keywords) {
     bool plain = keywords == nullptr;
     for (Py_ssize_t i = 0; plain && i < count; ++i)
-        plain = !PyArray_IsScalar(arguments[i], Generic);
+        plain = PyArray_CheckExact(arguments[i]) || PyFloat_CheckExact(arguments[i]) ||
+                !PyArray_IsScalar(arguments[i], Generic);
     if (plain) {
         PyObject* result =
             PyObject_Vectorcall(PyTuple_GET_ITEM(self, 0), arguments, count, nullptr);

@@ -19,9 +19,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Long enough to bridge the Python between two kernels, short enough to leave NumPy the cores.
-// Spinning threads do not yield: that would hand a whole time slice to a spinning BLAS thread.
-constexpr auto spin_time = 200us;
+using Clock = std::chrono::steady_clock;
+
+// Waking a thread can take longer than the kernel it is woken for, so a waiting thread stays awake
+// through the Python of a training step. At first it only spins, because a yield can hand a whole
+// time slice to a spinning BLAS thread. Then it offers its processor to others between looks.
+constexpr auto spin_time = 200us, awake_time = 4000us;
+// A yield this long means that another thread wanted the processor. Waits then end in sleep after
+// `spin_time`, for a while: the scheduler favours a thread that wakes over one that has yielded.
+constexpr auto taken_yield = 200us, crowded_time = 50000us;
 
 inline void relax() {
 #if defined(__x86_64__)
@@ -53,7 +59,7 @@ class Signal {
   public:
     template <class Ready>
     void wait(Ready ready) {
-        if (spin(ready)) return;
+        if (stay_awake(ready)) return;
         std::unique_lock lock(mutex_);
         ++sleepers_;
         wake_.wait(lock, ready);
@@ -70,14 +76,19 @@ class Signal {
 
   private:
     template <class Ready>
-    static bool spin(Ready ready) {
+    static bool stay_awake(Ready ready) {
         if (ready()) return true;
-        const auto start = std::chrono::steady_clock::now();
-        for (;;) {
-            for (int i = 0; i < 16; ++i, relax()) {
+        static thread_local Clock::time_point crowded_until;
+        for (const auto start = Clock::now();;) {
+            for (int i = 0; i < 32; ++i, relax()) {
                 if (ready()) return true;
             }
-            if (std::chrono::steady_clock::now() - start > spin_time) return false;
+            const auto now = Clock::now();
+            if (now - start < spin_time) continue;
+            if (now - start > awake_time || now < crowded_until) return false;
+            sched_yield();
+            if (const auto after = Clock::now(); after - now > taken_yield)
+                crowded_until = after + crowded_time;
         }
     }
 

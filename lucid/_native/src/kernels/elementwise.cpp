@@ -4,6 +4,26 @@
 namespace lucid {
 namespace {
 
+template <auto f, std::size_t... k>
+void run_short(float* out, const float* const* inputs, const Index* masks, Index size) {
+    static_assert(sizeof...(k) <= ShortLoop::most_inputs && lanes<float> <= ShortLoop::copies);
+    const float* const from[] = {inputs[k]...};
+    const Index mask[] = {masks[k]...};
+    vector_loop<float>(size, [&](auto at) {
+        at.store(out, f(decltype(at){at.index & mask[k], at.count}.load(from[k])...));
+    });
+}
+
+template <auto f, std::size_t... k>
+constexpr ShortLoop short_loop(std::index_sequence<k...>) {
+    return {sizeof...(k), run_short<f, k...>};
+}
+
+// LUCID_KERNEL, for a kernel that applies `f` to vectors of each of its `inputs` arguments.
+#define ELEMENTWISE_KERNEL(name, f, inputs, ...)                               \
+    const Registration registration_of_##name(#name, call_first<__VA_ARGS__>, \
+                                              short_loop<f>(std::make_index_sequence<inputs>()))
+
 // Each operand may be an array or a number. Shapes that do not broadcast get NumPy's error.
 template <auto f>
 struct Binary {
@@ -23,11 +43,12 @@ struct Binary {
     }
 };
 
-#define BINARY_KERNEL(name, expression)                                          \
-    using name##_of = Binary<[](auto a, auto b) { return expression; }>;         \
-    LUCID_KERNEL(name, name##_of::arrays<float>, name##_of::number_right<float>, \
-                 name##_of::number_left<float>, name##_of::arrays<double>,       \
-                 name##_of::number_right<double>, name##_of::number_left<double>)
+#define BINARY_KERNEL(name, expression)                                                    \
+    constexpr auto name = [](auto a, auto b) { return expression; };                       \
+    ELEMENTWISE_KERNEL(name, name, 2, Binary<name>::arrays<float>,                         \
+                       Binary<name>::number_right<float>, Binary<name>::number_left<float>, \
+                       Binary<name>::arrays<double>, Binary<name>::number_right<double>,   \
+                       Binary<name>::number_left<double>)
 
 BINARY_KERNEL(elementwise_add, a + b);
 BINARY_KERNEL(elementwise_subtract, a - b);
@@ -58,12 +79,31 @@ LUCID_INLINE Floats sine(Floats x) {
     return (quadrant & 2) != 0 ? -y : y;
 }
 
+// To the nearest whole number, and halves to the even one. From 2^23 up, all floats are whole.
+LUCID_INLINE Floats rounded(Floats x) {
+    return abs(x) < 0x1p23f ? copysign((abs(x) + 0x1p23f) - 0x1p23f, x) : x;
+}
+
+LUCID_INLINE Floats rounded_down(Floats x) {
+    const Floats near = rounded(x);
+    return near > x ? near - 1.0f : near;
+}
+
+LUCID_INLINE Floats sign(Floats x, Floats at_nan) {
+    return x > 0.0f ? splat(1.0f) : x < 0.0f ? splat(-1.0f) : x == x ? Floats{} : at_nan;
+}
+
+template <auto f, class... Arrays>
+Result of_floats(Arrays... arrays) {
+    Dims shape;
+    if (!(broadcast_shapes(shape, arrays.shape) && ...)) return decline;
+    return map(f, arrays...);
+}
+
 // NumPy's own float64 functions are vectorised, and ours are not.
-#define UNARY_KERNEL(name, expression)                          \
-    Result name(In<float> array) {                              \
-        return map([](Floats x) { return expression; }, array); \
-    }                                                           \
-    LUCID_KERNEL(name, name)
+#define UNARY_KERNEL(name, expression)                         \
+    constexpr auto name = [](Floats x) { return expression; }; \
+    ELEMENTWISE_KERNEL(name, name, 1, of_floats<name, In<float>>)
 
 UNARY_KERNEL(elementwise_negative, -x);
 UNARY_KERNEL(elementwise_abs, abs(x));
@@ -77,6 +117,12 @@ UNARY_KERNEL(elementwise_sin, sine<0>(x));
 UNARY_KERNEL(elementwise_cos, sine<1>(x));
 UNARY_KERNEL(elementwise_tanh, tanh(x));
 UNARY_KERNEL(elementwise_sigmoid, sigmoid(x));
+UNARY_KERNEL(elementwise_round, rounded(x));
+UNARY_KERNEL(elementwise_floor, rounded_down(x));
+UNARY_KERNEL(elementwise_ceil, -rounded_down(-x));
+UNARY_KERNEL(elementwise_trunc, copysign(rounded_down(abs(x)), x));
+UNARY_KERNEL(elementwise_sign, sign(x, x));
+UNARY_KERNEL(sign_or_zero, sign(x, Floats{}));
 
 template <class T>
 Result erf_of(In<T> array) {
@@ -84,15 +130,22 @@ Result erf_of(In<T> array) {
 }
 LUCID_KERNEL(elementwise_erf, erf_of<float>, erf_of<double>);
 
-Result tanh_slope(In<float> scale, In<float> y) {
-    return map([](Floats s, Floats t) { return s * (1.0f - t * t); }, scale, y);
-}
-LUCID_KERNEL(tanh_slope, tanh_slope);
+constexpr auto clip = [](Floats x, Floats low, Floats high) {
+    return minimum(maximum(x, low), high);
+};
+ELEMENTWISE_KERNEL(elementwise_clip, clip, 3, of_floats<clip, In<float>, In<float>, In<float>>);
 
+constexpr auto tanh_slope = [](Floats scale, Floats y) { return scale * (1.0f - y * y); };
+ELEMENTWISE_KERNEL(tanh_slope, tanh_slope, 2, of_floats<tanh_slope, In<float>, In<float>>);
+
+constexpr auto product = [](Floats a, Floats b, Floats c, Floats d) { return a * b * (c * d); };
 Result scaled_product(In<float> a, In<float> b, In<float> c, float factor) {
-    return map([factor](Floats x, Floats y, Floats z) { return x * y * (z * factor); }, a, b, c);
+    const auto f = [factor](Floats x, Floats y, Floats z) {
+        return product(x, y, z, splat(factor));
+    };
+    return map(f, a, b, c);
 }
-LUCID_KERNEL(scaled_product, scaled_product);
+ELEMENTWISE_KERNEL(scaled_product, product, 4, scaled_product);
 
 template <class T>
 Result add_into(Array<T> total, In<T> x) {

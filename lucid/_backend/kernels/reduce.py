@@ -1,4 +1,4 @@
-"""Sums that stay accurate however many terms they have."""
+"""Reductions over axes. Sums stay accurate however many terms they have."""
 
 import math
 
@@ -27,3 +27,26 @@ def sum_over(x: np.ndarray, axis: Axes, keepdims: bool) -> np.ndarray:
     if x.dtype.itemsize == 2 or (x.dtype == np.float32 and count_terms(x, axis) > LONG_SUM):
         return np.add.reduce(x, axis, np.float64, None, keepdims).astype(x.dtype)
     return np.add.reduce(x, axis, None, None, keepdims)
+
+
+@accelerated
+def product_over(x: np.ndarray, axis: Axes, keepdims: bool) -> np.ndarray:
+    return np.multiply.reduce(x, axis, None, None, keepdims)
+
+
+@accelerated
+def max_over(x: np.ndarray, axis: Axes, keepdims: bool) -> np.ndarray:
+    return np.maximum.reduce(x, axis, None, None, keepdims)
+
+
+@accelerated
+def min_over(x: np.ndarray, axis: Axes, keepdims: bool) -> np.ndarray:
+    return np.minimum.reduce(x, axis, None, None, keepdims)
+
+
+@accelerated
+def running_sum(x: np.ndarray, axis: int) -> np.ndarray:
+    """Return the cumulative sums along an axis."""
+    if x.dtype == np.float32:
+        return np.cumsum(x, axis, np.float64).astype(np.float32)
+    return np.cumsum(x, axis)

@@ -1,48 +1,14 @@
-"""The native sums and strided copies against NumPy's."""
-
-import itertools
+"""The native strided copies, joins and fills against NumPy's."""
 
 import numpy as np
 import pytest
-from native.support import any_layout, assert_matches_twin, layouts, with_special_values
+from native.support import LARGE, SMALL, any_layout, assert_matches_twin, layouts
 
+from lucid._backend import numpy_xp
 from lucid._backend.kernels.copy import assign, broadcast_view, copy_array
-from lucid._backend.kernels.sum import sum_over
+from lucid._graph.modes import kernel_context
 
 pytestmark = pytest.mark.usefixtures("isa")
-
-SMALL = [(), (0,), (1,), (77,), (3, 0), (1, 40), (17, 33), (2, 3, 1, 19)]
-LARGE = [(100_003,), (3, 30_000), (30_000, 3), (300, 270), (5, 33, 17, 40), (2, 70, 1100)]
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("shape", SMALL + LARGE, ids=str)
-def test_sums_of_whole_numbers_are_exact(rng, shape, dtype):
-    found = layouts(rng.integers(-9, 10, shape).astype(dtype))
-    ranks = range(len(shape) + 1)
-    subsets = [axes for n in ranks for axes in itertools.combinations(range(len(shape)), n)]
-    for axis in (None, *subsets, *range(-len(shape), 0)):
-        for x in (found[0], found[rng.integers(len(found))]):
-            assert_matches_twin(sum_over, x, axis, bool(rng.integers(2)), rtol=0, atol=0)
-
-
-@pytest.mark.parametrize("axis", [None, 0, 1])
-def test_sums_of_nan_and_infinity(rng, axis):
-    x = with_special_values(rng, np.ones((40, 50), np.float32), 0.02)
-    assert_matches_twin(sum_over, x, axis, False)
-
-
-@pytest.mark.parametrize("shape, axis", [((1 << 21,), 0), ((1 << 19, 4), 0), ((4, 1 << 19), 1)])
-def test_long_sums_do_not_drift(shape, axis):
-    tenth = np.float32(0.1)
-    for x in (np.full(shape, tenth), np.broadcast_to(tenth, shape)):
-        np.testing.assert_allclose(sum_over(x, axis, False), float(tenth) * shape[axis], rtol=3e-7)
-
-
-@pytest.mark.parametrize("axis", [2, -3, (0, 0), (0, -2), 2**40])
-def test_bad_axes_are_refused(axis):
-    with pytest.raises((ValueError, IndexError)):
-        sum_over(np.ones((2, 3), np.float32), axis, False)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int64])
@@ -84,3 +50,35 @@ def test_assign_from_an_overlapping_view(rng):
     expected = x.T.copy()
     assign(x, x.T)
     assert np.array_equal(x, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+@pytest.mark.parametrize("shape", LARGE[2:], ids=str)
+def test_joins_and_padding(rng, shape, dtype):
+    a, b = (any_layout(rng, rng.integers(0, 99, shape).astype(dtype)) for _ in range(2))
+    for axis in range(-1, len(shape)):
+        for ours, theirs, parts in (
+            (numpy_xp.concat, np.concatenate, [a, b.take([0], axis), b.take([], axis)]),
+            (numpy_xp.concat, np.concatenate, [a, b.astype(np.float64)]),
+            (numpy_xp.stack, np.stack, [a, b]),
+        ):
+            np.testing.assert_array_equal(ours(parts, axis), theirs(parts, axis), strict=True)
+    widths = [(axis % 2, 2) for axis in range(len(shape))]
+    expected = np.pad(a, widths, constant_values=7)
+    np.testing.assert_array_equal(numpy_xp.pad(a, widths, 7), expected, strict=True)
+
+
+def test_joins_refuse_parts_that_would_only_broadcast():
+    x = np.ones((300, 300), np.float32)
+    for join in (numpy_xp.concat, numpy_xp.stack):
+        with pytest.raises(ValueError):
+            join([x, x[:, :1]], 0)
+
+
+@pytest.mark.parametrize("size", [1, 32_769, 300_001])
+def test_reused_memory_is_cleared_for_zeros(size):
+    for _ in range(2):
+        x = kernel_context().run(numpy_xp.zeros, (size,))
+        assert not x.any()
+        x[...] = 1
+        del x

@@ -1,0 +1,219 @@
+// Sums, products and extremes over any axes. Short stretches are combined in vectors, and their
+// results in double.
+#include "core/kernel.h"
+#include "core/walk.h"
+
+namespace lucid {
+namespace {
+
+// Each of these combines two numbers or two vectors. The extremes give NaN if either is.
+struct Sum {
+    static constexpr double identity = 0;
+    LUCID_INLINE static auto of(auto a, auto b) { return a + b; }
+};
+struct Product {
+    static constexpr double identity = 1;
+    LUCID_INLINE static auto of(auto a, auto b) { return a * b; }
+};
+struct Greatest {
+    static constexpr double identity = -infinity<double>;
+    LUCID_INLINE static auto of(auto a, auto b) { return a != a ? a : a > b ? a : b; }
+};
+struct Least {
+    static constexpr double identity = infinity<double>;
+    LUCID_INLINE static auto of(auto a, auto b) { return a != a ? a : a < b ? a : b; }
+};
+
+constexpr Index outputs_per_block = 1024;
+// How many values go into one lane before it joins a double.
+constexpr Index stretch = 16;
+
+template <class Op, class T>
+LUCID_INLINE T combine_lanes(Vec<T> v, const T* rest, Index count) {
+    vector_loop<T>(count, [&](auto at) { v = Op::of(v, at.load(rest, T(Op::identity))); });
+    return reduce(v, [](Vec<T> a, Vec<T> b) { return Op::of(a, b); });
+}
+
+template <class Op, class T>
+LUCID_INLINE double combine_run(double total, const T* x, Index step, Index length) {
+    if (step != 1 || length < 4) {
+        for (Index i = 0; i < length; ++i) total = Op::of(total, double(x[i * step]));
+        return total;
+    }
+    constexpr Index group = 4 * lanes<T>;
+    const Vec<T> start = splat(T(Op::identity));
+    if (length < group) return Op::of(total, double(combine_lanes<Op>(start, x, length)));
+    for (Index first = 0; first < length; first += stretch * group) {
+        const Index last = std::min(length, first + stretch * group);
+        Vec<T> parts[4] = {start, start, start, start};
+        Index i = first;
+        for (; i + group <= last; i += group) {
+            LUCID_UNROLL
+            for (int v = 0; v < 4; ++v) parts[v] = Op::of(parts[v], load(x + i + v * lanes<T>));
+        }
+        const Vec<T> all = Op::of(Op::of(parts[0], parts[1]), Op::of(parts[2], parts[3]));
+        total = Op::of(total, double(combine_lanes<Op>(all, x + i, last - i)));
+    }
+    return total;
+}
+
+// Joins `rows` contiguous rows to `totals`, which has room for a whole last vector.
+template <class Op, class T>
+[[gnu::noinline]] void combine_rows(const T* x, Index row_step, Index rows, Index width,
+                                    double* totals) {
+    for (Index first = 0; first < rows; first += stretch) {
+        const Index last = std::min(rows, first + stretch);
+        vector_loop<T>(width, [&](auto at) {
+            Vec<T> part = splat(T(Op::identity));
+            for (Index r = first; r < last; ++r)
+                part = Op::of(part, at.load(x + r * row_step, T(Op::identity)));
+            Vec<T, lanes<double>> pieces[lanes<T> / lanes<double>];
+            std::memcpy(pieces, &part, sizeof part);
+            double* total = totals + at.index;
+            LUCID_UNROLL
+            for (const auto& piece : pieces) {
+                store(total, Op::of(load(total), convert<double>(piece)));
+                total += lanes<double>;
+            }
+        });
+    }
+}
+
+// Joins x[i * output_step + k * term_step] to totals[i], for i below `width` and k below `terms`.
+template <class Op, class T>
+void combine_block(const T* x, Index output_step, Index width, Index term_step, Index terms,
+                   double* totals) {
+    if (output_step != 1 || width == 1) {
+        for (Index i = 0; i < width; ++i)
+            totals[i] = combine_run<Op>(totals[i], x + i * output_step, term_step, terms);
+        return;
+    }
+    Index done = 0;
+    if (term_step == width && width < lanes<T> && terms >= stretch * lanes<T>) {
+        // Narrow rows that touch are read several at a time, to fill the vectors.
+        const Index wide = width * lanes<T>;
+        double folded[lanes<T> * lanes<T>];
+        std::fill_n(folded, wide, Op::identity);
+        combine_rows<Op>(x, wide, terms / lanes<T>, wide, folded);
+        for (Index i = 0; i < wide; ++i) totals[i % width] = Op::of(totals[i % width], folded[i]);
+        done = terms - terms % lanes<T>;
+    }
+    combine_rows<Op>(x + done * term_step, term_step, terms - done, width, totals);
+}
+
+// One of the operations, as data, so that what follows is compiled once for all of them.
+template <class T>
+struct Combiner {
+    double identity;
+    decltype(&combine_block<Sum, T>) block;
+    decltype(&combine_block<Sum, double>) partial_results;
+};
+template <class Op, class T>
+constexpr Combiner<T> combiner = {Op::identity, combine_block<Op, T>, combine_block<Op, double>};
+
+template <class T>
+struct Reduction {
+    Combiner<T> op;
+    const T* data;
+    Walk kept, reduced;
+
+    // Sets `totals` to outputs [begin, end), over terms [first, last).
+    void run(Index begin, Index end, Index first, Index last, double* totals) const {
+        std::fill_n(totals, end - begin + lanes<T>, op.identity);
+        kept.visit(begin, end, [&](const Index* output, Index width) {
+            reduced.visit(first, last, [&](const Index* term, Index length) {
+                op.block(data + *output + *term, kept.step(0), width, reduced.step(0), length,
+                         totals);
+            });
+            totals += width;
+        });
+    }
+
+    // Threads share the outputs.
+    void by_outputs(T* out) const {
+        const Index terms = reduced.size();
+        parallel_for(kept.size(), grain_for(terms / 2), [&](Index begin, Index end) {
+            double totals[outputs_per_block + lanes<T>];
+            for (Index i = begin; i < end; i += outputs_per_block) {
+                const Index count = std::min(outputs_per_block, end - i);
+                run(i, i + count, 0, terms, totals);
+                for (Index j = 0; j < count; ++j) out[i + j] = T(totals[j]);
+            }
+        });
+    }
+
+    // Threads share the terms.
+    void by_terms(T* out) const {
+        const Index outputs = kept.size(), room = round_up(outputs + lanes<T>, 16);
+        const Chunks chunks(reduced.size(), grain_for(outputs / 2), 2);
+        const Scratch<double> parts(chunks.count * room);
+        parallel_tasks(chunks.count, [&](Index c) {
+            run(0, outputs, chunks.begin(c), chunks.end(c), &parts[c * room]);
+        });
+        if (chunks.count > 1)
+            op.partial_results(&parts[room], 1, outputs, room, chunks.count - 1, parts.data());
+        for (Index j = 0; j < outputs; ++j) out[j] = T(parts[j]);
+    }
+};
+
+// Bit d is set if axis d is reduced. Nothing if an axis is out of range or repeated.
+std::optional<unsigned> axis_bits(const std::optional<Dims>& axes, int ndim) {
+    if (!axes) return ~0u;
+    unsigned bits = 0;
+    for (Index axis : *axes) {
+        if (axis < -ndim || axis >= ndim) return none;
+        const unsigned bit = 1u << (axis < 0 ? axis + ndim : axis);
+        if (bits & bit) return none;
+        bits |= bit;
+    }
+    return bits;
+}
+
+void append(Layout& layout, Index length, Index stride) {
+    layout.shape.push_back(length);
+    layout.strides.push_back(stride);
+}
+
+template <class T>
+Result reduce_axes(const Combiner<T>& op, const In<T>& x, const std::optional<Dims>& axes,
+                   bool keepdims) {
+    const auto bits = axis_bits(axes, x.ndim());
+    if (!bits || x.size() == 0) return decline;
+    Layout kept, reduced;
+    for (int d = 0; d < x.ndim(); ++d) {
+        const bool goes = *bits >> d & 1;
+        if (goes) append(reduced, x.shape[d], x.strides[d]);
+        if (!goes || keepdims) append(kept, goes ? 1 : x.shape[d], x.strides[d]);
+    }
+    const Array<T> out = empty_like<T>(kept);
+    const Reduction<T> reduction = {op, x.data, {kept}, {reduced}};
+    // Each thread should read memory of its own, so they share whichever is outermost.
+    const Index outputs = out.size();
+    const bool terms_outermost =
+        std::abs(reduction.reduced.strides[0][0]) > std::abs(reduction.kept.strides[0][0]);
+    const bool few_outputs = outputs < thread_count() || (terms_outermost && outputs <= 4096);
+    few_outputs ? reduction.by_terms(out.data) : reduction.by_outputs(out.data);
+    return out;
+}
+
+template <class Op, class T>
+Result over_axes(const In<T>& x, const std::optional<Dims>& axes, bool keepdims) {
+    return reduce_axes(combiner<Op, T>, x, axes, keepdims);
+}
+
+template <class Op, class T>
+Result over_axis(const In<T>& x, Index axis, bool keepdims) {
+    return over_axes<Op>(x, Dims{axis}, keepdims);
+}
+
+#define REDUCTION_KERNEL(name, Op)                                                       \
+    LUCID_KERNEL(name, over_axes<Op, float>, over_axis<Op, float>, over_axes<Op, double>, \
+                 over_axis<Op, double>)
+
+REDUCTION_KERNEL(sum_over, Sum);
+REDUCTION_KERNEL(product_over, Product);
+REDUCTION_KERNEL(max_over, Greatest);
+REDUCTION_KERNEL(min_over, Least);
+
+}  // namespace
+}  // namespace lucid

@@ -1,0 +1,104 @@
+"""The native reductions and cumulative sums against NumPy's."""
+
+import itertools
+
+import numpy as np
+import pytest
+from native.support import (
+    LARGE,
+    SMALL,
+    any_layout,
+    assert_matches_twin,
+    layouts,
+    with_special_values,
+)
+
+from lucid._backend import numpy_xp
+from lucid._backend.kernels.reduce import max_over, min_over, product_over, running_sum, sum_over
+
+pytestmark = pytest.mark.usefixtures("isa")
+
+
+FILLED = [shape for shape in SMALL + LARGE if 0 not in shape]
+
+
+def every_axis(shape):
+    ranks = range(len(shape) + 1)
+    subsets = [axes for n in ranks for axes in itertools.combinations(range(len(shape)), n)]
+    return [None, *subsets, *range(-len(shape), 0)]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", FILLED, ids=str)
+def test_sums_of_whole_numbers_are_exact(rng, shape, dtype):
+    found = layouts(rng.integers(-9, 10, shape).astype(dtype))
+    for axis in every_axis(shape):
+        for x in (found[0], found[rng.integers(len(found))]):
+            assert_matches_twin(sum_over, x, axis, bool(rng.integers(2)), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_sums_of_nan_and_infinity(rng, axis):
+    x = with_special_values(rng, np.ones((40, 50), np.float32), 0.02)
+    assert_matches_twin(sum_over, x, axis, False)
+
+
+@pytest.mark.parametrize("shape, axis", [((1 << 21,), 0), ((1 << 19, 4), 0), ((4, 1 << 19), 1)])
+def test_long_sums_do_not_drift(shape, axis):
+    tenth = np.float32(0.1)
+    for x in (np.full(shape, tenth), np.broadcast_to(tenth, shape)):
+        np.testing.assert_allclose(sum_over(x, axis, False), float(tenth) * shape[axis], rtol=3e-7)
+
+
+@pytest.mark.parametrize("axis", [2, -3, (0, 0), (0, -2), 2**40])
+def test_bad_axes_are_refused(axis):
+    with pytest.raises((ValueError, IndexError)):
+        sum_over(np.ones((2, 3), np.float32), axis, False)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", FILLED, ids=str)
+def test_extremes_and_products(rng, shape, dtype):
+    values = rng.standard_normal(shape).astype(dtype)
+    rare = min(0.5, 20 / values.size)
+    powers = np.where(rng.random(shape) < rare, 2, rng.choice([-1, 1], shape)).astype(dtype)
+    for axis in every_axis(shape):
+        keepdims = bool(rng.integers(2))
+        for kernel, x in ((max_over, values - 9), (min_over, values + 9), (product_over, powers)):
+            x = any_layout(rng, np.asarray(x))
+            assert_matches_twin(kernel, x, axis, keepdims, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("kernel", [max_over, min_over, product_over])
+@pytest.mark.parametrize("shape, axis", [((70_000,), 0), ((9000, 5), 0), ((5, 9000), 1)])
+@pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])
+def test_one_special_value_is_never_lost(rng, kernel, shape, axis, special):
+    x = np.ones(shape, np.float32)
+    for place in (0, rng.integers(x.size), x.size - 1):
+        x.flat[place] = special
+        assert_matches_twin(kernel, x, axis, False)
+        x.flat[place] = 1
+
+
+def test_reductions_of_nothing():
+    x = np.ones((3, 0), np.float32)
+    assert sum_over(x, 1, False).tolist() == [0, 0, 0]
+    assert product_over(x, 1, False).tolist() == [1, 1, 1]
+    with pytest.raises(ValueError):
+        max_over(x, 1, False)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", SMALL + LARGE, ids=str)
+def test_running_sums(rng, shape, dtype):
+    for axis in range(-len(shape), min(len(shape), 1)):
+        x = with_special_values(rng, rng.integers(-9, 10, shape).astype(dtype), 0.001)
+        assert_matches_twin(running_sum, any_layout(rng, x), axis, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("shape", LARGE, ids=str)
+def test_argmax_finds_the_first_greatest(rng, shape):
+    x = any_layout(rng, with_special_values(rng, rng.integers(0, 9, shape).astype("f"), 0.001))
+    for axis, keepdims in itertools.product(range(len(shape)), (False, True)):
+        expected = x.argmax(axis, keepdims=keepdims)
+        np.testing.assert_array_equal(numpy_xp.argmax(x, axis, keepdims), expected, strict=True)
