@@ -26,6 +26,10 @@ def first_layer(weight, bias=None):
     return F.conv2d(lucid.tensor(IMAGES, dtype=weight.dtype), weight, bias, padding=1)
 
 
+def pooled(x):
+    return F.max_pool2d(x, 3, 2, 1)
+
+
 # pattern, shapes of the inputs, inner function, outer function
 CASES = {
     "softmax of rows": ("log of softmax", [(3, 19)], lambda x: x.softmax(1), lucid.log),
@@ -37,6 +41,7 @@ CASES = {
     "linear, relu": ("linear into activation", [(5, 3), (4, 3), (4,)], F.linear, F.relu),
     "linear, gelu": ("linear into activation", [(2, 3, 2), (4, 2), (4,)], F.linear, F.gelu),
     "linear, elu": ("linear into activation", [(3,), (4, 3), (4,)], F.linear, F.elu),
+    "relu, max pooling": ("ReLU into max pooling", [(2, 5, 4, 5)], F.relu, pooled),
     "convolution, relu": ("convolution into activation", [(3, 2, 3, 3), (3,)], first_layer, F.relu),
     "convolution, silu": ("convolution into activation", [(3, 2, 1, 1)], first_layer, F.silu),
 }
@@ -96,6 +101,14 @@ def test_a_probability_of_zero_leaves_the_gradient_finite():
     x = lucid.tensor([0.0, -200.0], requires_grad=True)
     x.softmax(0).log().backward(lucid.tensor([0.0, 1.0]))
     assert x.grad.tolist() == [-1.0, 1.0]
+
+
+def test_pooled_maxima_may_be_overwritten():
+    x = lucid.tensor([[[1.0, 3.0, -1.0, -2.0]]], requires_grad=True)
+    y = F.max_pool1d(x.relu(), 2)
+    y.neg_().add_(1)
+    assert "ReLU into max pooling" in patterns(y)
+    assert lucid.autograd.grad(y, x).tolist() == [[[0, -1, 0, 0]]]
 
 
 def test_all_rows_ignored_give_a_zero_gradient():

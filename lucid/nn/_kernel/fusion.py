@@ -12,10 +12,11 @@ from lucid._backend.types import Array
 from lucid._graph import Operation
 from lucid._ops.unary import Log
 from lucid.autograd._fusion import Pattern
-from lucid.nn._kernel.activation import Activation
+from lucid.nn._kernel.activation import Activation, Relu
 from lucid.nn._kernel.convolution import Convolution
 from lucid.nn._kernel.cross_entropy import NllLoss
 from lucid.nn._kernel.linear import Linear
+from lucid.nn._kernel.pooling import MaxPool
 from lucid.nn._kernel.softmax import LogSoftmax, Softmax
 
 __all__: list[str] = []
@@ -126,3 +127,22 @@ class ConvolutionIntoActivation(Pattern):
 
     def fuse(self, outer: Any, inner: Any) -> Operation | None:
         return None if inner.needs_input_grad[0] else _ActivatedConvolution(outer, inner)
+
+
+class _PooledRelu(_Pair):
+    def __grad_cpu__(self, grad: Array, activations: Array) -> Gradients:
+        maxima = self.outer.intact_maxima()
+        if maxima is None:
+            return self.inner.__grad_cpu__(*self.outer.__grad_cpu__(grad), activations)
+        return self.outer.__grad_cpu__(*self.inner.__grad_cpu__(grad, maxima))
+
+
+class ReluIntoMaxPool(Pattern):
+    """Only the maxima get a gradient, so the slope is applied to those alone."""
+
+    name = "ReLU into max pooling"
+    outer, inner = (MaxPool,), (Relu,)
+    min_size = 1 << 16
+
+    def fuse(self, outer: Any, inner: Any) -> Operation | None:
+        return _PooledRelu(outer, inner)

@@ -18,6 +18,8 @@ class MaxPool(Operation):
 
     saves = ()
     _dtypes = Dtypes.MATCH
+    positions: Array
+    maxima: Array
 
     def __init__(self, windows: Windows) -> None:
         self.windows = windows
@@ -33,8 +35,15 @@ class MaxPool(Operation):
 
     def _keep(self, values: Array, positions: Array | None) -> Array:
         if positions is not None:
-            self.save(positions=positions)
+            self.save(positions=positions, maxima=values)
         return values
+
+    def _spoiled_by(self) -> None:
+        """Allow writes to the result: only `intact_maxima` reads it again."""
+
+    def intact_maxima(self) -> Array | None:
+        """Return the result, unless a write has changed it since."""
+        return None if super()._spoiled_by() else self.maxima
 
     def __grad__(self, xp: Namespace, grad: Array) -> tuple[Array]:
         return (xp.apply(_Spread(self.windows), grad, xp.asarray(self.positions)),)
