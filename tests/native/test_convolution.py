@@ -32,6 +32,11 @@ CASES = {
     "3x3 over many tiles": (6, 32, 32, 1, (30, 32), 3, 1, 1, 1),
     "3x3 with ragged tiles": (7, 37, 83, 1, (17, 23), 3, 1, 0, 1),
     "3x3 with wide padding": (9, 64, 48, 1, (9, 14), 3, 1, 3, 1),
+    "3x3 over few tiles": (2, 64, 65, 1, (10, 10), 3, 1, 1, 1),
+    "3x3 in groups": (4, 75, 90, 3, (15, 16), 3, 1, 1, 1),
+    "3x3 by slices": (2, 12, 40, 1, (9, 12, 11), (2, 3, 3), (2, 1, 1), 2, (3, 1, 1)),
+    "5x5": (4, 33, 48, 1, (13, 16), 5, 1, 2, 1),
+    "2x2 phases": (3, 64, 80, 1, (24, 22), 4, 2, 1, 1),
 }
 
 
@@ -86,10 +91,59 @@ def test_random_shapes(isa, rng):
 
 @pytest.mark.parametrize(
     "name",
-    ["stem", "depthwise with a tail", "small groups", "few outputs", "3x3 with ragged tiles"],
+    [
+        "stem",
+        "depthwise with a tail",
+        "small groups",
+        "few outputs",
+        "3x3 with ragged tiles",
+        "3x3 over few tiles",
+        "5x5",
+        "2x2 phases",
+    ],
 )
 def test_nan_and_infinity_reach_only_their_own_windows(isa, rng, name):
     check(rng, CASES[name], lambda x: with_special_values(rng, x, 8 / x.size))
+
+
+@pytest.mark.parametrize("taps", [2, 3, 5])
+class TestTilesKeepToTheirWindows:
+    """Winograd's tiles must not let rounding errors in from beside a window."""
+
+    geometry = Geometry((1, 1), (1, 1), (1, 1), 1)
+
+    @pytest.fixture
+    def arrays(self, rng, taps):
+        shapes = (2, 64, 24, 24), (64, 64, taps, taps), (2, 64, 27 - taps, 27 - taps)
+        return [rng.standard_normal(shape, np.float32) for shape in shapes]
+
+    def test_zeros_stay_exact(self, isa, arrays):
+        x, weight, y = arrays
+        x[1, :, 9:], y[1, :, 9:] = 0, 0
+        assert not convolution(x, weight, None, y.shape[2:], self.geometry)[1, :, 10:].any()
+        back = convolution_transpose(y, weight, None, x.shape[2:], self.geometry)
+        assert not back[1, :, 7 + weight.shape[2] :].any()
+
+    def test_a_huge_pixel_spoils_no_neighbour(self, isa, arrays, taps):
+        x, weight, y = arrays
+        y[:, :, 11 - taps : 11, 11 - taps : 11] = 0  # the outputs that read it
+        expected = convolution.twin(x, weight, None, y.shape[2:], self.geometry)
+        arguments = x, y, (taps, taps), self.geometry, False
+        expected_gradient, _ = convolution_weight_gradient.twin(*arguments)
+        x[:, :, 9, 9] = 1e7
+        got = convolution(x, weight, None, y.shape[2:], self.geometry)
+        np.testing.assert_allclose(got[y != 0], expected[y != 0], atol=5e-4)
+        gradient, _ = convolution_weight_gradient(*arguments)
+        np.testing.assert_allclose(gradient, expected_gradient, atol=5e-4)
+
+    def test_a_masked_kernel_hides_its_input(self, isa, arrays):
+        x, weight, y = arrays
+        weight[:, :, -1] = 0
+        before = convolution(x, weight, None, y.shape[2:], self.geometry)
+        x[:, :, 13:] += 1
+        after = convolution(x, weight, None, y.shape[2:], self.geometry)
+        unseen = slice(16 - weight.shape[2])
+        assert np.array_equal(before[:, :, unseen], after[:, :, unseen])
 
 
 def test_broadcast_gradient(isa, rng):

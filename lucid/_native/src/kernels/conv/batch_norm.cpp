@@ -102,6 +102,9 @@ template <class Term>
         return vector_loop<float>(channels, [&](auto at) {
             const Vec<float> middle = at.load(centre);
             const Pair sums = sum_pairs(length, [&](Index i) {
+                // The processor's own prefetching stops while a stretch is read a second time.
+                prefetch(values, (i + length) * channels + at.index);
+                prefetch(x, (i + length) * channels + at.index);
                 return term(at.load(values + i * channels), at.load(x + i * channels) - middle);
             });
             at.store(first, sums.first);

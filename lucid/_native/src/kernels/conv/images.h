@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/array.h"
+#include "core/simd.h"
 
 namespace lucid::conv {
 
@@ -52,6 +53,12 @@ Images<T> images(const Array<T>& x) {
 
 // `x` itself if its channels are adjacent, or else a channels-last copy.
 In<float> with_adjacent_channels(const In<float>& x);
+
+// Hints that data[offset], which need not exist, will soon be used. GCC would delete a call to it.
+LUCID_INLINE void prefetch(const float* data, Index offset) {
+    const auto address = reinterpret_cast<std::uintptr_t>(data) + offset * sizeof(float);
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
 
 // Calls body(at) for each point below `size`, in C order.
 template <class Body>

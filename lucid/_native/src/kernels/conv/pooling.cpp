@@ -18,6 +18,7 @@ struct Run {
 struct Windows {
     Dims outputs;
     std::array<const Run*, 4> runs;
+    bool partition = true;  // whether each position lies in exactly one window
 
     // Raises unless every run lies inside `size`.
     Windows(const Tables& tables, const Dims& size, Index least_count) {
@@ -28,12 +29,16 @@ struct Windows {
             const In<Index> table = contiguous(tables[axis]);
             require(table.ndim() == 2 && table.shape[1] == 3, "a table must have three columns");
             const Run* rows = reinterpret_cast<const Run*>(table.data);
+            Index covered = 0;
             for (Index i = 0; i < table.shape[0]; ++i) {
                 const auto [first, count, step] = rows[i];
                 require(first >= 0 && first < size[axis] && step >= 1 && count >= least_count &&
                             count <= (size[axis] - 1 - first) / step + 1,
                         "a window lies outside the input");
+                partition &= first == covered && step == 1;
+                covered = first + count;
             }
+            partition &= covered == size[axis];
             outputs.push_back(table.shape[0]);
             runs[4 - size.size() + axis] = rows;
         }
@@ -57,6 +62,10 @@ struct Row {
     template <class Body>
     LUCID_INLINE void for_each_tap(Index w, Body body) const {
         const Run width = columns[w];
+        if (depth.count == 1 && height.count == width.count) {
+            if (width.count == 2) return for_each_in_square<2>(w, body);
+            if (width.count == 3) return for_each_in_square<3>(w, body);
+        }
         for (Index i = 0; i < depth.count; ++i) {
             const Index plane = (depth.first + i * depth.step) * input_height + height.first;
             for (Index j = 0; j < height.count; ++j) {
@@ -64,6 +73,13 @@ struct Row {
                 for (Index k = 0; k < width.count; ++k) body(start + k * width.step);
             }
         }
+    }
+    template <int side, class Body>
+    LUCID_INLINE void for_each_in_square(Index w, Body body) const {
+        const Index first = first_tap(w), down = height.step * input_width;
+        LUCID_UNROLL
+        for (int i = 0; i < side * side; ++i)
+            body(first + i / side * down + i % side * columns[w].step);
     }
     Index first_tap(Index w) const {
         return (depth.first * input_height + height.first) * input_width + columns[w].first;
@@ -134,9 +150,10 @@ Result max_pool(In<float> x, Tables tables, bool locate) {
                 Vec<Position> winner = splat(Position(row.first_tap(w)));
                 row.for_each_tap(w, [&](Index position) {
                     const Vec<float> value = at.load(from + sample + position * channels);
-                    const Mask<float> wins = (value > best) | (value != value);
-                    best = wins ? value : best;
-                    winner = wins ? splat(Position(position)) : winner;
+                    const Vec<Position> here = splat(Position(position));
+                    winner = value > best ? here : winner;
+                    winner = value != value ? here : winner;
+                    best = maximum(value, best);
                 });
                 at.store(to + target, best);
                 if (where) at.store(where + target, winner);
@@ -146,7 +163,19 @@ Result max_pool(In<float> x, Tables tables, bool locate) {
     return {values, positions};
 }
 
-// Each tap is compared with the position, which is therefore never used as an address.
+// Calls put(at, offset in the sample, gradient or zero) for each tap of window `w`. Each tap is
+// compared with the winning position, which is therefore never used as an address.
+template <class Put>
+LUCID_INLINE void share_out(const Row& row, Index w, Index channels, const float* grad,
+                            const Position* positions, Put put) {
+    vector_loop<float>(channels, [&](auto at) {
+        const Vec<float> value = at.load(grad);
+        const Vec<Position> winner = at.load(positions);
+        row.for_each_tap(w, [&](Index position) {
+            put(at, position * channels, winner == Position(position) ? value : Vec<float>{});
+        });
+    });
+}
 Result max_pool_backward(In<float> grad, In<Position> positions, Tables tables, Dims size) {
     if (!is_supported(grad.shape) || size.size() != grad.ndim() - 2) return decline;
     const Windows windows(tables, size, 1);
@@ -161,6 +190,19 @@ Result max_pool_backward(In<float> grad, In<Position> positions, Tables tables, 
     const Index channels = batch.channels;
     const Point input = to_point(1, size, 1), outputs = to_point(1, windows.outputs, 1);
     const Index sample_size = volume(input) * channels;
+    if (windows.partition) {
+        float* const to = out.data;
+        const Index count = outputs[3];
+        for_each_row(batch, windows, size, [=](Row row, Index sample, Index source) {
+            for (Index w = 0; w < count; ++w, source += channels) {
+                share_out(row, w, channels, from + source, where + source,
+                          [&](auto at, Index offset, Vec<float> share) {
+                              at.store(to + sample + offset, share);
+                          });
+            }
+        });
+        return out;
+    }
     parallel_for(batch.samples, grain_for(sample_size), [&, channels](Index begin, Index end) {
         Index source = begin * volume(outputs) * channels;
         for (Index n = begin; n < end; ++n) {
@@ -169,15 +211,10 @@ Result max_pool_backward(In<float> grad, In<Position> positions, Tables tables, 
             for_each_point({1, outputs[1], outputs[2], 1}, [&](const Point& first) {
                 const Row row(windows, first, input);
                 for (Index w = 0, count = outputs[3]; w < count; ++w, source += channels) {
-                    vector_loop<float>(channels, [&](auto at) {
-                        const Vec<float> value = at.load(from + source);
-                        const Vec<Position> winner = at.load(where + source);
-                        row.for_each_tap(w, [&](Index position) {
-                            float* pixel = to + position * channels;
-                            const auto share = winner == Position(position) ? value : Vec<float>{};
-                            at.store(pixel, at.load(pixel) + share);
-                        });
-                    });
+                    share_out(row, w, channels, from + source, where + source,
+                              [&](auto at, Index offset, Vec<float> share) {
+                                  at.store(to + offset, at.load(to + offset) + share);
+                              });
                 }
             });
         }

@@ -6,16 +6,18 @@
 
 namespace lucid::conv {
 
-PartialSums::PartialSums(const Point& size, const Panels& panels, Index most_pixels)
+PartialSums::PartialSums(const Point& size, const Panels& panels, Index most_pixels,
+                         Index part_size)
     : panels_(panels),
+      part_size_(part_size),
       outputs_(panels.groups * panels.group_outputs),
       // Every part of a large weight is memory to fill and to sum, so then there are fewer.
       wanted_(std::min<Index>(tasks_for(double(volume(size)) * double(panels.packed_size())),
-                              thread_count() * (panels.packed_size() > 1 << 16 ? 2 : 4))),
+                              thread_count() * (part_size > 1 << 16 ? 1 : 4))),
       splits_(panels.depthwise ? 1 : std::gcd(wanted_, ceil_div(outputs_, panel_width))),
       blocks_(size, std::min(most_pixels, std::max<Index>(64, volume(size) * splits_ / wanted_))),
       parts_(std::min(blocks_.count(), wanted_ / splits_)),
-      packed_(parts_ * panels.packed_size()) {
+      packed_(parts_ * part_size) {
     splits_ = std::min(panels.count(), ceil_div(wanted_, parts_));
 }
 
@@ -27,8 +29,8 @@ void PartialSums::run(Callback<const Share&> add, float* bias) const {
         const Index first = part * blocks_.count() / parts_;
         for (Index i = first; i < (part + 1) * blocks_.count() / parts_; ++i) {
             add({blocks_[i], split * panels_.count() / splits_,
-                 (split + 1) * panels_.count() / splits_, i > first,
-                 &packed_[part * panels_.packed_size()], biases + part * pitch});
+                 (split + 1) * panels_.count() / splits_, i > first, &packed_[part * part_size_],
+                 biases + part * pitch});
         }
     });
     for (Index c = 0; bias && c < outputs_; ++c) {
@@ -40,20 +42,34 @@ void PartialSums::run(Callback<const Share&> add, float* bias) const {
 namespace {
 
 // The elements of `grad` that are used for every tap before moving on, from the level-1 cache.
-constexpr Index elements_per_pass = 1 << 13;
+constexpr Index elements_per_pass = 1 << 12;
 
-// Copies a panel of `count` pixels into rows of whole vectors, and adds their sum to `bias`.
-void gather_rows(float* rows, const float* grad, const Index* pixels, Index count,
-                 const Panels::Panel& panel, float* bias) {
+// Returns a panel of `count` pixels as rows of whole vectors: where they lie, or else in `copy`.
+const float* rows_of(const float* grad, const Index* pixels, Index count,
+                     const Panels::Panel& panel, float* copy) {
+    const Index stride = panel.stride;
+    const auto apart = [stride](Index a, Index b) { return b - a != stride; };
+    if (panel.columns == stride &&
+        std::adjacent_find(pixels, pixels + count, apart) == pixels + count) {
+        return grad + pixels[0];
+    }
+    for (Index p = 0; p < count; ++p) {
+        vector_loop<float>(panel.columns, [&](auto at) {
+            store(copy + p * stride + at.index, at.load(grad + pixels[p]));
+        });
+    }
+    return copy;
+}
+
+void add_rows(float* total, const float* rows, Index count, const Panels::Panel& panel) {
     const Index stride = panel.stride;
     vector_loop<float>(panel.columns, [=](auto at) {
-        Vec<float> total = {};
+        Vec<float> sums[2] = {};
         for (Index p = 0; p < count; ++p) {
-            const Vec<float> values = at.load(grad + pixels[p]);
-            store(rows + p * stride + at.index, values);
-            total += values;
+            sums[0] += load(rows + p * stride + at.index);
+            std::swap(sums[0], sums[1]);  // so that no addition waits for the one before
         }
-        at.store(bias, at.load(bias) + total);
+        at.store(total, at.load(total) + (sums[0] + sums[1]));
     });
 }
 
@@ -67,7 +83,7 @@ void add_share(const WeightGradient& problem, const Panels& panels,
     const Scratch<Index> steps(panels.depth), targets(panels.depth), sources(pixels);
     patches.fill_steps(steps.data(), panels.group_inputs);
     fill_offsets(sources.data(), box.size, grad.strides, grad.offset(box.first));
-    const Scratch<float> rows(elements_per_pass);
+    const Scratch<float> copy(elements_per_pass);
 
     const Index first_input = panels[begin].input;
     for (Index i = begin; i < end; ++i) {
@@ -77,20 +93,21 @@ void add_share(const WeightGradient& problem, const Panels& panels,
         for (Index pass = 0; pass < passes; ++pass) {
             const Index first = pass * pixels / passes,
                         count = (pass + 1) * pixels / passes - first;
-            gather_rows(rows.data(), grad.data + panel.output, &sources[first], count, panel,
-                        bias + panel.output);
+            const float* rows =
+                rows_of(grad.data + panel.output, &sources[first], count, panel, copy.data());
             multiply({.rows = panels.depth,
                       .depth = count,
                       .columns = panel.stride,
                       .a = patches.data() + (panel.input - first_input),
                       .a_rows = steps.data(),
                       .a_steps = patches.pixels() + first,
-                      .b = rows.data(),
+                      .b = rows,
                       .b_stride = panel.stride,
                       .c = packed + panel.offset,
                       .c_rows = targets.data(),
                       .accumulate = accumulate || pass > 0,
                       .lanewise = panels.depthwise});
+            if (problem.bias) add_rows(bias + panel.output, rows, count, panel);
         }
     }
 }
@@ -98,7 +115,8 @@ void add_share(const WeightGradient& problem, const Panels& panels,
 void differentiate_directly(const WeightGradient& problem) {
     const Panels panels(problem.x.channels, problem.grad.channels, problem.groups, problem.stencil);
     const PartialSums sums(problem.grad.size, panels,
-                           pixels_per_block(problem.x.channels, problem.stencil));
+                           pixels_per_block(problem.x.channels, problem.stencil),
+                           panels.packed_size());
     sums.run([&](const PartialSums::Share& share) { add_share(problem, panels, share); },
              problem.bias);
     unpack(problem.weight, sums.packed(), sums.parts(), panels);

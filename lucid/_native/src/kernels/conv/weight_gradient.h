@@ -29,15 +29,16 @@ class PartialSums {
         float *packed, *bias;
     };
 
-    PartialSums(const Point& size, const Panels& panels, Index most_pixels);
+    PartialSums(const Point& size, const Panels& panels, Index most_pixels, Index part_size);
     // Calls `add` with every share, on the thread pool, and writes the total to `bias`.
     void run(Callback<const Share&> add, float* bias) const;
     Index parts() const { return parts_; }
+    Index part_size() const { return part_size_; }
     const float* packed() const { return packed_.data(); }
 
   private:
     const Panels& panels_;
-    Index outputs_, wanted_, splits_;
+    Index part_size_, outputs_, wanted_, splits_;
     Blocks blocks_;
     Index parts_;
     Scratch<float> packed_;

@@ -6,154 +6,170 @@
 #include "kernels/conv/gathered.h"
 
 namespace lucid::conv {
-namespace winograd {
-
-constexpr Index width = lanes<float>;
-
-bool suits(const Stencil& stencil, Index groups, Index inputs, Index outputs, const Point& size) {
-    const Point ones = {1, 1, 1, 1};
-    const Index tiles = volume(tile_counts(size));
-    return stencil.taps == Point{1, 1, 3, 3} && stencil.stride == ones &&
-           stencil.dilation == ones && groups == 1 && std::min(inputs, outputs) >= 16 &&
-           tiles >= 96 && volume(size) >= 2.5 * tiles;
-}
-
-Point tile_counts(const Point& size) {
-    return {size[0], size[1], ceil_div(size[2], 2), ceil_div(size[3], 2)};
-}
-
-Stencil tile_stencil(const Stencil& stencil) {
-    Stencil tiles = stencil;
-    tiles.taps = {1, 1, 4, 4};
-    tiles.stride = {1, 1, 2, 2};
-    return tiles;
-}
-
-// The paddings keep rows, and planes, from competing for the same sets of the cache.
-Transformed::Transformed(Index tiles, Index channels)
-    : pitch(round_up(channels, width) + (channels % 256 == 0 ? 16 : 0)),
-      plane(round_up(tiles * pitch, 128) + 80),
-      values(points * plane),
-      rows(tiles) {
-    fill_offsets(rows.data(), {1, 1, 1, tiles}, {0, 0, 0, pitch});
-}
-
-[[gnu::flatten]] void transform_input(const Transformed& to, const Images<const float>& x,
-                                      const Stencil& tiles, const Box& box) {
-    const Patches patches(x, tiles, box, true);
-    const Index down = patches.taps()[4], across = patches.taps()[1];
-    const Index channels = x.channels, plane = to.plane;
-    for (Index tile = 0, count = volume(box.size); tile < count; ++tile) {
-        const float* from = patches.data() + patches.pixels()[tile];
-        float* row = to.at(0) + to.rows[tile];
-        for (Index c = 0; c < channels; c += width) {
-            Square<4> input;
-            LUCID_UNROLL
-            for (int i = 0; i < points; ++i)
-                input[i / 4][i % 4] = load(from + c + i / 4 * down + i % 4 * across);
-            store_square<4>(row + c, plane, both_ways<4, 4>(input, [](const Line<4>& d) {
-                                return Line<4>{d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]};
-                            }));
-        }
-    }
-}
-
 namespace {
 
-// Each panel becomes one matrix for each point, with a row for each input channel.
-void transform_weight(float* transformed, const Correlation& problem, const Panels& tiled) {
-    const Index inputs = problem.x.channels, batch = 16, pieces = ceil_div(inputs, batch);
-    const Panels panels(inputs, problem.out.channels, 1, problem.stencil);
-    const Packer packer(problem.filters, panels, problem.stencil);
-    const Index grain = grain_for(batch * points * panels[0].stride);
-    parallel_for(
-        panels.count() * pieces, grain, [&](Index begin, Index end) __attribute__((flatten)) {
-            const Scratch<float> packed(batch * 9 * panel_width);
-            for (Index i = begin; i < end; ++i) {
-                const Panels::Panel panel = panels[i / pieces];
-                const Index first = i % pieces * batch, count = std::min(batch, inputs - first);
-                packer.pack(packed.data(), panel, first * 9, count * 9);
-                const Index stride = panel.stride;
-                float* to = transformed + tiled[i / pieces].offset + first * stride;
-                for (Index c = 0; c < count; ++c) {
-                    for (Index j = 0; j < stride; j += width) {
-                        const Square<3> taps = load_square<3>(&packed[c * 9 * stride + j], stride);
-                        store_square<4>(to + c * stride + j, inputs * stride,
-                                        both_ways<4, 3>(taps, [](const Line<3>& g) {
-                                            const Vec<float> ends = g[0] + g[2];
-                                            return Line<4>{g[0], (ends + g[1]) * 0.5f,
-                                                           (ends - g[1]) * 0.5f, g[2]};
-                                        }));
-                    }
-                }
+using namespace winograd;
+
+// Counts the taps in which some weight passes `test`.
+template <class Test>
+Index count_taps(const Correlation& problem, Test test) {
+    const Filters& filters = problem.filters;
+    const Index inputs = problem.x.channels / filters.groups;
+    const Index outputs = problem.out.channels / filters.groups;
+    const auto passes = [&](const float* tap) {
+        for (Index o = 0; o < problem.out.channels; ++o) {
+            const Index row = o / outputs * filters.per_group + o % outputs * filters.per_output;
+            for (Index c = 0; c < inputs; ++c) {
+                if (test(tap[row + c * filters.per_input])) return true;
             }
-        });
+        }
+        return false;
+    };
+    const Images<const float> taps = {filters.data, 1, problem.stencil.taps, filters.per_tap};
+    Index count = 0;
+    for_each_point(taps.size,
+                   [&](const Point& at) { count += passes(taps.data + taps.offset(at)); });
+    return count;
 }
 
-// Writes A' products A, and returns whether all of it is finite.
-[[gnu::flatten]] bool transform_output(const Images<float>& out, const Box& box,
+template <class S>
+void transform_weight(float* transformed, const Correlation& problem, const Tiling& tiling) {
+    constexpr Index area = S::taps * S::taps, batch = 16;
+    const Index rows = tiling.rows(), pieces = ceil_div(rows, batch);
+    const Panels panels(problem.x.channels, problem.out.channels, problem.filters.groups,
+                        problem.stencil);
+    const Packer packer(problem.filters, panels, problem.stencil);
+    const auto transform = [&](Index begin, Index end) __attribute__((flatten)) {
+        const Scratch<float> packed(batch * area * panel_width);
+        for (Index piece = begin; piece < end; ++piece) {
+            const Panels::Panel panel = panels[piece / pieces];
+            const Index first = piece % pieces * batch, count = std::min(batch, rows - first);
+            packer.pack(packed.data(), panel, first * area, count * area);
+            const Index stride = panel.stride, plane = tiling.weight_plane;
+            float* const start =
+                transformed + tiling.weight_offset(piece / pieces) + first * stride;
+            for (Index row = 0; row < count; ++row) {
+                for (Index j = 0; j < stride; j += lanes<float>) {
+                    const float* from = &packed[row * area * stride + j];
+                    float* to = start + row * stride + j;
+                    both_ways<S::points, S::taps>(
+                        [&](int i) { return load(from + i * stride); },
+                        [](const Line<S::taps>& g) {
+                            return weigh(evaluate<S::points, S::taps>(g));
+                        },
+                        [&](int i, Vec<float> v) { store(to + i * plane, v); });
+                }
+            }
+        }
+    };
+    parallel_for(panels.count() * pieces, grain_for(batch * area * panels[0].stride), transform);
+}
+
+// Writes one panel of a block, and returns whether it can be trusted.
+template <class S>
+[[gnu::flatten]] bool transform_output(Images<float> out, const Tiling& tiling, const Box& block,
                                        const Transformed& products, const Panels::Panel& panel,
                                        const float* bias) {
-    const Index down = out.strides[2], across = out.strides[3], plane = products.plane;
-    Vec<float> poison = {};
-    for_each_tile(out, box, [&](Index index, const Tile& tile) {
-        const float* from = products.at(0) + products.rows[index];
-        float* to = out.data + tile.offset + panel.output;
+    constexpr int area = S::side * S::side;
+    // Each pixel must have a channel that is at least this part of its tile's largest. Among a
+    // few channels there may be none by chance, so a narrow last panel relies on the others.
+    const float least = S::is_local || panel.columns < 8 ? 0 : 1.0f / (16 * area);
+    out.data += panel.output;
+    const Index plane = products.plane;
+    float unused[panel_width];
+    bool trusted = true;
+    tiling.for_each_tile(block, [&](Index tile, const Point& corner) {
+        const auto pixels = square_at<S::side>(out, corner, unused);
+        const float* const row = products.at(0) + products.rows[tile];
+        Vec<float> sizes[area] = {};
         vector_loop<float>(panel.columns, [&](auto at) {
-            const Square<2> y = both_ways<2, 4>(
-                load_square<4>(from + at.index, plane),
-                [](const Line<4>& m) { return Line<2>{m[0] + m[1] + m[2], m[1] - m[2] - m[3]}; });
-            poison += (y[0][0] + y[0][1] + y[1][0] + y[1][1]) * 0.0f;
+            prefetch_below(out, corner, S::side, at.index);
             const Vec<float> shift = bias ? at.load(bias + panel.output) : Vec<float>{};
-            at.store(to, y[0][0] + shift);
-            if (tile.has_second_column) at.store(to + across, y[0][1] + shift);
-            if (!tile.has_second_row) return;
-            at.store(to + down, y[1][0] + shift);
-            if (tile.has_second_column) at.store(to + down + across, y[1][1] + shift);
+            both_ways<S::side, S::points>(
+                [&](int i) { return load(row + i * plane + at.index); },
+                [](const Line<S::points>& m) { return collect<S::side, S::points>(m); },
+                [&](int i, Vec<float> v) {
+                    sizes[i] += abs(v);
+                    at.store(pixels[i], v + shift);
+                });
         });
+        Vec<float> total = sizes[0];
+        LUCID_UNROLL
+        for (int i = 1; i < area; ++i) total += sizes[i];
+        const float largest = reduce_max(total);
+        trusted &= largest < infinity<float>;
+        if constexpr (!S::is_local) {
+            Mask<float> large = {};
+            int excused = 0;
+            LUCID_UNROLL
+            for (int i = 0; i < area; ++i) {
+                large |= (sizes[i] >= largest * least) & (1 << i);
+                excused |= (pixels[i] == unused) << i;
+            }
+            const int found = reduce(large, [](auto a, auto b) { return a | b; });
+            trusted &= (found | excused) == (1 << area) - 1;
+        }
     });
-    return reduce_sum(poison) == 0;
+    return trusted;
+}
+
+template <class S>
+bool correlate_tiles(const Correlation& problem, const Tiling& tiling) {
+    // A masked kernel must hide its input entirely, which cancelling terms would not.
+    if (count_taps(problem, [](float w) { return w != 0; }) < volume(problem.stencil.taps)) {
+        return false;
+    }
+    if (!S::is_exact && count_taps(problem, is_fraction) == 0 && !has_fraction(problem.x)) {
+        return false;
+    }
+    const Panels& panels = tiling.panels;
+    const Scratch<float> weight(tiling.weight_offset(panels.count()));
+    transform_weight<S>(weight.data(), problem, tiling);
+
+    // Six points magnify the rounding errors of a running sum, so those are kept short.
+    const Index rows = tiling.rows();
+    const Index depth = ceil_div(rows, ceil_div(rows, S::points == 6 ? 48 : 256));
+    std::atomic<bool> trusted = true;
+    const Schedule schedule(tiling.size(), panels, tiles_per_block);
+    schedule.run([&](const Box& block, Index begin, Index end) {
+        if (!trusted) return;
+        const TransformedInput input(tiling, block, panels.inputs_of(problem.x, begin, end));
+        const Transformed products(tiling, block, panels[0].stride);
+        for (Index i = begin; i < end; ++i) {
+            const Panels::Panel panel = panels[i];
+            for (int point = 0; point < S::points * S::points; ++point) {
+                const float* matrix =
+                    &weight[tiling.weight_offset(i) + point * tiling.weight_plane];
+                for (Index k = 0; k < rows; k += depth) {
+                    multiply({.rows = block.size[3],
+                              .depth = std::min(depth, rows - k),
+                              .columns = panel.stride,
+                              .a = input.at(point) + (panel.input - panels[begin].input),
+                              .a_rows = input.rows.data(),
+                              .a_steps = &input.columns[k],
+                              .b = matrix + k * panel.stride,
+                              .b_stride = panel.stride,
+                              .c = products.at(point),
+                              .c_rows = products.rows.data(),
+                              .accumulate = k > 0});
+                }
+            }
+            if (!transform_output<S>(problem.out, tiling, block, products, panel, problem.bias)) {
+                trusted = false;
+            }
+        }
+    });
+    return trusted;
 }
 
 }  // namespace
-}  // namespace winograd
 
 bool correlate_by_winograd(const Correlation& problem) {
-    using namespace winograd;
-    const Index inputs = problem.x.channels, outputs = problem.out.channels;
-    if (!suits(problem.stencil, problem.filters.groups, inputs, outputs, problem.out.size))
-        return false;
-    const Stencil tiles = tile_stencil(problem.stencil);
-    const Panels panels(inputs, outputs, 1, tiles);
-    const Scratch<float> weight(panels.packed_size());
-    transform_weight(weight.data(), problem, panels);
-    const Scratch<Index> channels(inputs);
-    fill_offsets(channels.data(), {1, 1, 1, inputs}, {0, 0, 0, 1});
-
-    std::atomic<bool> finite = true;
-    const Schedule schedule(tile_counts(problem.out.size), panels, tiles_per_block);
-    schedule.run([&](const Box& box, Index begin, Index end) {
-        const Index count = volume(box.size);
-        const Transformed input(count, inputs), products(count, panels[0].stride);
-        transform_input(input, problem.x, tiles, box);
-        for (Index i = begin; i < end; ++i) {
-            const Panels::Panel panel = panels[i];
-            for (int point = 0; point < points; ++point) {
-                multiply({.rows = count,
-                          .depth = inputs,
-                          .columns = panel.stride,
-                          .a = input.at(point),
-                          .a_rows = input.rows.data(),
-                          .a_steps = channels.data(),
-                          .b = &weight[panel.offset + point * inputs * panel.stride],
-                          .b_stride = panel.stride,
-                          .c = products.at(point),
-                          .c_rows = products.rows.data()});
-            }
-            if (!transform_output(problem.out, box, products, panel, problem.bias)) finite = false;
-        }
-    });
-    return finite;
+    const auto& [data, channels, size, strides] = problem.out;
+    return try_schemes(problem.stencil, problem.x.channels, problem.filters.groups,
+                       {data, channels, size, strides}, [&](auto scheme, const Tiling& tiling) {
+                           return correlate_tiles<decltype(scheme)>(problem, tiling);
+                       });
 }
 
 }  // namespace lucid::conv

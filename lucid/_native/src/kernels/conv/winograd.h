@@ -1,96 +1,124 @@
-// Winograd's F(2x2, 3x3): a 2x2 tile of outputs from 16 products a channel pair, in place of 36.
+// Winograd's convolution, for square kernels of stride 1: a 4x4 tile of outputs of a 3x3 kernel
+// takes 36 products a channel pair, in place of 144. Taps along the depth count as more channels.
 //
-//     out = A' [(G weight G') * (B' input B)] A
-//
-// Larger tiles would save more, but this one rounds no worse than the direct sum, is exact on
-// small integers, and computes each output from its own window alone. It can turn an infinity into
-// NaN, so a result that is not finite is thrown away and computed directly.
+// Its sums hold terms that cancel. They can turn an infinity into NaN, and in a tile wider than 2
+// they bring rounding errors from beside an output's own window. So every result is checked, and
+// is computed another way unless it is finite and far larger than those errors.
 #pragma once
 
-#include "core/simd.h"
 #include "kernels/conv/panels.h"
+#include "kernels/conv/winograd_transforms.h"
 
 namespace lucid::conv::winograd {
 
-constexpr int points = 16;
-constexpr Index tiles_per_block = 128;
+// Along each of two axes, `points` inputs and `taps` taps give `side` outputs.
+template <int points_, int taps_>
+struct Scheme {
+    static constexpr int points = points_, taps = taps_, side = points - taps + 1;
+    static constexpr bool is_local = side == 2;    // each output is made from its own window alone
+    static constexpr bool is_exact = points == 4;  // on small integers, which people count with
+};
 
-// Whether the method applies to a convolution with this output size, and is the faster one.
-bool suits(const Stencil& stencil, Index groups, Index inputs, Index outputs, const Point& size);
+inline bool is_fraction(float value) { return value != std::trunc(value); }
+bool has_fraction(const Images<const float>& x);
 
-// The number of tiles along each axis, and the 4x4 window that each reads.
-Point tile_counts(const Point& size);
-Stencil tile_stencil(const Stencil& stencil);
+constexpr Index tiles_per_block = 48;
 
-// A matrix of `tiles` rows for each point.
+// The outputs of a problem, cut into tiles that are numbered in C order.
+struct Tiling {
+    Index points, side;
+    Point counts;
+    Index channels, slices;  // of the input: a group's channels, and the taps along the depth
+    Stencil stencil;
+    Panels panels;       // with one matrix for each point, whose rows are channels and slices
+    Index weight_plane;  // the distance between those matrices
+
+    Tiling(Index points, const Stencil& stencil, Index inputs, Index groups,
+           const Images<const float>& out);
+    Index rows() const { return channels * slices; }
+    Point size() const { return {1, 1, 1, volume(counts)}; }
+    // Where a panel's matrices start in a transformed weight.
+    Index weight_offset(Index panel) const { return panel * points * points * weight_plane; }
+    // An estimate of the time taken, over that of the direct sum for `pixels` outputs.
+    double cost(Index pixels) const;
+
+    // Calls body(index in the block, first pixel) for each tile of a block of `size()`.
+    template <class Body>
+    void for_each_tile(const Box& block, Body body) const {
+        Point at = unravel(block.first[3], counts);
+        for (Index i = 0; i < block.size[3]; ++i) {
+            body(i, Point{at[0], at[1], at[2] * side, at[3] * side});
+            for (int axis = 3; axis >= 0 && ++at[axis] == counts[axis]; --axis) at[axis] = 0;
+        }
+    }
+};
+
+// Calls attempt(scheme, tiling) with each scheme that beats the direct sum, the fastest first,
+// until one returns true.
+template <class Attempt>
+bool try_schemes(const Stencil& stencil, Index inputs, Index groups, const Images<const float>& out,
+                 Attempt attempt) {
+    for (int axis : {2, 3}) {
+        if (stencil.stride[axis] != 1 || stencil.dilation[axis] != 1) return false;
+    }
+    if (std::min(inputs * stencil.taps[1], out.channels) < 16 * groups) return false;
+    const auto run = [&](auto scheme, double limit = 1) {
+        if (stencil.taps[2] != scheme.taps || stencil.taps[3] != scheme.taps) return false;
+        const Tiling tiling(scheme.points, stencil, inputs, groups, out);
+        return tiling.cost(out.pixels()) < std::min(limit, 0.9) && attempt(scheme, tiling);
+    };
+    if (stencil.taps[3] != 3) return run(Scheme<6, 5>()) || run(Scheme<4, 2>());
+    const double small_tiles = Tiling(4, stencil, inputs, groups, out).cost(out.pixels());
+    return run(Scheme<6, 3>(), small_tiles) || run(Scheme<4, 3>());
+}
+
+// For each point, a matrix with a row for each tile of a block.
 struct Transformed {
     Index pitch, plane;
     Scratch<float> values;
     Scratch<Index> rows;  // the offset of each row
 
-    Transformed(Index tiles, Index channels);
-    float* at(int point) const { return &values[point * plane]; }
+    Transformed(const Tiling& tiling, const Box& block, Index columns);
+    float* at(Index point) const { return &values[point * plane]; }
 };
 
-// Fills `to` with B' input B, for each tile of a block.
-void transform_input(const Transformed& to, const Images<const float>& x, const Stencil& tiles,
-                     const Box& box);
+// The input of a block, for the channels of `x`. Row i of a weight meets column `columns[i]`.
+struct TransformedInput : Transformed {
+    Scratch<Index> columns;
 
-// The pixels of one tile that lie inside an image.
-struct Tile {
-    Index offset;
-    bool has_second_row, has_second_column;
+    TransformedInput(const Tiling& tiling, const Box& block, const Images<const float>& x);
 };
 
-template <class T, class Body>
-void for_each_tile(const Images<T>& images, const Box& box, Body body) {
-    Index index = 0;
-    for_each_point(box.size, [&](const Point& at) {
-        const Point pixel = {box.first[0] + at[0], box.first[1] + at[1], 2 * (box.first[2] + at[2]),
-                             2 * (box.first[3] + at[3])};
-        body(index++, Tile{images.offset(pixel), pixel[2] + 1 < images.size[2],
-                           pixel[3] + 1 < images.size[3]});
-    });
-}
-
-template <int n>
-using Line = std::array<Vec<float>, n>;
-template <int n>
-using Square = std::array<Line<n>, n>;
-
-// M x M', where `map` multiplies a line by M.
-template <int to, int from, class Map>
-LUCID_INLINE Square<to> both_ways(const Square<from>& x, Map map) {
-    std::array<Line<from>, to> columns;
-    LUCID_UNROLL
-    for (int i = 0; i < from; ++i) {
-        const Line<to> row = map(x[i]);
+// The pixels of the n x n square at `corner`, in C order, with `outside` for those past an edge.
+template <int n, class T>
+LUCID_INLINE std::array<T*, n * n> square_at(const Images<T>& x, const Point& corner, T* outside) {
+    const auto inside = [&](int axis, Index i) {
+        return corner[axis] + i >= 0 && corner[axis] + i < x.size[axis];
+    };
+    std::array<T*, n * n> pixels;
+    const Index first = x.offset(corner);
+    for (int i = 0; i < n; ++i) {
+        const bool has_row = inside(1, 0) && inside(2, i);
         LUCID_UNROLL
-        for (int j = 0; j < to; ++j) columns[j][i] = row[j];
+        for (int j = 0; j < n; ++j) {
+            const Index offset = first + i * x.strides[2] + j * x.strides[3];
+            pixels[i * n + j] = has_row & inside(3, j) ? x.data + offset : outside;
+        }
     }
-    Square<to> result;
-    LUCID_UNROLL
-    for (int j = 0; j < to; ++j) {
-        const Line<to> column = map(columns[j]);
+    return pixels;
+}
+
+// Asks early for one vector of each pixel of the tile below the one at `corner`. The processor
+// cannot foresee a walk along several short rows at once.
+template <class T>
+LUCID_INLINE void prefetch_below(const Images<T>& x, const Point& corner, Index side,
+                                 Index channel) {
+    const Index first = x.offset(corner) + side * x.strides[2] + channel;
+    for (Index i = 0; i < side; ++i) {
         LUCID_UNROLL
-        for (int i = 0; i < to; ++i) result[i][j] = column[i];
+        for (Index j = 0; j < side; ++j)
+            prefetch(x.data, first + i * x.strides[2] + j * x.strides[3]);
     }
-    return result;
-}
-
-// A square whose elements, in C order, lie `step` apart.
-template <int n>
-LUCID_INLINE Square<n> load_square(const float* from, Index step) {
-    Square<n> square;
-    LUCID_UNROLL
-    for (int i = 0; i < n * n; ++i) square[i / n][i % n] = load(from + i * step);
-    return square;
-}
-
-template <int n>
-LUCID_INLINE void store_square(float* to, Index step, const Square<n>& square) {
-    LUCID_UNROLL
-    for (int i = 0; i < n * n; ++i) store(to + i * step, square[i / n][i % n]);
 }
 
 }  // namespace lucid::conv::winograd
