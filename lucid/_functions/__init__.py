@@ -8,6 +8,7 @@ from lucid._functions import (
     creation,
     einstein,
     elementwise,
+    exchange,
     indexing,
     joining,
     matrices,
@@ -26,6 +27,7 @@ from lucid._functions.complex_numbers import *
 from lucid._functions.creation import *
 from lucid._functions.einstein import *
 from lucid._functions.elementwise import *
+from lucid._functions.exchange import *
 from lucid._functions.indexing import *
 from lucid._functions.joining import *
 from lucid._functions.matrices import *
@@ -55,3 +57,4 @@ __all__ += broadcasting.__all__
 __all__ += calculus.__all__
 __all__ += complex_numbers.__all__
 __all__ += searching.__all__
+__all__ += exchange.__all__

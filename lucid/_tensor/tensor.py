@@ -20,6 +20,7 @@ from lucid._tensor.methods.logic import Logic
 from lucid._tensor.methods.matrices import Matrices
 from lucid._tensor.methods.norms import Norms
 from lucid._tensor.methods.products import Products
+from lucid._tensor.methods.protocols import Protocols
 from lucid._tensor.methods.rearranging import Rearranging
 from lucid._tensor.methods.reductions import Reductions
 from lucid._tensor.methods.rounding import Rounding
@@ -52,6 +53,7 @@ class Tensor(
     Matrices,
     Norms,
     Products,
+    Protocols,
     Rearranging,
     Reductions,
     Rounding,

@@ -3,9 +3,9 @@
 import sys
 
 from lucid import data
-from lucid.utils import checkpoint
+from lucid.utils import checkpoint, dlpack
 
-__all__ = ["checkpoint", "data"]
+__all__ = ["checkpoint", "data", "dlpack"]
 
 sys.modules[f"{__name__}.data"] = data
 sys.modules.update(

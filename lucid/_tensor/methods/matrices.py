@@ -83,5 +83,5 @@ class Matrices(TensorBase):
     def ormqr(
         self: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False
     ) -> Tensor:
-        """Multiply `input3` by the `Q` that `geqrf` describes as `(self, input2)`, or its adjoint."""
+        """Multiply `input3` by the `Q` of the `geqrf` result `(self, input2)`, or its adjoint."""
         return _linalg()._factors.ormqr(self, input2, input3, left, transpose)

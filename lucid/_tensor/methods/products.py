@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from numbers import Integral
 from typing import Any
 
 from lucid._backend import dtypes
@@ -24,7 +25,7 @@ def _product(name: str, a: Any, b: Any, ranks: tuple[int, int] | None = None) ->
     left, right = (x._data.shape if isinstance(x, Tensor) else () for x in (a, b))
     if ranks and (len(left), len(right)) != ranks:
         raise RuntimeError(
-            f"{name}: expected a {ranks[0]}-d and a {ranks[1]}-d tensor, got shapes {left} and {right}"
+            f"{name}: expected {ranks[0]}-d and {ranks[1]}-d tensors, got shapes {left} and {right}"
         )
     if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
         raise RuntimeError(f"{name}: shapes {left} and {right} cannot be multiplied")
@@ -49,11 +50,9 @@ def _added(name: str, base: Tensor, product: Tensor, beta: Number, alpha: Number
             f"{name}: shape {base.shape} does not broadcast to the product's {product.shape}"
         )
     if not is_inexact(product.dtype) and not is_inexact(base.dtype):
-        if beta % 1 or alpha % 1:  # type: ignore[operator]
-            raise RuntimeError(
-                f"{name}: beta and alpha must be integers for integer tensors, got {beta} and {alpha}"
-            )
-        beta, alpha = int(beta.real), int(alpha.real)
+        if name == "addr" and not (isinstance(beta, Integral) and isinstance(alpha, Integral)):
+            raise RuntimeError(f"addr: integer tensors need integer scales, got {beta} and {alpha}")
+        beta, alpha = int(beta.real), int(alpha.real)  # PyTorch's other products truncate them
     if beta != 1:
         base = base * beta if beta else base.masked_fill(base.new_ones((), dtype=dtypes.bool), 0)
     return base + (product if alpha == 1 else product * alpha)
@@ -63,7 +62,7 @@ class Products(TensorBase):
     __slots__ = ()
 
     def matmul(self: Tensor, other: Tensor) -> Tensor:
-        """Return the matrix product. Leading axes broadcast, and a vector counts as one row or column.
+        """Return the matrix product. Leading axes broadcast, and a vector is one row or column.
 
         >>> (lucid.ones(4, 2, 3) @ lucid.ones(3)).shape
         lucid.Size([4, 2])

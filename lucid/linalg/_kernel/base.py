@@ -1,11 +1,13 @@
 """What the matrix operations share, and matrix helpers for their rules, written with `xp`."""
 
+import numpy as np
+
 from lucid._backend.dtypes import BY_NATIVE, DType
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Dtypes, HostOperation
 
 
-class LinAlgError(RuntimeError):
+class LinAlgError(RuntimeError, np.linalg.LinAlgError):
     """A matrix is singular or not positive definite, or an iteration did not converge."""
 
     __module__ = "lucid.linalg"
