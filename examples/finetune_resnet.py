@@ -47,7 +47,8 @@ def main() -> None:
     if len(plain) < 10:
         parser.error(f"{args.folder} has {len(plain)} images, and needs at least 10")
     order, held = lucid.randperm(len(plain)).tolist(), len(plain) // 5
-    train = DataLoader(Subset(varied, order[held:]), args.batch_size, shuffle=True)
+    lone = (len(plain) - held) % args.batch_size == 1  # Batch norm learns little from one photo.
+    train = DataLoader(Subset(varied, order[held:]), args.batch_size, shuffle=True, drop_last=lone)
     held_out = DataLoader(Subset(plain, order[:held]), args.batch_size)
 
     model = lucid.models.from_pretrained(args.model)

@@ -34,6 +34,7 @@ def main() -> None:
     sampling = {"do_sample": True, "temperature": args.temperature, "top_k": 50}
     decoder = DecodeStream(ids, skip_special_tokens=True)  # waits for whole characters
 
+    sys.stdout.reconfigure(errors="replace")  # The terminal may lack some of the characters.
     print(args.prompt, end="", flush=True)
     start, count = time.perf_counter(), 0
     for token in model.stream(prompt, args.tokens, **(sampling if args.temperature else {})):

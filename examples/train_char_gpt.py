@@ -4,6 +4,9 @@ python examples/train_char_gpt.py book.txt --steps 2000
 """
 
 import argparse
+import codecs
+import sys
+import unicodedata
 from pathlib import Path
 
 from tqdm import trange
@@ -12,6 +15,26 @@ import lucid
 from lucid.nn import functional as F
 
 CONTEXT = 128
+BYTE_ORDER_MARKS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),  # first, as it begins like UTF-16's
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+}
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """The file's characters, with one spelling for each line end and accented letter."""
+    data = path.read_bytes()
+    marked = (name for name, marks in BYTE_ORDER_MARKS.items() if data.startswith(marks))
+    encoding = encoding or next(marked, "utf-8")
+    advice = "If it is text, name its --encoding, such as cp1252 or utf-16-le."
+    try:
+        text = data.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line} of {path} is not {encoding}. {advice}") from None
+    if "\0" in text:
+        raise ValueError(f"{path} holds NUL characters as {encoding}. {advice}")
+    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def batch_loss(model, text: lucid.Tensor, batch_size: int) -> lucid.Tensor:
@@ -32,14 +55,20 @@ def sample(model, start: lucid.Tensor, length: int) -> list[int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("text", type=Path, help="a UTF-8 file")
+    parser.add_argument("text", type=Path, help="a plain text file")
+    parser.add_argument("--encoding", help="by default UTF-8, or what a byte-order mark says")
     parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--batch-size", type=int, default=16)
     parser.add_argument("--out", type=Path, default=Path("char_gpt.safetensors"))
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
 
-    text = args.text.read_text(encoding="utf-8", errors="replace")
+    if min(args.steps, args.batch_size) < 1:
+        parser.error("--steps and --batch-size must be positive")
+    try:
+        text = read_text(args.text, args.encoding)
+    except (OSError, LookupError, ValueError) as error:
+        parser.error(str(error))
     if len(text) <= 20 * CONTEXT:
         parser.error(f"{args.text} has {len(text)} characters, and needs over {20 * CONTEXT}")
     alphabet = "".join(sorted(set(text)))
@@ -68,6 +97,7 @@ def main() -> None:
     lucid.save({"config": config, "alphabet": alphabet, "model": model.state_dict()}, args.out)
     with lucid.no_grad():
         print(f"held-out loss {batch_loss(model, held_out, 64).item():.3f}; saved {args.out}\n")
+    sys.stdout.reconfigure(errors="replace")  # The terminal may lack some of the characters.
     print("".join(alphabet[number] for number in sample(model, held_out[:8], 500)))
 
 

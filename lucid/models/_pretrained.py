@@ -133,15 +133,15 @@ def _llama(config: Config, weights: Weights) -> tuple[Llama, Weights]:
 
 def _resnet(config: Config, weights: Weights) -> tuple[ResNet, Weights]:
     _refuse_others(config, model_args=({},), global_pool=("avg",))
-    build = _RESNETS[_kind(config)]
-    return build(num_classes=config.get("num_classes", 1000)), weights
+    return _construct(_RESNETS[_kind(config)], config), weights
 
 
-def _construct(model: Callable[..., Any], config: Config) -> Any:
+def _construct(model: Any, config: Config) -> Any:
+    """Call a class or function with the options that it names, and draw no initial values."""
     parameters = inspect.signature(model).parameters
     if missing := [k for k, p in parameters.items() if p.default is p.empty and k not in config]:
         raise ValueError(f"from_pretrained: config.json lacks {', '.join(missing)}")
-    return model(**{name: config[name] for name in parameters if name in config})
+    return nn.utils.skip_init(model, **{k: config[k] for k in parameters if k in config})
 
 
 def _refuse_others(config: Config, **supported: tuple[Any, ...]) -> None:

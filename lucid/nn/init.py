@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import math
 from typing import TYPE_CHECKING
 
@@ -34,6 +35,8 @@ __all__ = [
 
 _LINEAR = ["linear", *(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))]
 _GAINS = dict.fromkeys(_LINEAR, 1.0) | {"sigmoid": 1.0, "tanh": 5 / 3, "relu": 2**0.5, "selu": 0.75}
+#: Set by `nn.utils.skip_init`, under which `uniform_` and `normal_` leave their tensor as it is.
+_skipping = contextvars.ContextVar("skipping", default=False)
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -56,7 +59,7 @@ def uniform_(
 ) -> Tensor:
     """Fill with values drawn uniformly between `a` and `b`."""
     with lucid.no_grad():
-        return tensor.uniform_(a, b, generator=generator)
+        return tensor if _skipping.get() else tensor.uniform_(a, b, generator=generator)
 
 
 def normal_(
@@ -64,7 +67,7 @@ def normal_(
 ) -> Tensor:
     """Fill with values drawn from a normal distribution."""
     with lucid.no_grad():
-        return tensor.normal_(mean, std, generator=generator)
+        return tensor if _skipping.get() else tensor.normal_(mean, std, generator=generator)
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:

@@ -192,6 +192,15 @@ def test_a_model_that_would_differ_is_refused(family, changes, message, tmp_path
         from_pretrained(tmp_path)
 
 
+def test_loading_leaves_later_modules_their_initial_values(tmp_path):
+    write_checkpoint(tmp_path, "gpt2")
+    lucid.manual_seed(0)
+    expected = lucid.nn.Linear(3, 2).weight.tolist()
+    lucid.manual_seed(0)
+    from_pretrained(tmp_path)
+    assert lucid.nn.Linear(3, 2).weight.tolist() == expected
+
+
 def test_broken_folders(tmp_path):
     with pytest.raises(FileNotFoundError, match="no folder"):
         from_pretrained(str(tmp_path / "absent"))

@@ -226,6 +226,7 @@ def test_multihead_attention_matches_formula(need_weights, batch_first, device, 
     hidden = lucid.tensor(padding, device=device)
     out, weights = layer(given, given, given, hidden, need_weights, is_causal=True)
     assert_allclose(out.numpy(), arrange(expected), **CLOSE)
+    assert out.view(-1, 6).shape == (12, 6)
     assert np.isfinite(gradients(out, [given])).all()
     if need_weights:
         per_head = reference(q, k, np.eye(4), ~padding[:, None, None], is_causal=True)

@@ -182,6 +182,7 @@ def test_dropout_acts_between_layers_and_only_in_training(device):
         (lambda: nn.LSTM(3, 0), "hidden_size must be positive"),
         (lambda: nn.LSTM(3, 4, proj_size=4), "proj_size"),
         (lambda: nn.GRU(3, 4, 2, dropout=2), "dropout"),
+        (lambda: nn.GRU(3, 4, 2, dropout="0.5"), "dropout"),
         (lambda: nn.RNN(3, 4, nonlinearity="elu"), "nonlinearity"),
         (lambda: nn.GRU(3, 4)(lucid.zeros(3)), "2-D or 3-D"),
         (lambda: nn.GRU(3, 4)(lucid.zeros(2, 2, 5)), "input_size is 3"),

@@ -146,4 +146,4 @@ class MultiheadAttention(Module):
             average_attn_weights=average_attn_weights,
             is_causal=is_causal,
         )
-        return (out.transpose(0, 1) if swap else out), weights
+        return (out.transpose(0, 1) if swap else out).contiguous(), weights

@@ -72,7 +72,8 @@ class RNNBase(Module):
                 raise TypeError(f"{name}: {option} must be an integer, not {size!r}")
             if size < 1:
                 raise ValueError(f"{name}: {option} must be positive, not {size}")
-        if isinstance(self.dropout, bool) or not 0 <= self.dropout <= 1:
+        is_number = isinstance(self.dropout, numbers.Real) and not isinstance(self.dropout, bool)
+        if not (is_number and 0 <= self.dropout <= 1):
             raise ValueError(f"{name}: dropout must be between 0 and 1, not {self.dropout!r}")
         if self.dropout and self.num_layers == 1:
             warnings.warn(f"{name}: dropout acts between layers, so with one it has no effect")

@@ -46,7 +46,7 @@ def multi_head_attention_forward(
     value. The module describes the masks.
     """
     _check_inputs(query, key, value, embed_dim_to_check, num_heads)
-    batched = query.ndim == 3
+    batched, dense = query.ndim == 3, query.is_contiguous()
     # Work batch first: that is how the attention kernel lays out its result.
     inputs = {id(x): x.transpose(0, 1) if batched else x.unsqueeze(0) for x in (query, key, value)}
     query, key, value = inputs[id(query)], inputs[id(key)], inputs[id(value)]
@@ -96,7 +96,8 @@ def multi_head_attention_forward(
         mixed = F.scaled_dot_product_attention(q, k, v, attn_mask, dropout_p, kernel_is_causal)
     merged = mixed.transpose(1, 2).reshape(batch, length, width)
     out = F.linear(merged, out_proj_weight, out_proj_bias)
-    return (out.transpose(0, 1) if batched else out.squeeze(0)), weights
+    out = out.transpose(0, 1) if batched else out.squeeze(0)
+    return (out.contiguous() if dense else out), weights
 
 
 def _check_inputs(query: Tensor, key: Tensor, value: Tensor, width: int, heads: int) -> None:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import lucid
 from lucid._tensor import Tensor
+from lucid.nn import init
 from lucid.nn._modules.module import Module
 from lucid.nn._parameter import Parameter
 
@@ -42,12 +43,13 @@ def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
 def skip_init(module_cls: type[M], *args: Any, **kwargs: Any) -> M:
     """Make a module whose values you will set yourself, and leave the random state as it was.
 
-    The values are unspecified. Lucid has no "meta" device, so this is no faster than the class.
+    The values are unspecified: the uniform and normal draws of `nn.init` are left out.
     """
-    state = lucid.get_rng_state()
+    state, token = lucid.get_rng_state(), init._skipping.set(True)
     try:
         return module_cls(*args, **kwargs)
     finally:
+        init._skipping.reset(token)
         lucid.set_rng_state(state)
 
 
