@@ -15,7 +15,7 @@ from lucid._tensor import Tensor
 
 MapLocation = str | Device | Mapping | Callable[[Tensor, str], Tensor | None] | None
 
-_ACCELERATORS = ("gpu", "cuda", "mps")
+_GPU_NAMES = ("gpu", "cuda:0", "cuda", "mps:0", "mps")
 
 
 class Placer:
@@ -61,11 +61,13 @@ class Placer:
         rule = self._map_location
         if isinstance(rule, Device):
             return tensor.to(rule)
-        if isinstance(rule, dict) and location in rule:
-            return tensor.to(rule[location])
+        if isinstance(rule, dict):
+            for name in _GPU_NAMES if location == "gpu" else [location]:
+                if name in rule:
+                    return tensor.to(rule[name])
         if callable(rule) and (moved := rule(tensor, location)) is not None:
             return moved
-        was_on_gpu = location.partition(":")[0] in _ACCELERATORS
+        was_on_gpu = location.partition(":")[0] in _GPU_NAMES
         is_double = tensor._array.dtype in (np.float64, np.complex128)
         if was_on_gpu and not is_double and gpu.is_available():
             return tensor.to("gpu")

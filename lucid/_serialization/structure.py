@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 import lucid
-from lucid._backend.devices import Device
+from lucid._backend.devices import CPU, GPU, Device
 from lucid._backend.dtypes import DType
 from lucid._backend.gpu import to_host
 from lucid._serialization.container import DTYPE_NAMES, METADATA_KEY, Arrays, numpy_dtype
@@ -252,7 +252,7 @@ class Decoder:
             case "dtype":
                 return lucid_dtype(node["text"])
             case "device":
-                return Device(node["text"])
+                return {"cpu": CPU, "gpu": GPU}[node["text"]]
             case "scalar" if node["dtype"] in DTYPE_NAMES.values():
                 return _scalar(numpy_dtype(node["dtype"]), self.decode(node["value"], depth + 1))
             case "ndarray":

@@ -33,10 +33,10 @@ def _collate(batch: Sequence[Any], field: str) -> Any:
     first = batch[0]
     if isinstance(first, str | bytes):
         return batch
-    if isinstance(first, Tensor | np.ndarray):
-        _check_alike(field, "shape", [tuple(np.shape(item)) for item in batch])
     if isinstance(first, Tensor):
-        return lucid.stack([lucid.as_tensor(item) for item in batch])
+        return _stack(batch, field)
+    if isinstance(first, np.ndarray):
+        _check_alike(field, "shape", [np.shape(item) for item in batch])
     if isinstance(first, np.ndarray | np.generic | int | float | complex):
         array = np.array(batch)
         if array.dtype.kind in _NOT_NUMBERS:
@@ -55,6 +55,16 @@ def _collate(batch: Sequence[Any], field: str) -> Any:
         f"default_collate: {field} is a {type(first).__name__}, but a batch can be made only of "
         f"tensors, arrays, numbers, strings, and dicts or sequences of those. {fix}."
     )
+
+
+def _stack(batch: Sequence[Any], field: str) -> Tensor:
+    tensors = [item if isinstance(item, Tensor) else lucid.as_tensor(item) for item in batch]
+    arrays = [tensor._array for tensor in tensors if tensor._history is None]
+    kinds = {(type(array), array.dtype, array.shape) for array in arrays}
+    if len(arrays) == len(tensors) and len(kinds) == 1 and tensors[0].is_cpu:
+        return Tensor._wrap(np.array(arrays))  # the usual case, with nothing to promote or record
+    _check_alike(field, "shape", [tuple(tensor.shape) for tensor in tensors])
+    return lucid.stack(tensors)
 
 
 def default_convert(data: Any) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bisect
-import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -179,7 +178,7 @@ def random_split(
 
 
 def get_samples(dataset: Any, indices: Any) -> Any:
-    if _offers(type(dataset), "__getitems__"):
+    if _offers(dataset, "__getitems__"):
         return dataset.__getitems__(indices)
     return [dataset[index] for index in indices]
 
@@ -187,7 +186,7 @@ def get_samples(dataset: Any, indices: Any) -> Any:
 def get_batch(dataset: Any, indices: Any) -> Any:
     """Return a collated batch from one indexing call, or `NotImplemented`."""
     is_array = type(dataset) in (np.ndarray, np.memmap) and dataset.dtype.kind in "biufc"
-    if not (is_array or isinstance(dataset, Tensor) or _offers(type(dataset), "__getbatch__")):
+    if not (is_array or isinstance(dataset, Tensor) or _offers(dataset, "__getbatch__")):
         return NotImplemented
     try:
         rows = np.asarray(indices)
@@ -206,13 +205,12 @@ def _rows(tensor: Tensor, rows: np.ndarray) -> Tensor:
     return Tensor._wrap(tensor._array[rows])
 
 
-@functools.lru_cache(maxsize=256)
-def _offers(kind: type, shortcut: str) -> bool:
-    """Tell whether a class has a batch method that knows about its `__getitem__`.
+def _offers(dataset: Any, shortcut: str) -> bool:
+    """Tell whether a data set has a batch method that knows about its `__getitem__`.
 
     A subclass that overrides `__getitem__` alone must not be bypassed by an inherited shortcut.
     """
-    for ancestor in kind.__mro__:
+    for ancestor in type(dataset).__mro__:
         if shortcut in vars(ancestor):
             return vars(ancestor)[shortcut] is not None
         if "__getitem__" in vars(ancestor) or "__getitems__" in vars(ancestor):

@@ -9,8 +9,9 @@ from typing import Any
 
 from lucid._backend.devices import NAMES as _DEVICE_NAMES
 from lucid.torch import _mirror
+from lucid.torch._version import Version as _Version
 
-__version__ = "2.13.0+lucid"  # the release whose API this follows, for scripts that check
+__version__ = _Version("2.13.0+lucid")  # the release whose API this follows, for scripts that check
 
 _DEVICE_NAMES.update(cuda="gpu", mps="gpu")
 _mirror.serve("lucid.torch", as_="torch")
@@ -23,3 +24,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return _mirror.public_names("torch")
+
+
+globals().update(_mirror.contents("torch"))

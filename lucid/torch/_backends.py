@@ -1,4 +1,4 @@
-"""`torch.backends` and `torch.version`. Scripts may set the switches, which change nothing."""
+"""What scripts ask about PyTorch's build. They may set its switches, which change nothing."""
 
 import contextlib
 from types import SimpleNamespace
@@ -14,13 +14,19 @@ __all__ = [
     "flags",
     "is_available",
     "is_built",
+    "version",
 ]
 
 allow_tf32 = benchmark = deterministic = False
 enabled = True
 is_built = is_available
 
-version = SimpleNamespace(cuda=None, hip=None)
+build = SimpleNamespace(cuda=None, hip=None)
+absent = SimpleNamespace(is_available=lambda: False)
+
+
+def version() -> None:
+    """Return None, as PyTorch does where there is no cuDNN."""
 
 
 def flags(**switches: Any) -> contextlib.AbstractContextManager[None]:

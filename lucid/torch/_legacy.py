@@ -79,10 +79,10 @@ class TensorType(type):
     dtype: lucid.dtype
     device: str
 
-    def __call__(cls, *args: Any, device: Any = None) -> Any:
+    def __call__(cls, *args: Any, size: Any = (), device: Any = None) -> Any:
         if device is not None and lucid.device(device) != cls.device:
             raise RuntimeError(f"{cls.__name__}: makes tensors on {cls.device!r}, not {device!r}")
-        return _construct(cls.__name__, args, cls.dtype, cls.device)
+        return _construct(cls.__name__, (*args, *size), cls.dtype, cls.device)
 
     def __instancecheck__(cls, instance: Any) -> bool:
         is_tensor = isinstance(instance, lucid.Tensor)

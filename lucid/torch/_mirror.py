@@ -1,4 +1,4 @@
-"""Modules with PyTorch's names, whose contents are found in Lucid's on first use."""
+"""Modules with PyTorch's names, whose contents are Lucid's. Each is made on first use."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ class Mirror(ModuleType):
         super().__init__("lucid." + stands_for.replace("torchvision", "torch.vision", 1), doc)
         self.__path__ = []
         self._stands_for = stands_for
+        vars(self).update(contents(stands_for))
 
     def __getattr__(self, name: str) -> Any:
         value = resolve(self._stands_for, name)
@@ -53,6 +54,15 @@ def resolve(module: str, name: str) -> Any:
 def public_names(module: str) -> list[str]:
     listed = (getattr(source, "__all__", None) or dir(source) for source in _sources(module))
     return sorted({name for names in listed for name in names if not name.startswith("_")})
+
+
+def contents(module: str) -> dict[str, Any]:
+    """Return the public names that need no import, for scripts that use `models.__dict__[name]`."""
+    found: dict[str, Any] = {}
+    for source in reversed(_sources(module)):
+        listed = vars(source).keys() & getattr(source, "__all__", ())
+        found |= {name: getattr(source, name) for name in listed}
+    return {name: value for name, value in found.items() if not isinstance(value, ModuleType)}
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""`torch.multiprocessing.spawn`. The rest of that module is the standard library's."""
+"""What `torch.multiprocessing` adds to the standard library's module."""
 
 from __future__ import annotations
 
@@ -7,7 +7,11 @@ import multiprocessing.connection
 from collections.abc import Callable
 from typing import Any
 
-__all__ = ["spawn"]
+__all__ = ["set_sharing_strategy", "spawn"]
+
+
+def set_sharing_strategy(new_strategy: str) -> None:
+    """Do nothing: tensors pass between processes as copies, which use up no file descriptors."""
 
 
 def spawn(

@@ -5,27 +5,31 @@ import re
 _HERE = "lucid.torch._"
 _DISTRIBUTIONS = "bernoulli|categorical|distribution|independent|multivariate_normal|normal|uniform"
 
-#: Patterns, and the places to look in order. Any other `torch.x` is `lucid.x`.
+#: Patterns, and the places to look in order. After those, `torch.x` is `lucid.x`.
 _SOURCES = {
-    r"torch": (_HERE + "functions", _HERE + "legacy", "lucid"),
+    r"torch": (_HERE + "functions", _HERE + "legacy", _HERE + "settings"),
     r"torch\.autograd(\.function|\.variable|\.grad_mode)?": (_HERE + "autograd", "lucid.autograd"),
-    r"torch\.nn(\.parameter|\.modules)?": (_HERE + "nn", "lucid.nn"),
-    r"torch\.nn\.modules\.[a-z]+": (_HERE + "nn_bases", "lucid.nn"),
+    r"torch\.autograd\.profiler": ("lucid.profiler",),
+    r"torch\.nn(\.modules)?": (_HERE + "nn", "lucid.nn"),
+    r"torch\.nn\.init": (_HERE + "init",),
+    r"torch\.nn\.modules\.[a-z]+": (_HERE + "nn_internals", "lucid.nn"),
     r"torch\.nn\.parallel(\.distributed)?": (_HERE + "nn", "lucid.nn.parallel"),
-    r"torch\.optim\.(optimizer|sgd|adam|adamw|rmsprop|adagrad|adadelta|lbfgs)": ("lucid.optim",),
-    r"torch\.utils\.data(\.dataset|\.dataloader|\.sampler|\.distributed)?": ("lucid.data",),
-    r"torch\.utils\.data\._utils(\.collate)?": ("lucid.data",),
+    r"torch\.nn\.utils\.clip_grad": ("lucid.nn.utils",),
+    r"torch\.optim\.(sgd|adam|adamw|rmsprop|adagrad|adadelta|lbfgs)": ("lucid.optim",),
+    r"torch\.utils\.data\.(dataset|dataloader|sampler|_utils|_utils\.collate)": ("lucid.data",),
     rf"torch\.distributions\.({_DISTRIBUTIONS})": ("lucid.distributions",),
     r"torch\.(cuda|mps|accelerator)": (_HERE + "devices", "lucid.gpu"),
     r"torch\.amp\.(autocast_mode|grad_scaler)": ("lucid.amp",),
     r"torch\.cuda\.amp": (_HERE + "amp",),
     r"torch\.backends(\.cudnn|\.cuda|\.cuda\.matmul|\.mps)?": (_HERE + "backends",),
-    r"torch\.version": (_HERE + "backends:version",),
+    r"torch\.(xpu|backends\.mkl|backends\.mkldnn)": (_HERE + "backends:absent",),
+    r"torch\.version": (_HERE + "backends:build",),
+    r"torch\.compiler": (_HERE + "functions:compiler",),
     r"torch\.serialization": (_HERE + "serialization",),
     r"torch\.multiprocessing": (_HERE + "multiprocessing", "multiprocessing"),
-    r"torch\.random": ("lucid.random", "lucid"),
     r"torchvision(\.utils)?": (_HERE + "vision",),
-    r"torchvision\.datasets(\.mnist|\.cifar|\.folder|\.vision)?": ("lucid.datasets",),
+    r"torchvision\.datasets(\.mnist|\.cifar|\.vision)?": ("lucid.datasets",),
+    r"torchvision\.datasets\.folder": ("lucid.datasets._folder",),
     r"torchvision\.transforms(\.transforms)?": ("lucid.transforms",),
     r"torchvision\.transforms\.v2": (_HERE + "transforms_v2", "lucid.transforms"),
     r"torchvision\.transforms(\.v2)?\.functional": ("lucid.transforms.functional",),
@@ -41,12 +45,10 @@ _OUT_OF_SCOPE = {
 
 
 def sources_of(module: str) -> tuple[str, ...]:
-    for pattern, sources in _SOURCES.items():
-        if re.fullmatch(pattern, module):
-            return sources
-    if re.fullmatch(r"torch(\.(?!torch\b)[a-z]\w*)+", module):
-        return ("lucid" + module.removeprefix("torch"),)
-    return ()
+    listed = next((s for pattern, s in _SOURCES.items() if re.fullmatch(pattern, module)), ())
+    if re.fullmatch(r"torch(\.(?!torch\b)[a-z]\w*)*", module):
+        return (*listed, "lucid" + module.removeprefix("torch"))
+    return listed
 
 
 def lacks(name: str) -> str:

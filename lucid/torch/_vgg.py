@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import lucid
 from lucid import Tensor, nn
 from lucid._extras import require
@@ -40,14 +42,14 @@ class VGG(nn.Module):
 
 
 def _convolution(inputs: int, outputs: int) -> nn.Module:
-    layer = nn.Conv2d(inputs, outputs, 3, padding=1)
+    layer: Any = nn.Conv2d(inputs, outputs, 3, padding=1)
     nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
     nn.init.zeros_(layer.bias)
     return layer
 
 
 def _linear(inputs: int, outputs: int) -> nn.Module:
-    layer = nn.Linear(inputs, outputs)
+    layer: Any = nn.Linear(inputs, outputs)
     nn.init.normal_(layer.weight, std=0.01)
     nn.init.zeros_(layer.bias)
     return layer

@@ -109,7 +109,7 @@ class RandomErasing(Sometimes):
         channels, height, width = F.get_dimensions(img)
         for _ in range(10 if self._happens() else 0):
             area = height * width * stream().uniform(*self.scale)
-            ratio = math.exp(stream().uniform(*map(math.log, self.ratio)))
+            ratio = math.exp(stream().uniform(math.log(self.ratio[0]), math.log(self.ratio[1])))
             h, w = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
             if h < height and w < width:
                 top, left = stream().integers([height - h + 1, width - w + 1]).tolist()

@@ -1,4 +1,6 @@
+import collections
 import copy
+import dataclasses
 import functools
 import importlib
 import io
@@ -11,16 +13,6 @@ import pytest
 from PIL import Image
 
 import lucid
-from lucid._backend import devices
-
-
-@pytest.fixture
-def torch(monkeypatch):
-    """Import it with its device names, and take those away again for the other tests."""
-    for name in ("cuda", "mps"):
-        monkeypatch.setitem(devices.NAMES, name, "gpu")
-    return importlib.import_module("lucid.torch")
-
 
 SAME = {
     "zeros": "zeros",
@@ -29,6 +21,10 @@ SAME = {
     "nn.modules.module.Module": "nn.Module",
     "nn.functional.relu": "nn.functional.relu",
     "nn.init.normal_": "nn.init.normal_",
+    "nn.init.xavier_uniform": "nn.init.xavier_uniform_",
+    "optim.optimizer.required": "optim.optimizer.required",
+    "autograd.function.once_differentiable": "autograd.function.once_differentiable",
+    "autograd.profiler.record_function": "profiler.record_function",
     "nn.utils.rnn.pad_sequence": "nn.utils.rnn.pad_sequence",
     "optim.optimizer.Optimizer": "optim.Optimizer",
     "optim.lr_scheduler.StepLR": "optim.lr_scheduler.StepLR",
@@ -76,6 +72,23 @@ def test_star_imports_and_dir(torch):
     assert {"DataParallel", "Linear"} <= set(dir(torch.nn))
 
 
+def test_names_can_be_looked_up_in_a_modules_dict(torch):
+    assert "resnet152" in vars(torch.vision.models) and "Adadelta" in vars(torch.optim)
+    assert vars(torch)["Tensor"] is torch.Tensor is not lucid.Tensor
+
+
+def test_the_version_is_ordered_by_number(torch):
+    version = torch.__version__
+    assert "2.9" < version < "2.100" and (2, 13) <= version <= "2.13.0" and version > (1, 13, 1)
+    assert version.split(".")[:2] == ["2", "13"]
+
+
+def test_questions_about_the_build(torch):
+    assert torch.version.cuda is torch.backends.cudnn.version() is None
+    assert not (torch.xpu.is_available() or torch.compiler.is_compiling())
+    assert torch.compiler.disable(len) is len and torch.get_default_device() == "cpu"
+
+
 def test_constructors(torch):
     assert torch.Tensor(2, 3).shape == torch.Tensor(torch.Size([2, 3])).shape == (2, 3)
     assert (torch.Tensor().shape, torch.LongTensor(4).shape) == ((0,), (4,))
@@ -115,6 +128,7 @@ def test_private_base_classes(torch):
     assert isinstance(torch.nn.BatchNorm2d(1), modules.batchnorm._BatchNorm)
     assert isinstance(torch.nn.ConvTranspose1d(1, 1, 1), modules.conv._ConvNd)
     assert isinstance(torch.nn.CrossEntropyLoss(), modules.loss._Loss)
+    assert (modules.utils._pair(3), modules.utils._pair([1, 2])) == ((3, 3), (1, 2))
 
 
 def test_patching_the_class_reaches_every_tensor(torch):
@@ -171,6 +185,19 @@ def test_data_parallel_keeps_the_keys_and_moves_the_input(torch, device):
     assert list(model.state_dict()) == ["module.weight", "module.bias"]
     for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
         assert twin(torch.zeros(1)).item() == model.module.bias.item()
+
+
+def test_a_whole_model_is_saved_as_data_rather_than_lost(torch, tmp_path):
+    model, config = torch.nn.Linear(2, 1), dataclasses.make_dataclass("Config", ["depth"])(3)
+    counts = collections.Counter("aab")
+    state = {"parts": [model, config], "best": torch.arange(3).max(0), "counts": counts}
+    with pytest.warns(UserWarning, match=r"Config as a Simple.*Linear as its state_dict"):
+        torch.save(state, tmp_path / "a.pt")
+    loaded = torch.load(tmp_path / "a.pt")
+    assert torch.equal(loaded["parts"][0]["weight"], model.weight) and loaded["parts"][1].depth == 3
+    assert loaded["best"] == (2, 2) and loaded["counts"].most_common() == counts.most_common()
+    with pytest.raises(TypeError, match=r"obj\[1\] is a builtin"):
+        torch.save([model, len], tmp_path / "a.pt")
 
 
 def test_image_grids(torch):

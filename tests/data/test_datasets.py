@@ -115,3 +115,20 @@ BAD = [
 def test_bad_input(call, message):
     with pytest.raises((ValueError, TypeError, RuntimeError), match=message):
         call()
+
+
+def test_collated_tensors_are_promoted_and_keep_their_history(device):
+    x = lucid.ones(2, device=device, requires_grad=True)
+    data.default_collate([x.detach(), 3 * x]).sum().backward()
+    assert x.grad.tolist() == [3, 3]
+    mixed = data.default_collate([x.detach().long(), x.detach() / 2])
+    assert (mixed.dtype, mixed.device, mixed.tolist()) == (x.dtype, device, [[1, 1], [0.5, 0.5]])
+
+
+@pytest.mark.parametrize("dtype", [lucid.bool, lucid.bfloat16, lucid.complex64])
+@pytest.mark.parametrize("shape", [(), (0, 2), (2, 3)])
+def test_collated_tensors_keep_their_dtype(dtype, shape, rng):
+    rows = lucid.tensor(rng.integers(2, size=(3, *shape))).to(dtype)
+    batch = data.default_collate([row.permute(*reversed(range(row.ndim))) for row in rows])
+    assert batch.dtype == dtype and batch.is_contiguous()
+    assert batch.tolist() == [row.numpy().T.tolist() for row in rows]

@@ -1,4 +1,4 @@
-"""Comparing nested values exactly, and taking safetensors files apart."""
+"""Comparing nested values exactly, taking safetensors files apart, and damaging files."""
 
 import argparse
 import collections
@@ -54,3 +54,24 @@ def split(data):
 def join(header, body=b""):
     text = (header if isinstance(header, str) else json.dumps(header)).encode()
     return len(text).to_bytes(8, "little") + text + body
+
+
+def mutate_bytes(data, rng):
+    data = bytearray(data)
+    for _ in range(rng.choice([1, 1, 2, 5])):
+        at, other = rng.randrange(len(data) + 1), rng.randrange(len(data) + 1)
+        length = rng.choice([1, 1, 1, 2, 4, 8, 40])
+        match rng.randrange(10):
+            case 0:
+                del data[at:]
+            case 1:
+                del data[at : at + length]
+            case 2:
+                data[at:at] = data[other : other + length]
+            case 3:
+                data[at : at + length] = data[other : other + length]
+            case 4:
+                data[at : at + length] = b"\xff" * length
+            case _:
+                data[at : at + 1] = rng.randbytes(1)
+    return bytes(data)

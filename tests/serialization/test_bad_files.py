@@ -160,6 +160,11 @@ def test_a_kind_of_value_from_a_later_release_is_named():
         loads(with_metadata("lucid.structure", '{"type": "Fraction"}'), verify=False)
 
 
+def test_an_unknown_device_is_damage():
+    with pytest.raises(lucid.LoadError, match=r"'device' is malformed.*tpu"):
+        loads(with_metadata("lucid.structure", '{"type": "device", "text": "tpu"}'), verify=False)
+
+
 def test_no_single_bit_can_change_what_is_loaded():
     state = {"w": lucid.tensor([[1.0, 2.0]]), "n": 3}
     data = dumps(state)

@@ -11,33 +11,12 @@ import random
 import zipfile
 
 import pytest
-from serialization.support import SAMPLES, assert_same, join, loads, split
+from serialization.support import SAMPLES, assert_same, join, loads, mutate_bytes, split
 
 import lucid
 
 ROUNDS = int(os.environ.get("LUCID_FUZZ_ROUNDS", "400"))
 ODD_VALUES = [None, True, -1, 0, 2**63, 10**30, 1.5, "", "tensor", "steps", [], [[]], {}, [1, 2]]
-
-
-def mutate_bytes(data, rng):
-    data = bytearray(data)
-    for _ in range(rng.choice([1, 1, 2, 5])):
-        at, other = rng.randrange(len(data) + 1), rng.randrange(len(data) + 1)
-        length = rng.choice([1, 1, 1, 2, 4, 8, 40])
-        match rng.randrange(10):
-            case 0:
-                del data[at:]
-            case 1:
-                del data[at : at + length]
-            case 2:
-                data[at:at] = data[other : other + length]
-            case 3:
-                data[at : at + length] = data[other : other + length]
-            case 4:
-                data[at : at + length] = b"\xff" * length
-            case _:
-                data[at : at + 1] = rng.randbytes(1)
-    return bytes(data)
 
 
 def mutate_tree(tree, rng):

@@ -230,3 +230,7 @@ def test_bad_arguments(tmp_path):
         lucid.save({}, tmp_path / "absent" / "a")
     with pytest.raises(IsADirectoryError):
         lucid.save({}, tmp_path)
+
+
+def test_a_script_that_saved_from_cuda_finds_it_under_that_name():
+    assert loads(dumps(lucid.ones(1, device="gpu")), map_location={"cuda:0": "cpu"}).is_cpu

@@ -4,6 +4,7 @@ import http.server
 import io
 import os
 import pickle
+import random
 import struct
 import tarfile
 import threading
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from serialization.support import mutate_bytes
 
 import lucid
 from lucid import datasets
@@ -245,6 +247,43 @@ def test_image_folder_errors_name_the_place(tmp_path):
         datasets.ImageFolder(tmp_path)
     with pytest.raises(OSError, match=r"cut\.png"):
         datasets.ImageFolder(tmp_path, allow_empty=True)[0]
+
+
+def small_cifar():
+    batch = {"data": ROWS[:1] * 0, "fine_labels": [1]}
+    return {"meta": pickle.dumps({"fine_label_names": ["a", "b"]}), "train": pickle.dumps(batch)}
+
+
+FUZZED = {
+    "idx": (lambda root: datasets.MNIST(root, False), MNIST_FILES),
+    "gzipped idx": (
+        lambda root: datasets.MNIST(root, False),
+        {name: gzip.compress(data, mtime=0) for name, data in MNIST_FILES.items()},
+    ),
+    "cifar": (datasets.CIFAR100, small_cifar()),
+    "cifar archive": (
+        datasets.CIFAR100,
+        {datasets.CIFAR100.filename: archive(cifar_files(datasets.CIFAR100))},
+    ),
+    **{
+        kind: (datasets.ImageFolder, {f"a/1.{kind}": encoded(Image.new("RGB", (3, 2)), kind)})
+        for kind in ("png", "jpeg", "gif", "bmp", "tiff")
+    },
+}
+
+
+@pytest.mark.filterwarnings("ignore")  # Pillow's, about damaged tags and large sizes
+@pytest.mark.parametrize("case", FUZZED)
+def test_damaged_files_load_or_are_named_in_an_error(case, tmp_path, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10**5)
+    (make, files), rng = FUZZED[case], random.Random(case)
+    for _ in range(int(os.environ.get("LUCID_FUZZ_ROUNDS", "100"))):
+        name = rng.choice(list(files))
+        write(tmp_path, files | {name: mutate_bytes(files[name], rng)})
+        try:
+            make(tmp_path)[0]
+        except (RuntimeError, OSError) as error:
+            assert str(tmp_path) in str(error)
 
 
 def test_fake_data_is_repeatable():

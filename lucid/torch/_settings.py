@@ -1,0 +1,56 @@
+"""Process-wide settings that Lucid lacks. Those that would change a result are refused."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import lucid
+
+__all__ = [
+    "get_default_device",
+    "get_float32_matmul_precision",
+    "set_default_device",
+    "set_default_tensor_type",
+    "set_float32_matmul_precision",
+    "set_num_interop_threads",
+    "use_deterministic_algorithms",
+]
+
+
+def get_default_device() -> lucid.device:
+    return lucid.device("cpu")
+
+
+def set_default_device(device: Any) -> None:
+    """Accept the CPU, which is always the default."""
+    if device is not None and lucid.device(device) != "cpu":
+        raise NotImplementedError(
+            "Lucid lacks a default device other than the CPU. Pass device=, or call .to(device)."
+        )
+
+
+def set_default_tensor_type(t: Any) -> None:
+    """Set the default dtype from a type such as `torch.DoubleTensor`, or from its name."""
+    example = lucid.zeros(0).type(t)
+    set_default_device(example.device)
+    lucid.set_default_dtype(example.dtype)
+
+
+def get_float32_matmul_precision() -> str:
+    return "highest"
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """Permit less precision, which Lucid does not take up."""
+    if precision not in ("highest", "high", "medium"):
+        raise ValueError(
+            f"set_float32_matmul_precision: expected highest, high or medium, got {precision!r}"
+        )
+
+
+def set_num_interop_threads(count: int) -> None:
+    """Do nothing: Lucid runs one operation at a time."""
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Do nothing: the CPU always gives the same bits, and MLX has no such switch."""
