@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from lucid import data, nn, optim
     from lucid._config import get_num_threads, set_num_threads, show_config
     from lucid._serialization import LoadError, load, save
+    from lucid.amp import autocast, get_autocast_dtype, is_autocast_enabled
 
 __version__ = "0.1.0"
 
@@ -73,6 +74,8 @@ _SUBMODULES = (
 )  # fmt: skip
 _DEFERRED = {
     "autocast": "lucid.amp",
+    "get_autocast_dtype": "lucid.amp",
+    "is_autocast_enabled": "lucid.amp",
     "count_flops": "lucid.profiler",
     "get_num_threads": "lucid._config",
     "LoadError": "lucid._serialization",
@@ -96,6 +99,7 @@ __all__ += [
     "channels_last", "channels_last_3d", "contiguous_format", "layout", "memory_format",
     "preserve_format", "strided",
 ]  # fmt: skip
+__all__ += ["autocast", "get_autocast_dtype", "is_autocast_enabled"]
 __all__ += _functions.__all__
 __all__ += random.__all__
 

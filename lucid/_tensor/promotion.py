@@ -8,6 +8,7 @@ from lucid._backend import dtypes
 from lucid._backend.devices import DeviceMismatchError
 from lucid._backend.dtypes import HALVES, DType
 from lucid._graph import Dtypes, Operation
+from lucid._graph.modes import state
 from lucid._ops.conversion import Cast, Transfer
 from lucid._tensor.base import Tensor, wrap
 from lucid._tensor.construction import array_from, constant
@@ -46,6 +47,17 @@ def as_number(value: Any) -> Any:
 
 def cast(tensor: Tensor, dtype: DType) -> Tensor:
     return tensor if tensor.dtype is dtype else tensor._record(Cast(dtype), (tensor,))
+
+
+def dtypes_clash(*found: DType) -> bool:
+    """Tell whether tensors that must share a dtype do not, with nothing there to settle it.
+
+    Autocast and the gradient checker choose among floating-point dtypes as each operation runs.
+    """
+    if len(set(found)) < 2:
+        return False
+    settled = any(observer.changes_results for observer in state.observers)
+    return not (settled and all(map(dtypes.is_inexact, found)))
 
 
 def same_device(name: str, args: tuple[Any, ...], lists: bool = False) -> list[Any]:

@@ -8,6 +8,7 @@ from lucid._backend import dtypes
 from lucid._graph import Operation
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import broadcast
+from lucid._tensor.promotion import dtypes_clash
 from lucid._tensor.sampling import placed
 from lucid.linalg._kernel.base import LinAlgError
 
@@ -33,7 +34,7 @@ def system(name: str, a: Tensor, b: Tensor, left: bool = True) -> None:
     if a.shape[axis] != b.shape[axis]:
         equation = "A @ X = B" if left else "X @ A = B"
         raise RuntimeError(f"{name}: shapes {a.shape} and {b.shape} do not fit {equation}")
-    if a.dtype is not b.dtype:
+    if dtypes_clash(a.dtype, b.dtype):
         raise RuntimeError(f"{name}: expected one dtype, got {a.dtype} and {b.dtype}")
     broadcast(name, a.shape[:-2], b.shape[:-2])
 

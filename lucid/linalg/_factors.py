@@ -9,6 +9,7 @@ from lucid._functions._out import takes_out
 from lucid._functions.creation import eye
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import broadcast
+from lucid._tensor.promotion import dtypes_clash
 from lucid._tensor.sampling import placed
 from lucid.linalg import _checks as checks
 from lucid.linalg._kernel.factors import Cholesky, Lu, Qr, Reflectors
@@ -194,7 +195,7 @@ def _reflections(name: str, packed: Tensor, tau: Tensor) -> tuple[Tensor, Tensor
     rows, columns = checks.matrices(name, packed).shape[-2:]
     if not tau.ndim or tau.shape[:-1] != packed.shape[:-2] or tau.shape[-1] > min(rows, columns):
         raise RuntimeError(f"{name}: tau of shape {tau.shape} does not fit vectors {packed.shape}")
-    if tau.dtype is not packed.dtype:
+    if dtypes_clash(tau.dtype, packed.dtype):
         raise RuntimeError(f"{name}: expected one dtype, got {packed.dtype} and {tau.dtype}")
     vectors = packed[..., : tau.shape[-1]].tril(-1) + _identity(rows, tau.shape[-1], packed)
     scaled = tau.unsqueeze(-1) * vectors.mH

@@ -53,6 +53,8 @@ def _added(name: str, base: Tensor, product: Tensor, beta: Number, alpha: Number
         if name == "addr" and not (isinstance(beta, Integral) and isinstance(alpha, Integral)):
             raise RuntimeError(f"addr: integer tensors need integer scales, got {beta} and {alpha}")
         beta, alpha = int(beta.real), int(alpha.real)  # PyTorch's other products truncate them
+    if product.dtype in dtypes.HALVES and base.dtype is dtypes.float32:  # as under autocast
+        base = base.to(product.dtype)
     if beta != 1:
         base = base * beta if beta else base.masked_fill(base.new_ones((), dtype=dtypes.bool), 0)
     return base + (product if alpha == 1 else product * alpha)

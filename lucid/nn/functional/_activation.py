@@ -4,6 +4,7 @@ import math
 
 import lucid
 from lucid._tensor import Tensor
+from lucid._tensor.promotion import dtypes_clash
 from lucid.nn._kernel import activation as ops
 from lucid.nn.functional._arguments import applied, checked_axis, require_floating, require_tensor
 
@@ -94,7 +95,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
             f"prelu: weight must be a number or a vector with one value for each of the "
             f"{channels} channels of input {input.shape}, but has shape {weight.shape}"
         )
-    if weight.dtype != input.dtype:
+    if dtypes_clash(weight.dtype, input.dtype):
         raise RuntimeError(f"prelu: input is {input.dtype}, but weight is {weight.dtype}")
     slopes = weight.reshape(() if weight.numel() == 1 else (channels, *[1] * (input.ndim - 2)))
     return lucid.where(input > 0, input, input * slopes)

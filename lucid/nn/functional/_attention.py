@@ -8,6 +8,7 @@ import lucid
 from lucid._backend.generator import default_generator
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
+from lucid._tensor.promotion import dtypes_clash
 from lucid.nn._kernel.attention import Attention
 
 __all__ = ["scaled_dot_product_attention"]
@@ -105,7 +106,7 @@ def _checked_mask(mask: Tensor, query: Tensor, scores: Shape) -> Tensor:
     """Return the mask with as many axes as the scores, as booleans or in the query's dtype."""
     if not isinstance(mask, Tensor):
         raise TypeError(f"{_NAME}: attn_mask must be a tensor, not {type(mask).__name__}")
-    if mask.dtype not in (lucid.bool, lucid.float32, query.dtype):
+    if mask.dtype not in (lucid.bool, lucid.float32) and dtypes_clash(mask.dtype, query.dtype):
         raise RuntimeError(
             f"{_NAME}: attn_mask must be bool, float32 or the query's {query.dtype}, "
             f"not {mask.dtype}"

@@ -6,6 +6,7 @@ import lucid
 from lucid._backend.types import Array
 from lucid._graph.modes import kernel_context
 from lucid._tensor import Tensor
+from lucid._tensor.promotion import dtypes_clash
 from lucid.nn._kernel.batch_norm import BatchNorm, ChannelMoments
 from lucid.nn.functional._arguments import require_floating, require_tensor
 
@@ -149,7 +150,7 @@ def _check_vectors(name: str, input: Tensor, **vectors: Tensor | None) -> None:
                 f"{name}: input is on {input.device} and {argument} is on {vector.device}"
             )
         mixed_precision = input.dtype.itemsize == 2 and vector.dtype == lucid.float32
-        if vector.dtype != input.dtype and not mixed_precision:
+        if dtypes_clash(vector.dtype, input.dtype) and not mixed_precision:
             raise RuntimeError(
                 f"{name}: input is {input.dtype} and {argument} is {vector.dtype}, but they must "
                 "have the same dtype"

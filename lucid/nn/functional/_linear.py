@@ -1,6 +1,7 @@
 """Linear and bilinear maps of the last dimension."""
 
 from lucid._tensor import Tensor
+from lucid._tensor.promotion import dtypes_clash
 from lucid.nn._kernel.linear import Linear
 from lucid.nn.functional._arguments import require_tensor
 
@@ -12,7 +13,7 @@ def _require_tensors_of_one_dtype(call: str, bias: Tensor | None, **operands: Te
         operands["bias"] = bias
     for name, value in operands.items():
         require_tensor(call, value, name)
-    if len({value.dtype for value in operands.values()}) > 1:
+    if dtypes_clash(*[value.dtype for value in operands.values()]):
         found = ", ".join(f"{name} is {value.dtype}" for name, value in operands.items())
         raise RuntimeError(f"{call}: expected one dtype, but {found}. Convert with .to(dtype).")
 
@@ -54,9 +55,10 @@ def _general_linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tenso
     if weight.ndim == 2 and weight.dtype.is_floating_point:
         if bias is None or bias.shape == shape[-1:]:
             return Linear()(input, weight, bias)
-        return Linear()(input, weight, None) + bias
-    product = input @ weight.transpose(0, -1)
-    return product if bias is None else product + bias
+        product = Linear()(input, weight, None)
+    else:
+        product = input @ weight.transpose(0, -1)
+    return product if bias is None else product + bias.to(product.dtype)
 
 
 def _broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
@@ -86,4 +88,4 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
         )
     half = linear(input2, weight.reshape(outputs * first, second)).reshape(*rows, outputs, first)
     product = (half @ input1.unsqueeze(-1)).squeeze(-1)
-    return product if bias is None else product + bias
+    return product if bias is None else product + bias.to(product.dtype)

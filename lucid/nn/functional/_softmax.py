@@ -1,6 +1,7 @@
 """Softmax and its relatives."""
 
 import warnings
+from collections.abc import Callable
 
 import lucid
 from lucid._backend.dtypes import DType
@@ -13,23 +14,25 @@ __all__ = ["gumbel_softmax", "log_softmax", "softmax", "softmin"]
 
 
 def _along(
-    name: str, op: type[Softmax | LogSoftmax], input: Tensor, dim: int | None, stacklevel: int
+    name: str,
+    op: Callable[[Tensor, int], Tensor],
+    input: Tensor,
+    dim: int | None,
+    stacklevel: int,
+    dtype: DType | None,
 ) -> Tensor:
+    if dtype is not None:
+        require_tensor(name, input)
+        input = input.to(dtype)
+    require_floating(name, input)
     if dim is None:
         dim = 0 if input.ndim in (0, 1, 3) else 1
         warnings.warn(
             f"{name}: no dim was given, so dim={dim} is used. Pass dim.", stacklevel=stacklevel + 1
         )
     axis = checked_axis(name, input, dim)
-    return op(axis)(input) if input.ndim else op(0)(input.reshape(1)).reshape(())
-
-
-def _floating(name: str, input: Tensor, dtype: DType | None) -> Tensor:
-    if dtype is not None:
-        require_tensor(name, input)
-        input = input.to(dtype)
-    require_floating(name, input)
-    return input
+    out = op(input, axis) if input.ndim else op(input.reshape(1), 0).reshape(())
+    return out if dtype is None else out.to(dtype)  # autocast may have widened it
 
 
 @numpy_keywords
@@ -41,7 +44,7 @@ def softmax(
     >>> F.softmax(lucid.tensor([900.0, 900.0, -float("inf")]), dim=0).tolist()
     [0.5, 0.5, 0.0]
     """
-    return _along("softmax", Softmax, _floating("softmax", input, dtype), dim, _stacklevel)
+    return _along("softmax", lambda x, axis: Softmax(axis)(x), input, dim, _stacklevel, dtype)
 
 
 @numpy_keywords
@@ -53,8 +56,9 @@ def log_softmax(
     >>> F.log_softmax(lucid.tensor([0.0, -500.0]), dim=0).tolist()
     [0.0, -500.0]
     """
-    input = _floating("log_softmax", input, dtype)
-    return _along("log_softmax", LogSoftmax, input, dim, _stacklevel)
+    return _along(
+        "log_softmax", lambda x, axis: LogSoftmax(axis)(x), input, dim, _stacklevel, dtype
+    )
 
 
 @numpy_keywords
@@ -62,7 +66,7 @@ def softmin(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
 ) -> Tensor:
     """Return `softmax(-input)`."""
-    return _along("softmin", Softmax, -_floating("softmin", input, dtype), dim, _stacklevel)
+    return _along("softmin", lambda x, axis: Softmax(axis)(-x), input, dim, _stacklevel, dtype)
 
 
 @numpy_keywords
