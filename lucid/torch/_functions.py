@@ -1,4 +1,4 @@
-"""The top-level functions whose PyTorch form differs from Lucid's."""
+"""The top-level functions whose PyTorch form or place differs from Lucid's."""
 
 from __future__ import annotations
 
@@ -7,9 +7,25 @@ from types import SimpleNamespace
 from typing import Any
 
 import lucid
+from lucid.nn.functional import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+    cosine_similarity,
+    pairwise_distance,
+    pdist,
+    pixel_shuffle,
+)
 from lucid.torch._serialization import load, save
 
-__all__ = ["compile", "load", "max", "min", "save"]
+__all__ = [
+    "compile", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d",
+    "conv_transpose3d", "cosine_similarity", "load", "max", "min", "pairwise_distance", "pdist",
+    "pixel_shuffle", "save",
+]  # fmt: skip
 
 
 def compile(model: Callable[..., Any] | None = None, **options: Any) -> Any:

@@ -16,6 +16,7 @@ import lucid
 
 SAME = {
     "zeros": "zeros",
+    "conv2d": "nn.functional.conv2d",
     "nn.Linear": "nn.Linear",
     "nn.parameter.Parameter": "nn.Parameter",
     "nn.modules.module.Module": "nn.Module",

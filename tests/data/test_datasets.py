@@ -129,6 +129,6 @@ def test_collated_tensors_are_promoted_and_keep_their_history(device):
 @pytest.mark.parametrize("shape", [(), (0, 2), (2, 3)])
 def test_collated_tensors_keep_their_dtype(dtype, shape, rng):
     rows = lucid.tensor(rng.integers(2, size=(3, *shape))).to(dtype)
-    batch = data.default_collate([row.permute(*reversed(range(row.ndim))) for row in rows])
+    batch = data.default_collate([row.t() for row in rows])
     assert batch.dtype == dtype and batch.is_contiguous()
     assert batch.tolist() == [row.numpy().T.tolist() for row in rows]
