@@ -1,0 +1,161 @@
+#!/usr/bin/env python
+"""Print the table of docs/performance.md as Markdown, and draw its chart.
+
+    python report.py                            # every workload; writes docs/performance.svg
+    python report.py mlp --no-compile --chart /tmp/chart.svg
+
+Lucid, Lucid's NumPy-only path, PyTorch and PyTorch with `torch.compile` on both the loss and the
+optimizer step each run in a fresh process, and are timed in turns. Needs matplotlib.
+"""
+
+import contextlib
+import statistics
+import sys
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from machine import cpu_name, peak_gflops
+from memory import peak_after
+from workers import Session, Worker, in_turns, load, parser_for, require_agreement
+from workloads import WORKLOADS
+
+#: A step with less arithmetic than this is bound by other things, and gets no limit.
+LEAST_FLOPS = 1e8
+
+
+@dataclass
+class Row:
+    spec: str
+    ms: dict[str, float]  # by variant; "compiled" may be missing
+    mb: dict[str, float]
+    flops: float
+
+    def speed(self, variant: str, over: str = "torch") -> float | None:
+        return self.ms[over] / self.ms[variant] if {variant, over} <= self.ms.keys() else None
+
+
+def step_flops(session: Session) -> float:
+    """Count the forward arithmetic, and as much again for each of two operands' gradients."""
+
+    class Counter(session.library.count_flops):
+        with_backward = 0
+
+        def forward(self, op: Any, args: tuple[Any, ...], run: Any) -> Any:
+            before = self.total
+            result = super().forward(op, args, run)
+            gradients = sum(getattr(arg, "requires_grad", False) for arg in args[:2])
+            self.with_backward += (self.total - before) * (1 + gradients)
+            return result
+
+    with Counter() as counter:
+        session.workload.loss()
+    return counter.with_backward
+
+
+def thread_count(session: Session) -> int:
+    return session.library.get_num_threads()
+
+
+def measure(spec: str, variants: list[str], rounds: int, seconds: float) -> Row:
+    with contextlib.ExitStack() as stack:
+        workers = {variant: stack.enter_context(Worker(variant)) for variant in variants}
+        loads = {variant: worker.start(load, spec) for variant, worker in workers.items()}
+        if "compiled" in loads and (error := loads["compiled"].exception()):
+            print(f"{spec}: torch.compile fails: {str(error).splitlines()[0]}", file=sys.stderr)
+            del workers["compiled"]
+        for variant in workers:
+            require_agreement(
+                f"{spec}, {variant}", loads[variant].result(), loads["torch"].result()
+            )
+        ms = dict(zip(workers, in_turns(list(workers.values()), rounds, seconds), strict=True))
+        mb = {variant: worker.run(peak_after, 0) for variant, worker in workers.items()}
+        print(spec, {variant: round(t, 2) for variant, t in ms.items()}, file=sys.stderr)
+        return Row(spec, ms, mb, workers["lucid"].run(step_flops))
+
+
+def table(rows: list[Row], gflops: float) -> str:
+    def ratio(value: float | None) -> str:
+        return "n/a" if value is None else f"{value:.2f}×"
+
+    def mean(variant: str, over: str) -> str:
+        speeds = [speed for row in rows if (speed := row.speed(variant, over))]
+        return f"**{ratio(statistics.geometric_mean(speeds) if speeds else None)}**"
+
+    pairs = [("lucid", "torch"), ("lucid", "compiled"), ("numpy", "torch")]
+    header = [
+        "Workload", "Lucid, ms", "PyTorch, ms", "Speed over eager", "Over `torch.compile`",
+        "NumPy-only path over eager", "Share of the limit", "Lucid, MB", "PyTorch, MB",
+    ]  # fmt: skip
+    lines = [header, ["---", *["---:"] * (len(header) - 1)]]
+    for row in rows:
+        share = row.flops / (gflops * 1e6) / row.ms["lucid"]
+        lines.append([
+            f"`{row.spec}`", f"{row.ms['lucid']:.2f}", f"{row.ms['torch']:.2f}",
+            *(ratio(row.speed(*pair)) for pair in pairs),
+            f"{share:.0%}" if row.flops >= LEAST_FLOPS else "",
+            f"{row.mb['lucid']:.0f}", f"{row.mb['torch']:.0f}",
+        ])  # fmt: skip
+    lines.append(["Geometric mean", "", "", *(mean(*pair) for pair in pairs), "", "", ""])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def draw(rows: list[Row], gflops: float, title: str, path: Path) -> None:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "lucid", "font.size": 9})
+    figure = Figure((8, 3.8), layout="constrained")
+    axes = figure.subplots()
+    bars = [
+        ("lucid", "Lucid", "#1f6feb"),
+        ("compiled", "torch.compile", "#e8853a"),
+        ("numpy", "Lucid, NumPy only", "#9aa4b1"),
+    ]
+    handles = []
+    for slot, (variant, label, colour) in enumerate(bars):
+        speeds = {i + 0.28 * (slot - 1): s for i, r in enumerate(rows) if (s := r.speed(variant))}
+        if speeds:
+            handles.append(axes.bar(list(speeds), speeds.values(), 0.27, label=label, color=colour))
+            axes.bar_label(handles[-1], fmt="%.1f", fontsize=8)
+    heavy = {i: row for i, row in enumerate(rows) if row.flops >= LEAST_FLOPS}
+    limits = [row.ms["torch"] * gflops * 1e6 / row.flops for row in heavy.values()]
+    starts, ends = ([i + side for i in heavy] for side in (-0.42, 0.42))
+    handles.append(axes.hlines(limits, starts, ends, "black", "dotted", "Arithmetic limit"))
+    handles.append(axes.axhline(1, color="black", linewidth=0.8, zorder=0, label="PyTorch eager"))
+    axes.set_xticks(range(len(rows)), [row.spec for row in rows])
+    axes.set(title=title, ylabel="Training steps a second, over PyTorch eager's")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(handles=handles, loc="outside lower center", ncols=5, frameon=False)
+    figure.savefig(path, metadata={"Date": None})
+
+
+def main() -> None:
+    chart = Path(__file__).parents[1] / "docs" / "performance.svg"
+    parser = parser_for(__doc__)
+    parser.add_argument("specs", nargs="*", default=list(WORKLOADS), help="NAME or NAME:size=N,...")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=0.4, help="timed seconds in each round")
+    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
+    parser.add_argument("--chart", type=Path, default=chart)
+    args = parser.parse_args()
+    with Worker("lucid") as worker:
+        threads = worker.run(thread_count)
+    gflops = peak_gflops(threads)
+    variants = ["lucid", "torch", "numpy", *([] if args.no_compile else ["compiled"])]
+    rows = [measure(spec, variants, args.rounds, args.seconds) for spec in args.specs]
+    gflops = max(gflops, peak_gflops(threads))
+    machine = f"{cpu_name()}, {threads} threads"
+    print(table(rows, gflops))
+    print(
+        f"\n{machine}; PyTorch {version('torch')}, NumPy {version('numpy')}. Each time is the "
+        f"median step of the best of {args.rounds} rounds. The limit is the time of the step's "
+        f"arithmetic at the measured float32 peak, {gflops:.0f} GFLOP/s. Memory is the peak "
+        "resident size of the process."
+    )
+    draw(rows, gflops, machine, args.chart)
+
+
+if __name__ == "__main__":
+    main()
