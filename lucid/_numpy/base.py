@@ -31,7 +31,7 @@ def handles(*keys: Any) -> Callable[[_Handler], _Handler]:
 
     def register(handler: _Handler) -> _Handler:
         def call(*args: Any, **kwargs: Any) -> Any:
-            kwargs = {name: value for name, value in kwargs.items() if value is not np._NoValue}  # type: ignore[attr-defined]
+            kwargs = {name: value for name, value in kwargs.items() if value is not np._NoValue}
             try:
                 return handler(*args, **kwargs)
             except Unsupported:

@@ -48,7 +48,6 @@ handles(np.outer)(lambda a, b: Tensor.outer(*[x.reshape(-1) for x in _alike(a, b
 handles(np.linalg.outer)(lambda x1, x2: Tensor.outer(*_alike(x1, x2)))
 handles(np.linalg.matmul)(lambda x1, x2: Tensor.matmul(*_alike(x1, x2)))
 handles(np.linalg.multi_dot)(lambda arrays: linalg.multi_dot(_alike(*arrays)))
-handles(np.linalg.trace)(lambda x, *, offset=0, dtype=None: trace(x, offset, -2, -1, dtype))
 
 
 @handles(np.tensordot, np.linalg.tensordot)
@@ -60,6 +59,9 @@ def contract(a: Any, b: Any, axes: Any = 2) -> Tensor:
 @handles(np.trace)
 def trace(a: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
     return np.sum(a.diagonal(offset, axis1, axis2), -1, dtype)
+
+
+handles(np.linalg.trace)(lambda x, *, offset=0, dtype=None: trace(x, offset, -2, -1, dtype))
 
 
 @handles(np.cross, np.linalg.cross)
@@ -108,8 +110,6 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, ...]:
     matrix, side = _floats(a, b)
     only_if(matrix.ndim == 2)
     solution, residuals, rank, values = linalg.lstsq(matrix, side, rcond, driver="gelsd")
-    if matrix.requires_grad:
-        values = linalg.svdvals(matrix)
     return solution, residuals, np.int32(rank.item()), values
 
 

@@ -138,7 +138,7 @@ def _median(method: Any, a: Any, axis: Axis = None, *, keepdims: bool = False) -
     return _quantile(method, 1, a, 0.5, axis, keepdims=keepdims)
 
 
-_HANDLERS: dict[Any, tuple[Any, ...]] = {
+_HANDLERS: dict[Any, Any] = {
     np.sum: (_total, Tensor.sum),
     np.nansum: (_total, Tensor.nansum),
     np.prod: (_total, Tensor.prod),

@@ -59,7 +59,7 @@ def _call(ufunc: np.ufunc, *inputs: Any, dtype: Any = None) -> Tensor:
     given = [x if type(x) in WEAK else operand(x, device) for x in inputs]
     kinds = [x.dtype.numpy if isinstance(x, Tensor) else type(x) for x in given]
     signature = (*[None] * ufunc.nin, None if dtype is None else np.dtype(numpy_dtype(dtype)))
-    *wanted, result = ufunc.resolve_dtypes((*kinds, None), signature=signature)  # type: ignore[arg-type]
+    *wanted, result = ufunc.resolve_dtypes((*kinds, None), signature=signature)
     if result.kind not in "fc":  # no gradient, and corner cases in which NumPy has its own ways
         return operand(on_values((ufunc, "__call__"), inputs, {"dtype": result}), device)
     converted = [

@@ -132,6 +132,9 @@ class Power(Elementwise):
     saves = (0, 1, "out")
 
     def forward(self, xp: Namespace, base: Array, exponent: Array) -> Array:
+        if dtype_of(base).is_complex:  # MLX makes every power of 0 a NaN
+            power = xp.where((base == 0) & (xp.real(exponent) > 0), base, base**exponent)
+            return xp.where(exponent == 0, 1, power)
         if is_inexact(dtype_of(base)):
             return base**exponent
         # Of the integers, only 1 and -1 have negative powers that do not round to 0.

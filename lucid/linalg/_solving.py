@@ -13,6 +13,7 @@ from lucid._tensor.sampling import placed
 from lucid.linalg import _checks as checks
 from lucid.linalg._kernel.determinants import Det, SignAndLogDet
 from lucid.linalg._kernel.solving import Inverse, PseudoInverse, Solve, SolveTriangular
+from lucid.linalg._spectra import svd, svdvals
 
 __all__ = [
     "det", "inv", "inv_ex", "lstsq", "pinv", "slogdet", "solve", "solve_ex", "solve_triangular",
@@ -139,16 +140,30 @@ def pinv(
 ) -> Tensor:
     """Return the Moore-Penrose inverse `(*, n, m)` of matrices `(*, m, n)`.
 
-    Singular values up to `max(atol, rtol * greatest)` count as 0, and the gradient treats them
-    as exactly 0. By default `rtol` is `eps * max(m, n)`; `rcond` is its other name.
-    With `hermitian`, only the lower triangle is read.
+    Singular values up to `max(atol, rtol * greatest)` count as 0. By default `rtol` is
+    `eps * max(m, n)`; `rcond` is its other name. With `hermitian`, only the lower triangle is read.
     """
     name = "linalg.pinv"
     if rcond is not None and rtol is not None:
         raise TypeError(f"{name}: got both rcond and rtol")
     checks.matrices(name, A, square=hermitian)
     op = PseudoInverse(*checks.cutoffs(name, A, atol, rtol if rcond is None else rcond))
-    return checks.converged(name, op, checks.hermitian(A) if hermitian else A)
+    return _pseudo_inverse(name, op, checks.hermitian(A) if hermitian else A)
+
+
+def _pseudo_inverse(name: str, op: PseudoInverse, a: Tensor) -> Tensor:
+    """The rule of `op` takes the values that it cuts to be 0. If they are not, use the SVD's."""
+    inverse = checks.converged(name, op, a)
+    if not inverse.requires_grad:
+        return inverse
+    eps, kept = dtypes.finfo(a.dtype).eps, np.arange(min(a.shape[-2:])) < op.rank[..., None]
+    least = np.where(kept, op.values, np.inf).min(-1, keepdims=True, initial=np.inf)
+    negligible = np.maximum(least * eps**0.5, op.values[..., :1] * eps * max(a.shape[-2:]))
+    if (kept | (op.values <= negligible)).all():
+        return inverse
+    u, values, vh = svd(a, False)
+    cut = placed(~kept, dtypes.bool, a.device)
+    return (vh.mH * values.masked_fill(cut, math.inf).reciprocal().unsqueeze(-2)) @ u.mH
 
 
 @takes_out
@@ -172,16 +187,15 @@ def lstsq(
     if (rcond is None and driver == "gels") or (rcond is not None and rcond < 0):
         rcond = dtypes.finfo(A.dtype).eps
     op = PseudoInverse(*checks.cutoffs(name, A, None, rcond))
-    solution = checks.converged(name, op, A) @ b
+    solution = _pseudo_inverse(name, op, A) @ b
     real, batch, (rows, columns) = A.dtype.to_real(), solution.shape[:-2], A.shape[-2:]
     residuals, values = A.new_empty(0, dtype=real), A.new_empty(0, dtype=real)
     if driver != "gelsy" and rows > columns and (driver == "gels" or (op.rank == columns).all()):
         errors = A @ solution - b
         residuals = (errors * errors.conj()).real.sum(-2)
     if driver in ("gelsd", "gelss"):
-        values = placed(
-            np.broadcast_to(op.values, (*batch, min(rows, columns))).copy(), real, A.device
-        )
+        values = svdvals(A) if A.requires_grad else placed(op.values, real, A.device)
+        values = values.expand(*batch, min(rows, columns)).contiguous()
     ranks = np.empty(0) if driver == "gels" else np.broadcast_to(op.rank, batch).copy()
     rank = placed(ranks, dtypes.int64, A.device)
     return LstsqResult(solution.squeeze(-1) if vectors else solution, residuals, rank, values)

@@ -194,6 +194,12 @@ def test_householder_reflections(complex, device, rng):
     check_gradients(lucid.ormqr, packed, tau, b, fast=True)
 
 
+def test_systems_of_one_equation(device):
+    a, b = lucid.full((1, 1), 2.0, device=device), lucid.ones(2, 1, 3, device=device)
+    assert_matches(linalg.solve_triangular(a, b, upper=False), np.full((2, 1, 3), 0.5), device)
+    assert_matches(linalg.solve_triangular(a, b[0], upper=False), np.full((1, 3), 0.5), device)
+
+
 def test_indefinite_systems(device, rng):
     (a, x), (b, y) = (laid_out(part, "plain", device) for part in inputs(rng, False))
     symmetric = a + a.mT - 4 * lucid.eye(3, device=device)
@@ -232,6 +238,17 @@ def test_rank_deficiency(device):
     assert_matches(linalg.pinv(a), a.numpy().T / 70, device)
     fit = linalg.lstsq(a, a[:, 0], driver="gelsd")
     assert_matches((fit.solution, fit.rank), (np.array([0.2, 0.4]), 1), device)
+
+
+@pytest.mark.parametrize("complex", [False, True], ids=["real", "complex"])
+def test_gradients_allow_for_singular_values_that_are_cut(complex, rng):
+    u, _, vh = ref.svd(draw(rng, 4, 3, complex=complex), False)
+    a = lucid.tensor(u * [3, 1, 0.5] @ vh, requires_grad=True)
+    assert_allclose(linalg.pinv(a, 0.25), ref.pinv(a.numpy(), 0.25), atol=1e-12)
+    check_gradients(lambda a: linalg.pinv(a, 0.25), a, fast=True)
+    check_gradients(lambda a: linalg.lstsq(a, a * a, 0.25, driver="gelsd")[::3], a, fast=True)
+    thin = lucid.tensor(draw(rng, 3, 1, complex=complex))
+    check_gradients(lambda v: linalg.pinv(v @ v.mH, 1e-10), thin, fast=True)
 
 
 def test_failures_name_the_matrix_and_spare_the_others(device):

@@ -15,7 +15,8 @@ from lucid._backend.types import Array
 def to_device(array: Array) -> Array:
     """Copy a NumPy array to the GPU."""
     dtype, host = mlx_dtype(dtypes.dtype_of(array)), np.asarray(array, order="C")
-    result = mx.array(host, dtype=dtype)
+    # An axis of size 1 may keep a negative stride in C order, and MLX refuses those.
+    result = mx.array(host.copy() if min(host.strides, default=0) < 0 else host, dtype=dtype)
     if host.dtype.kind in "iu" and host.size:
         remember_extremes(result, int(host.min()), int(host.max()))
     if host.ndim:  # its bytes count, since unevaluated results keep it alive

@@ -55,7 +55,7 @@ class Eigh(Spectrum):
     def __grad__(self, xp: Namespace, grads: Grads, out: tuple[Array, Array]) -> Grads:
         (by_values, by_vectors), (values, vectors) = grads, out
         vectors_h = adjoint(xp, vectors)
-        if by_vectors is None:
+        if by_vectors is None and by_values is not None:
             return ((vectors * by_values[..., None, :]) @ vectors_h,)
         overlaps = vectors_h @ by_vectors
         _require_free_phase(xp, "eigh", overlaps, by_vectors)
@@ -98,7 +98,7 @@ class Svd(Spectrum):
     def __grad__(self, xp: Namespace, grads: Grads, out: tuple[Array, Array, Array]) -> Grads:
         (by_values, by_u, by_v), (values, u, v) = grads, out
         count, row = values.shape[-1], values[..., None, :]
-        if by_u is None and by_v is None:
+        if by_u is None and by_v is None and by_values is not None:
             return ((u[..., :count] * by_values[..., None, :]) @ adjoint(xp, v[..., :count]),)
         u, by_u = leading_columns(xp, "svd", u, xp.zeros_like(u) if by_u is None else by_u, count)
         v, by_v = leading_columns(xp, "svd", v, xp.zeros_like(v) if by_v is None else by_v, count)
