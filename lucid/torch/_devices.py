@@ -1,4 +1,4 @@
-"""`torch.cuda`, `torch.mps` and `torch.accelerator`, which all mean Lucid's "gpu" device."""
+"""`torch.cuda`, `torch.mps` and `torch.accelerator`, beyond what `lucid.gpu` has."""
 
 from __future__ import annotations
 
@@ -18,7 +18,6 @@ __all__ = [
     "current_accelerator",
     "current_device",
     "device_count",
-    "empty_cache",
     "get_device_name",
     "get_rng_state",
     "get_rng_state_all",
@@ -30,7 +29,6 @@ __all__ = [
     "set_device_index",
     "set_rng_state",
     "set_rng_state_all",
-    "synchronize",
 ]
 
 BoolTensor = tensor_type("BoolTensor", lucid.bool, "gpu")
@@ -87,13 +85,3 @@ def set_device(device: Any) -> None:
 
 
 set_device_index = set_device
-
-
-def synchronize(device: Any = None) -> None:
-    if is_available():
-        gpu.synchronize()
-
-
-def empty_cache() -> None:
-    if is_available():
-        gpu.empty_cache()

@@ -4,6 +4,8 @@ import functools
 
 import pytest
 
+import lucid.torch as torch
+
 NAMES = {
     "torch": """
         ByteTensor FloatTensor LongTensor Tensor abs accelerator.current_accelerator
@@ -77,7 +79,7 @@ def has(owner, name):
 
 
 @pytest.mark.parametrize("group", NAMES)
-def test_every_name_resolves(group, torch):
+def test_every_name_resolves(group):
     owners = {"torch": torch, "Tensor": torch.eye(2), "Module": torch.nn.Module()}
     owner = owners[group] if group in owners else functools.reduce(getattr, group.split("."), torch)
     assert [name for name in NAMES[group].split() if not has(owner, name)] == []

@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 import lucid
+import lucid.torch as torch
 
 SAME = {
     "zeros": "zeros",
@@ -39,7 +40,7 @@ SAME = {
 
 
 @pytest.mark.parametrize("name", SAME)
-def test_a_name_is_lucids_own_object_by_attribute_and_by_import(name, torch):
+def test_a_name_is_lucids_own_object_by_attribute_and_by_import(name):
     expected = functools.reduce(getattr, SAME[name].split("."), lucid)
     assert functools.reduce(getattr, name.split("."), torch) is expected
     module, _, last = f"lucid.torch.{name}".rpartition(".")
@@ -61,36 +62,36 @@ def test_a_name_is_lucids_own_object_by_attribute_and_by_import(name, torch):
         ("torch.sparse_coo_tensor", "no sparse"),
     ],
 )
-def test_a_missing_name_says_that_lucid_lacks_it(code, message, torch):
+def test_a_missing_name_says_that_lucid_lacks_it(code, message):
     with pytest.raises((AttributeError, ImportError), match=message):
         exec(code, {"torch": torch})
 
 
-def test_star_imports_and_dir(torch):
+def test_star_imports_and_dir():
     names = {}
     exec("from lucid.torch import *\nfrom lucid.torch.nn import *", names)
     assert names["Tensor"] is torch.Tensor and names["Linear"] is lucid.nn.Linear
     assert {"DataParallel", "Linear"} <= set(dir(torch.nn))
 
 
-def test_names_can_be_looked_up_in_a_modules_dict(torch):
+def test_names_can_be_looked_up_in_a_modules_dict():
     assert "resnet152" in vars(torch.vision.models) and "Adadelta" in vars(torch.optim)
     assert vars(torch)["Tensor"] is torch.Tensor is not lucid.Tensor
 
 
-def test_the_version_is_ordered_by_number(torch):
+def test_the_version_is_ordered_by_number():
     version = torch.__version__
     assert "2.9" < version < "2.100" and (2, 13) <= version <= "2.13.0" and version > (1, 13, 1)
     assert version.split(".")[:2] == ["2", "13"]
 
 
-def test_questions_about_the_build(torch):
+def test_questions_about_the_build():
     assert torch.version.cuda is torch.backends.cudnn.version() is None
     assert not (torch.xpu.is_available() or torch.compiler.is_compiling())
     assert torch.compiler.disable(len) is len and torch.get_default_device() == "cpu"
 
 
-def test_constructors(torch):
+def test_constructors():
     assert torch.Tensor(2, 3).shape == torch.Tensor(torch.Size([2, 3])).shape == (2, 3)
     assert (torch.Tensor().shape, torch.LongTensor(4).shape) == ((0,), (4,))
     assert torch.Tensor([2, 3]).tolist() == torch.Tensor((2, 3)).tolist() == [2, 3]
@@ -100,7 +101,7 @@ def test_constructors(torch):
         torch.Tensor(1.5)
 
 
-def test_types(torch):
+def test_types():
     x = torch.Tensor([1])
     assert type(x) is lucid.Tensor and type(x) == torch.Tensor  # noqa: E721
     assert isinstance(torch.nn.Parameter(x), torch.Tensor) and not isinstance(1, torch.Tensor)
@@ -115,7 +116,7 @@ def test_types(torch):
     assert isinstance(Mine([1]), Mine) and not isinstance(x, Mine)
 
 
-def test_the_default_tensor_type(torch):
+def test_the_default_tensor_type():
     with pytest.raises(NotImplementedError, match="default device"):
         torch.set_default_tensor_type("torch.cuda.FloatTensor")
     torch.set_default_tensor_type(torch.DoubleTensor)
@@ -124,7 +125,7 @@ def test_the_default_tensor_type(torch):
     assert (made.dtype, torch.ones(1).dtype) == (lucid.float64, lucid.float32)
 
 
-def test_private_base_classes(torch):
+def test_private_base_classes():
     modules = torch.nn.modules
     assert isinstance(torch.nn.BatchNorm2d(1), modules.batchnorm._BatchNorm)
     assert isinstance(torch.nn.ConvTranspose1d(1, 1, 1), modules.conv._ConvNd)
@@ -132,14 +133,14 @@ def test_private_base_classes(torch):
     assert (modules.utils._pair(3), modules.utils._pair([1, 2])) == ((3, 3), (1, 2))
 
 
-def test_patching_the_class_reaches_every_tensor(torch):
+def test_patching_the_class_reaches_every_tensor():
     torch.Tensor.twice = lambda self: 2 * self
     assert lucid.ones(1).twice().item() == 2
     del torch.Tensor.twice
     assert not hasattr(lucid.ones(1), "twice")
 
 
-def test_a_variable_is_a_new_leaf_on_the_same_memory(torch):
+def test_a_variable_is_a_new_leaf_on_the_same_memory():
     data = torch.ones(2)
     variable = torch.autograd.Variable(data, requires_grad=True)
     data.add_(1)
@@ -147,12 +148,12 @@ def test_a_variable_is_a_new_leaf_on_the_same_memory(torch):
     assert grad.tolist() == [4, 4] and not data.requires_grad
 
 
-def test_axis_gives_indices_too(torch):
+def test_axis_gives_indices_too():
     x = torch.tensor([[1, 5], [7, 3]])
     assert torch.max(x, axis=1)[1].tolist() == [1, 0] and torch.min(x, axis=1)[0].tolist() == [1, 3]
 
 
-def test_devices(torch):
+def test_devices():
     for name in (
         "cuda",
         "cuda:0",
@@ -169,26 +170,26 @@ def test_devices(torch):
         torch.cuda.set_device(1)
 
 
-def test_the_gpus_random_state_restores(torch):
+def test_the_gpus_random_state_restores():
     states = torch.cuda.get_rng_state_all()
     first = torch.rand(3, device="cuda")
     torch.cuda.set_rng_state_all(states)
     assert torch.equal(torch.rand(3, device="cuda"), first)
 
 
-def test_compile_returns_its_argument(torch):
+def test_compile_returns_its_argument():
     model = torch.nn.ReLU()
     assert torch.compile(model) is torch.compile(mode="max-autotune")(model) is model
 
 
-def test_data_parallel_keeps_the_keys_and_moves_the_input(torch, device):
+def test_data_parallel_keeps_the_keys_and_moves_the_input(device):
     model = torch.nn.DataParallel(torch.nn.Linear(1, 1).to(device))
     assert list(model.state_dict()) == ["module.weight", "module.bias"]
     for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
         assert twin(torch.zeros(1)).item() == model.module.bias.item()
 
 
-def test_a_whole_model_is_saved_as_data_rather_than_lost(torch, tmp_path):
+def test_a_whole_model_is_saved_as_data_rather_than_lost(tmp_path):
     model, config = torch.nn.Linear(2, 1), dataclasses.make_dataclass("Config", ["depth"])(3)
     counts = collections.Counter("aab")
     state = {"parts": [model, config], "best": torch.arange(3).max(0), "counts": counts}
@@ -201,7 +202,7 @@ def test_a_whole_model_is_saved_as_data_rather_than_lost(torch, tmp_path):
         torch.save([model, len], tmp_path / "a.pt")
 
 
-def test_image_grids(torch):
+def test_image_grids():
     images = torch.tensor([2.0, 4.0, 6.0]).reshape(3, 1, 1, 1)
     file = io.BytesIO()
     torch.vision.utils.save_image(
@@ -212,13 +213,13 @@ def test_image_grids(torch):
     assert (np.asarray(Image.open(file)) == expected).all()
 
 
-def test_transforms_v2(torch):
+def test_transforms_v2():
     v2 = torch.vision.transforms.v2
     steps = v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32, scale=True)])
     assert steps(Image.new("L", (1, 1), 255)).tolist() == [[[1]]]
 
 
-def test_torchvision_weights_name_their_copies(torch, monkeypatch):
+def test_torchvision_weights_name_their_copies(monkeypatch):
     asked, models = [], torch.vision.models
     monkeypatch.setattr(
         lucid.models, "from_pretrained", lambda name: asked.append(name) or lucid.nn.ReLU().eval()
@@ -231,7 +232,7 @@ def test_torchvision_weights_name_their_copies(torch, monkeypatch):
         models.resnet18(weights="IMAGENET1K_V2")
 
 
-def test_vgg_takes_its_weights_from_timms_layout(torch, monkeypatch, tmp_path):
+def test_vgg_takes_its_weights_from_timms_layout(monkeypatch, tmp_path):
     monkeypatch.setattr("lucid.torch._vgg._WIDTHS", (4, 4, 4, 4, 4))
     monkeypatch.setattr("lucid.torch._vgg._HIDDEN", 5)
     original = torch.vision.models.vgg16()
@@ -252,7 +253,7 @@ def test_vgg_takes_its_weights_from_timms_layout(torch, monkeypatch, tmp_path):
         assert torch.equal(ours, theirs) and ours.requires_grad
 
 
-def test_a_resnets_children_in_turn_are_the_resnet(torch):
+def test_a_resnets_children_in_turn_are_the_resnet():
     model, images = torch.vision.models.resnet18().eval(), torch.randn(1, 3, 32, 32)
     features = torch.nn.Sequential(*list(model.children())[:-1])
     assert torch.equal(model.fc(features(images).flatten(1)), model(images))

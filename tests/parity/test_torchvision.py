@@ -1,7 +1,5 @@
 """Transforms, image grids, models and download addresses, against torchvision's."""
 
-import importlib
-
 import numpy as np
 import pytest
 import torch
@@ -11,7 +9,7 @@ from PIL import Image
 
 import lucid
 from lucid import datasets, transforms
-from lucid._backend import devices
+from lucid.torch import vision
 
 PIXELS = np.random.default_rng(0).integers(256, size=(11, 14, 3), dtype=np.uint8)
 NEAREST, BILINEAR, BICUBIC = 0, 2, 3
@@ -42,14 +40,6 @@ CALLS = [
 ]
 
 
-@pytest.fixture
-def vision(monkeypatch):
-    """Import it, and take the device names that it brings away again for the other tests."""
-    for name in ("cuda", "mps"):
-        monkeypatch.setitem(devices.NAMES, name, "gpu")
-    return importlib.import_module("lucid.torch.vision")
-
-
 @pytest.mark.parametrize("kind", ["pillow", "to_tensor", "pil_to_tensor"])
 @pytest.mark.parametrize("name, arguments", CALLS, ids=str)
 def test_functions_agree(name, arguments, kind):
@@ -67,14 +57,14 @@ def test_functions_agree(name, arguments, kind):
 @pytest.mark.parametrize(
     "options", [{}, {"nrow": 2, "normalize": True, "scale_each": True, "pad_value": 0.5}]
 )
-def test_grids_agree(options, vision, rng):
+def test_grids_agree(options, rng):
     images = rng.normal(size=(5, 1, 3, 4)).astype(np.float32)
     expected = torchvision.utils.make_grid(torch.tensor(images), **options)
     assert_allclose(vision.utils.make_grid(lucid.tensor(images), **options), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["vgg11", "vgg13", "vgg16", "vgg19"])
-def test_vgg_agrees(name, vision, monkeypatch, rng):
+def test_vgg_agrees(name, monkeypatch, rng):
     with torch.device("meta"):  # its classifier is narrowed below, from 120 million weights
         theirs = getattr(torchvision.models, name)(num_classes=3)
     monkeypatch.setattr("lucid.torch._vgg._HIDDEN", 8)
