@@ -31,9 +31,14 @@ class _Running(threading.local):
 _running = _Running()
 
 
+def current_backward() -> "Walk":
+    """From inside a hook, return the backward pass under way: the outermost, if they nest."""
+    return _running.walks[0]
+
+
 def after_backward(callback: Callable[[], None]) -> None:
-    """From inside a hook, ask for a call when the current backward pass has ended."""
-    _running.walks[-1].callbacks.append(callback)
+    """From inside a hook, ask for a call when that pass has ended."""
+    current_backward().callbacks.append(callback)
 
 
 class Walk:

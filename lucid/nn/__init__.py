@@ -1,5 +1,8 @@
 """Neural network layers, losses and containers."""
 
+import importlib as _importlib
+import typing as _typing
+
 from lucid.nn import functional as functional
 from lucid.nn import init as init
 from lucid.nn import parameter as parameter
@@ -35,3 +38,12 @@ from lucid.nn._summary import *
 
 # Each family lists its own public names, and the star imports bring in only those.
 __all__ = [name for name in dir() if not name.startswith("_")]
+
+if _typing.TYPE_CHECKING:
+    from lucid.nn import parallel as parallel
+else:
+
+    def __getattr__(name):
+        if name == "parallel":  # imported on first use
+            return _importlib.import_module("lucid.nn.parallel")
+        raise AttributeError(f"module 'lucid.nn' has no attribute {name!r}")

@@ -1,0 +1,71 @@
+"""Gradients that travel together, in one flat array."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lucid._backend.gpu import evaluate, to_device
+from lucid._tensor import Tensor
+from lucid.distributed._channel import Channel, Work
+from lucid.distributed._reductions import travels_as
+from lucid.distributed._transfers import cut
+from lucid.nn.parallel._state import NAME, Named, in_runs, summary
+
+#: The first bucket is small, so that the network has work early in backward.
+_FIRST_BYTES = 2**20
+
+
+class Bucket:
+    """The gradients of some parameters of one dtype, then a mark for each that has a gradient."""
+
+    def __init__(self, members: Named) -> None:
+        self.members = members
+        self.call = summary("gradient average", members)
+        sizes = [parameter.numel() for _, parameter in members]
+        self.values = np.empty(sum(sizes) + len(members), travels_as(members[0][1].dtype))
+        *parts, self.marks = cut(self.values, [*sizes, len(members)])
+        self.slots = [part.reshape(p.shape) for part, (_, p) in zip(parts, members, strict=True)]
+
+    def send(self, channel: Channel) -> Work:
+        """Start averaging the gradients as they are now. A missing one counts as zero."""
+        grads = [parameter.grad for _, parameter in self.members]
+        self.marks[:] = [grad is not None for grad in grads]
+        if lazy := [grad._array for grad in grads if grad is not None and grad.is_gpu]:
+            evaluate(*lazy)
+        for (name, _), grad, slot in zip(self.members, grads, self.slots, strict=True):
+            if grad is not None and grad.requires_grad:
+                raise RuntimeError(
+                    f"{NAME}: cannot average the gradient of {name!r}, which was made with "
+                    "create_graph=True. Use autograd.grad for the inner derivative."
+                )
+            slot[...] = 0 if grad is None else grad._host()
+        with np.errstate(all="ignore"):  # dividing first, so that the sum cannot overflow
+            self.values *= 1 / len(channel.ranks)
+        return channel.start(self.call, channel.transfers.all_reduce(self.values, "SUM"))
+
+    def receive(self) -> None:
+        """Put the averages in `.grad`, which stays None where no rank had a gradient."""
+        for (_, parameter), slot, mark in zip(self.members, self.slots, self.marks, strict=True):
+            if not mark:
+                continue
+            grad = parameter.grad
+            if grad is not None and grad.is_cpu:
+                np.copyto(grad._writable(NAME), slot, casting="unsafe")
+                continue
+            values = slot.astype(parameter.dtype.numpy)
+            array = values if parameter.is_cpu else to_device(values)
+            if grad is None:
+                parameter.grad = Tensor._wrap(array)
+            else:
+                grad._store(array, NAME)
+
+
+def make_buckets(parameters: Named, limit: float) -> list[Bucket]:
+    """Group parameters, the last ones first, which is roughly how backward finishes them."""
+    backwards = parameters[::-1]
+    place = {name: index for index, (name, _) in enumerate(backwards)}
+    runs: list[Named] = []
+    for dtype in {parameter.dtype for _, parameter in backwards}:
+        alike = [(name, parameter) for name, parameter in backwards if parameter.dtype is dtype]
+        runs += in_runs(alike, min(_FIRST_BYTES, limit), limit)
+    return [Bucket(run) for run in sorted(runs, key=lambda run: place[run[-1][0]])]
