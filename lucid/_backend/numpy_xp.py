@@ -169,6 +169,11 @@ def cumulative_sum(x: Array, axis: int = 0) -> Array:
 
 
 def reshape(x: Array, shape: Shape) -> Array:
+    if x.size >= 65536:  # where a copy is needed, ours is threaded and NumPy's is not
+        try:
+            return x.reshape(shape, copy=False)
+        except ValueError:
+            x = contiguous(x)
     return x.reshape(shape)
 
 

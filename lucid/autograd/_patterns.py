@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from lucid._backend import numpy_xp
 from lucid._backend.types import Shape
 from lucid._graph import Operation
 from lucid._ops.arithmetic import DivideBy, Negate, Scale, Shift, SubtractFrom
@@ -44,7 +45,7 @@ class _Rearrange(Operation):
 
     def __grad_cpu__(self, grad: np.ndarray) -> tuple[np.ndarray]:
         for kind, argument in self.moves:
-            grad = grad.reshape(argument) if kind == "shape" else grad.transpose(argument)
+            grad = numpy_xp.reshape(grad, argument) if kind == "shape" else grad.transpose(argument)
         return (grad,)
 
 
