@@ -121,7 +121,7 @@ class Transformer(Module):
         super().__init__()
         common: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
         options = d_model, nhead, dim_feedforward, dropout, activation, layer_norm_eps
-        layer = common | {"batch_first": batch_first, "norm_first": norm_first}
+        layer: dict[str, Any] = {**common, "batch_first": batch_first, "norm_first": norm_first}
         if custom_encoder is None:
             custom_encoder = TransformerEncoder(
                 TransformerEncoderLayer(*options, **layer),

@@ -44,12 +44,13 @@ def scaled_dot_product_attention(
     >>> F.scaled_dot_product_attention(query, query, value, is_causal=True).tolist()
     [[10.0], [15.0]]
     """
-    leading = _leading_shape(query, key, value, enable_gqa)
+    q, k, v = _shape_of("query", query), _shape_of("key", key), _shape_of("value", value)
+    leading = _leading_shape(q, k, v, enable_gqa)
     if not 0 <= dropout_p <= 1:
         raise ValueError(f"{_NAME}: dropout_p must be between 0 and 1, not {dropout_p}")
-    length, width = query.shape[-2:]
+    length, width = q[-2:]
     if attn_mask is not None:
-        attn_mask = _checked_mask(attn_mask, query, (*leading, length, key.shape[-2]))
+        attn_mask = _checked_mask(attn_mask, query, (*leading, length, k[-2]))
     if scale is None:
         scale = 1 / math.sqrt(max(width, 1))
     seed = default_generator.next_seed() if dropout_p else 0
@@ -58,27 +59,31 @@ def scaled_dot_product_attention(
     attend = Attention(float(scale), bool(is_causal), float(dropout_p), seed, by_position)
 
     # The kernel takes one batch axis and one head axis.
-    has_heads = len(leading) > 1 or enable_gqa
-    batch, heads = (leading[:-1], leading[-1]) if has_heads else (leading, 1)
-    query, key, value = (_with_heads(x, has_heads) for x in (query, key, value))
-    groups = math.lcm(key.shape[-3], value.shape[-3])
-    query, key = _as_4d(query, batch, heads), _as_4d(key, batch, groups)
-    if attn_mask is not None:
-        attn_mask = _mask_as_4d(_with_heads(attn_mask, has_heads), batch)
-    out = attend(query, key, _as_4d(value, batch, groups), attn_mask)
+    if not (len(q) == len(k) == 4 and q[:2] == leading and k[0] == q[0] and k[:-1] == v[:-1]):
+        has_heads = len(leading) > 1 or enable_gqa
+        batch, heads = (leading[:-1], leading[-1]) if has_heads else (leading, 1)
+        query, key, value = (_with_heads(x, has_heads) for x in (query, key, value))
+        groups = math.lcm(key.shape[-3], value.shape[-3])
+        query = _as_4d(query, batch, heads)
+        key, value = _as_4d(key, batch, groups), _as_4d(value, batch, groups)
+        if attn_mask is not None:
+            attn_mask = _mask_as_4d(_with_heads(attn_mask, has_heads), batch)
+    out = attend(query, key, value, attn_mask)
     if by_position:
         return out.transpose(1, 2)
-    return out if len(leading) == 2 else out.reshape(*leading, length, value.shape[-1])
+    return out if len(leading) == 2 else out.reshape(*leading, length, v[-1])
 
 
-def _leading_shape(query: Tensor, key: Tensor, value: Tensor, grouped: bool) -> Shape:
-    """Check the three inputs and return the result's shape without its last two axes."""
-    for name, x in (("query", query), ("key", key), ("value", value)):
-        if not isinstance(x, Tensor):
-            raise TypeError(f"{_NAME}: {name} must be a tensor, not {type(x).__name__}")
-        if not x.dtype.is_floating_point:
-            raise RuntimeError(f"{_NAME}: {name} must be floating-point, not {x.dtype}")
-    q, k, v = tuple(query.shape), tuple(key.shape), tuple(value.shape)
+def _shape_of(name: str, x: Tensor) -> Shape:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{_NAME}: {name} must be a tensor, not {type(x).__name__}")
+    if not x.dtype.is_floating_point:
+        raise RuntimeError(f"{_NAME}: {name} must be floating-point, not {x.dtype}")
+    return tuple(x._data.shape)
+
+
+def _leading_shape(q: Shape, k: Shape, v: Shape, grouped: bool) -> Shape:
+    """Check the three inputs' shapes and return the result's without its last two axes."""
 
     def mismatch(problem: str) -> RuntimeError:
         return RuntimeError(f"{_NAME}: {problem}, but query is {q}, key {k} and value {v}")
@@ -93,6 +98,8 @@ def _leading_shape(query: Tensor, key: Tensor, value: Tensor, grouped: bool) -> 
         return q[:-2]
     if grouped and (0 in (k[-3], v[-3]) or q[-3] % k[-3] or q[-3] % v[-3]):
         raise mismatch("the key and value heads (dimension -3) must divide the query heads")
+    if grouped and q[:-3] == k[:-3] == v[:-3]:
+        return q[:-2]
     try:
         if grouped:
             return (*np.broadcast_shapes(q[:-3], k[:-3], v[:-3]), q[-3])
