@@ -3,10 +3,12 @@
 
 PYTHON ?= python3
 DEVICE ?= cpu
+# MLX's build on Linux: CUDA where there is an NVIDIA GPU. Apple silicon always gets Metal.
+MLX ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo mlx-cuda || echo mlx-cpu)
 
 EXTRAS_train  := examples
-EXTRAS_test   := test,mlx-cpu,einops,examples,models,mpi,special,vision
-EXTRAS_parity := parity,mlx-cpu,mpi,special,vision
+EXTRAS_test   := test,$(MLX),einops,examples,models,mpi,special,vision
+EXTRAS_parity := parity,$(MLX),mpi,special,vision
 
 TRAIN  := build/venv-train/bin
 TEST   := build/venv-test/bin

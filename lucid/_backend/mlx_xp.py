@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import numpy_xp
-from lucid._backend.gpu import mx, on_host, to_device
+from lucid._backend.gpu import keeping_layout, mx, on_host, to_device
 from lucid._backend.types import Array, Axes, Shape
 
 __all__ = numpy_xp.__all__
@@ -16,7 +16,7 @@ __all__ = numpy_xp.__all__
 bool, float32, int64 = mx.bool_, mx.float32, mx.int64
 
 abs, negative, floor = mx.abs, mx.negative, mx.floor
-add, subtract, multiply, divide = mx.add, mx.subtract, mx.multiply, mx.divide
+add, subtract, multiply, divide = map(keeping_layout, (mx.add, mx.subtract, mx.multiply, mx.divide))
 exp, expm1, log, log1p, sqrt, rsqrt = mx.exp, mx.expm1, mx.log, mx.log1p, mx.sqrt, mx.rsqrt
 sin, cos, tan, sinh, cosh, tanh = mx.sin, mx.cos, mx.tan, mx.sinh, mx.cosh, mx.tanh
 sigmoid, erf, sign = mx.sigmoid, mx.erf, mx.sign

@@ -13,6 +13,7 @@ from numpy import ndarray
 import lucid
 from lucid._backend import numpy_xp
 from lucid._backend.gpu import track
+from lucid._backend.namespaces import mlx_xp
 from lucid._backend.types import Array
 from lucid._graph import BackwardError, Leaf, Node, Output, clock
 from lucid._graph.modes import observed, prepare_context, set_grad_enabled, state
@@ -154,7 +155,10 @@ class Walk:
                         if parent not in grads:
                             grads[parent] = grad
                         elif type(grad) is not ndarray:
-                            grads[parent] = grads[parent] + grad
+                            total = grads[parent]
+                            grads[parent] = (
+                                total + grad if on_tensors else mlx_xp().add(total, grad)
+                            )
                         elif parent in sums:
                             numpy_xp.add_into(grads[parent], grad)
                         else:
@@ -164,7 +168,7 @@ class Walk:
                     raise
                 except Exception as error:
                     raise node._error(f"{type(error).__name__}: {error}") from error
-                results = grad = array = saved = None
+                results = grad = array = saved = total = None
             elif stand_ins.pop(node, node) is None:
                 continue
             if free and (node._saved or node._extras):

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from lucid._backend.gpu import compiled, mx
+from lucid._backend.gpu import compiled, keeping_layout, mx
 from lucid._backend.kernels.activation import FORMULAS, activate, activate_backward
 from lucid._backend.namespaces import mlx_xp
 from lucid._backend.types import Array, Namespace
@@ -25,11 +25,13 @@ __all__ = [
 ]
 
 
+@keeping_layout
 @compiled
 def _value_on_gpu(name: str, x: Array, *options: float) -> Array:
     return FORMULAS[name].value(mlx_xp(), x.astype(mx.float32), *options).astype(x.dtype)
 
 
+@keeping_layout
 @compiled
 def _gradient_on_gpu(name: str, grad: Array, x: Array, *options: float) -> Array:
     return FORMULAS[name].gradient(mlx_xp(), grad, x.astype(mx.float32), *options).astype(x.dtype)
@@ -73,7 +75,7 @@ class Relu(Activation):
     _dtypes = Dtypes.PROMOTE
 
     def gpu(self, x: Array) -> Array:
-        return mx.maximum(x, 0)
+        return keeping_layout(mx.maximum)(x, 0)
 
 
 class LeakyRelu(Activation):

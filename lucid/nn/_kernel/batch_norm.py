@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from lucid._backend.gpu import mx
+from lucid._backend.gpu import channels_first, channels_last, mx
 from lucid._backend.kernels.batch_norm import channel_affine, channel_moments, channel_sums
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Operation
@@ -165,12 +165,12 @@ def _working_dtype(x: np.ndarray) -> np.dtype:
 def _to_pixels(x: Array) -> Array:
     """Lay (N, C, *) out as (N, pixels, C) in float32."""
     shape = x.shape[0], math.prod(x.shape[2:]), x.shape[1]
-    return mx.moveaxis(x, 1, -1).reshape(shape).astype(mx.float32)
+    return channels_last(x).reshape(shape).astype(mx.float32)
 
 
 def _from_pixels(pixels: Array, like: Array) -> Array:
     shape = like.shape[0], *like.shape[2:], like.shape[1]
-    return mx.moveaxis(pixels.astype(like.dtype).reshape(shape), -1, 1)
+    return channels_first(pixels.astype(like.dtype).reshape(shape))
 
 
 def _staged_mean(x: Array, axes: tuple[int, ...]) -> Array:

@@ -8,7 +8,7 @@ layer transposes back at no cost.
 import math
 from collections.abc import Callable
 
-from lucid._backend.gpu import mx, on_host
+from lucid._backend.gpu import channels_first, channels_last, mx, on_host
 from lucid._backend.kernels import convolution as kernels
 from lucid._backend.kernels.convolution import Geometry
 from lucid._backend.types import Array, Namespace, Shape
@@ -40,8 +40,8 @@ class Convolution(_Bilinear):
     def gpu(self, x: Array, weight: Array, bias: Array | None) -> Array:
         if not _suits_mlx(x, weight):
             return on_host(self.cpu, x, weight, bias)
-        out = _convolve(_channels_last(x), _channels_last(weight), self.size, self.geometry)
-        return _channels_first(out if bias is None else out + bias)
+        out = _convolve(channels_last(x), channels_last(weight), self.size, self.geometry)
+        return channels_first(out if bias is None else out + bias)
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array, weight: Array) -> Gradients:
         needs_x, needs_weight, needs_bias = self.needs_input_grad
@@ -83,11 +83,11 @@ class ConvolutionTranspose(_Bilinear):
         if not _suits_mlx(y, weight):
             return on_host(self.cpu, y, weight, bias)
         out = _adjoint(
-            lambda x: _convolve(x, _channels_last(weight), y.shape[2:], self.geometry),
+            lambda x: _convolve(x, channels_last(weight), y.shape[2:], self.geometry),
             (y.shape[0], *self.size, weight.shape[1] * self.geometry.groups),
-            _channels_last(y),
+            channels_last(y),
         )
-        return _channels_first(out if bias is None else out + bias)
+        return channels_first(out if bias is None else out + bias)
 
     def __grad__(self, xp: Namespace, grad: Array, y: Array, weight: Array) -> Gradients:
         needs_y, needs_weight, needs_bias = self.needs_input_grad
@@ -114,11 +114,11 @@ class ConvolutionWeightGradient(_Bilinear):
         if not _suits_mlx(x, y):
             return on_host(self.cpu, x, y)
         out = _adjoint(
-            lambda weight: _convolve(_channels_last(x), weight, y.shape[2:], self.geometry),
+            lambda weight: _convolve(channels_last(x), weight, y.shape[2:], self.geometry),
             (y.shape[1], *self.size, x.shape[1] // self.geometry.groups),
-            _channels_last(y),
+            channels_last(y),
         )
-        return _channels_first(out)
+        return channels_first(out)
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array, y: Array) -> Gradients:
         needs_x, needs_y = self.needs_input_grad
@@ -144,14 +144,6 @@ def _sum_by_channel(xp: Namespace, grad: Array) -> Array:
 def _suits_mlx(a: Array, b: Array) -> bool:
     """Tell whether MLX convolves these: it takes only real floats, and no empty arrays."""
     return bool(mx.issubdtype(a.dtype, mx.floating) and a.size and b.size)
-
-
-def _channels_last(x: Array) -> Array:
-    return mx.moveaxis(x, 1, -1)
-
-
-def _channels_first(x: Array) -> Array:
-    return mx.moveaxis(x, -1, 1)
 
 
 def _convolve(x: Array, weight: Array, size: Shape, geometry: Geometry) -> Array:

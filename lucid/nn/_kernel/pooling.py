@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lucid._backend.gpu import checked_indices, mx, on_host
+from lucid._backend.gpu import channels_first, channels_last, checked_indices, mx, on_host
 from lucid._backend.kernels import pooling as kernels
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Dtypes, Operation
@@ -28,7 +28,8 @@ class MaxPool(Operation):
         return self._keep(*kernels.max_pool(x, self.windows.tables, self._locates()))
 
     def gpu(self, x: Array) -> Array:
-        return self._keep(*kernels.reduce_max(mx, x, self.windows.tables, self._locates()))
+        values, positions = kernels.reduce_max(mx, x, self.windows.tables, self._locates())
+        return self._keep(channels_first(channels_last(values)), positions)
 
     def _locates(self) -> bool:
         return self.needs_input_grad[0]
@@ -83,9 +84,9 @@ class _Spread(Operation):
         out = mx.zeros((batch, math.prod(size), channels), values.dtype)
         if values.size:
             samples = mx.arange(batch).reshape(batch, *[1] * (len(size) + 1))
-            targets = samples, mx.moveaxis(positions, 1, -1), mx.arange(channels)
-            out = out.at[targets].add(mx.moveaxis(values, 1, -1))
-        return mx.moveaxis(out.reshape(batch, *size, channels), -1, 1)
+            targets = samples, channels_last(positions), mx.arange(channels)
+            out = out.at[targets].add(channels_last(values))
+        return channels_first(out.reshape(batch, *size, channels))
 
     def __grad__(self, xp: Namespace, grad: Array, positions: Array) -> tuple[Array, None]:
         return _pick(xp, grad, positions), None
@@ -168,13 +169,14 @@ class AveragePool(Operation):
         if mx.issubdtype(x.dtype, mx.integer) or not x.size:
             return on_host(self.cpu, x)
         sums = kernels.reduce_sum(mx, _widened(x), self.windows.tables)
-        return self._divide_on_gpu(sums).astype(x.dtype)
+        return channels_first(self._divide_on_gpu(sums).astype(x.dtype))
 
     def _divide_on_gpu(self, x: Array) -> Array:
+        """Return the quotients as (N, *, C)."""
         divisors = self._divisors()
-        if isinstance(divisors, int):
-            return x / divisors
-        return mx.moveaxis(mx.moveaxis(x, 1, -1) / mx.array(divisors[..., None]), -1, 1)
+        return channels_last(x) / (
+            divisors if isinstance(divisors, int) else mx.array(divisors[..., None])
+        )
 
     def __grad__(self, xp: Namespace, grad: Array) -> tuple[Array]:
         adjoint = _AveragePoolTranspose(self.windows, self.count_padding, self.divisor)
@@ -198,7 +200,7 @@ class _AveragePoolTranspose(AveragePool):
     def gpu(self, y: Array) -> Array:
         if not y.size:
             return mx.zeros((*y.shape[:2], *self.windows.size), y.dtype)
-        shares = self._divide_on_gpu(_widened(y))
+        shares = channels_first(self._divide_on_gpu(_widened(y)))
         return kernels.reduce_sum(mx, shares, self.windows.transposed).astype(y.dtype)
 
     def __grad__(self, xp: Namespace, grad: Array) -> tuple[Array]:

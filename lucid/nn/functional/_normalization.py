@@ -126,10 +126,10 @@ def local_response_norm(
         )
     if not input.numel():
         return input.clone()
-    batch, channels, *rest = input.shape
+    batch, _, *rest = input.shape
     before, after = (input.new_zeros((batch, n, *rest)) for n in (size // 2, (size - 1) // 2))
     squares = lucid.cat([before, input * input, after], 1)
-    total = sum((squares[:, i : i + channels] for i in range(1, size)), squares[:, :channels])
+    total = squares.unfold(1, size, 1).sum(-1)
     mean = total / size if input.dtype.is_floating_point else total // size
     return input / (k + alpha * mean) ** beta
 
