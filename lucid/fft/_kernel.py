@@ -27,9 +27,12 @@ class Transform(HostOperation):
         self.axis, self.length, self.power = axis, length, power
 
     def cpu(self, x: np.ndarray) -> Array:
-        norms = ("backward", "ortho", "forward")
-        norm = norms[::-1][int(2 * self.power)] if self.inverse else norms[int(2 * self.power)]
-        return getattr(np.fft, self.routine)(x, self.length, self.axis, norm)
+        # Unless it divides, NumPy works in double precision. Dividing by a power of 2 is exact.
+        detour = not self.power and x.real.itemsize == 4 and self.length.bit_count() == 1
+        norms = ("backward", "ortho", "forward")[:: -1 if self.inverse else 1]
+        norm = norms[2 if detour else int(2 * self.power)]
+        out = getattr(np.fft, self.routine)(x, self.length, self.axis, norm)
+        return np.multiply(out, self.length, out=out) if detour else out
 
     def gpu(self, x: Array) -> Array:
         if self.length > _LONGEST_ON_GPU or self.length == 1 or not x.size:

@@ -30,6 +30,8 @@ class Protocols(TensorBase):
             if isinstance(first, np.generic):
                 return getattr(self, _REFLECTED[ufunc])(first.item())
             if type(first) is np.ndarray:
+                if first.dtype is self._data.dtype:  # nothing to promote or to move
+                    first = self._wrap(first.copy())
                 return getattr(self, _REFLECTED[ufunc])(first)
         for operand in inputs:
             if hasattr(operand, "__array_ufunc__") and not isinstance(operand, Tensor | np.ndarray):
