@@ -140,7 +140,7 @@ class Counting(TensorBase):
         if weights.shape != self.shape:
             raise RuntimeError(f"bincount: got weights {weights.shape} for values {self.shape}")
         if weights.dtype is not dtypes.float32:
-            weights = weights.double() if weights.is_cpu else weights.float()
+            weights = weights.double()
         totals = weights.new_zeros(max(int(values.max()) + 1, minlength))
         return totals.index_add(0, self.long(), weights)
 

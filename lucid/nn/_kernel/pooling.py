@@ -25,16 +25,16 @@ class MaxPool(Operation):
         self.windows = windows
 
     def cpu(self, x: Array) -> Array:
-        return self._keep(*kernels.max_pool(x, self.windows.tables, self._locates()))
+        return self._result(*kernels.max_pool(x, self.windows.tables, self._locates()))
 
     def gpu(self, x: Array) -> Array:
         values, positions = kernels.reduce_max(mx, x, self.windows.tables, self._locates())
-        return self._keep(channels_first(channels_last(values)), positions)
+        return self._result(channels_first(channels_last(values)), positions)
 
     def _locates(self) -> bool:
         return self.needs_input_grad[0]
 
-    def _keep(self, values: Array, positions: Array | None) -> Array:
+    def _result(self, values: Array, positions: Array | None) -> Array:
         if positions is not None:
             self.save(positions=positions, maxima=values)
         return values
@@ -59,9 +59,9 @@ class MaxPoolWithIndices(MaxPool):
     def _locates(self) -> bool:
         return True
 
-    def _keep(self, values: Array, positions: Array) -> tuple[Array, Array]:
+    def _result(self, values: Array, positions: Array) -> tuple[Array, Array]:
         int64 = np.int64 if isinstance(positions, np.ndarray) else mx.int64
-        return super()._keep(values, positions), positions.astype(int64)
+        return super()._result(values, positions), positions.astype(int64)
 
     def __grad__(self, xp: Namespace, grad: tuple[Array, Array]) -> tuple[Array]:
         return super().__grad__(xp, grad[0])
