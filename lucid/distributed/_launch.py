@@ -40,6 +40,15 @@ def connect(timeout: float) -> Any:
     return mpi if size > 1 else None
 
 
+def export_torchrun_variables() -> None:
+    """Under a launcher, set the variables that PyTorch scripts read before they connect."""
+    if (size := _first_number(*_SIZES)) > 1:
+        rank = _first_number("PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
+        local = ("MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID", "PMI_RANK")
+        os.environ.update(WORLD_SIZE=str(size), RANK=str(rank))
+        os.environ.update(LOCAL_RANK=str(_first_number(*local)))
+
+
 def _first_number(*variables: str) -> int:
     values = (os.environ.get(variable, "") for variable in variables)
     return next((int(value) for value in values if value.isdecimal()), 0)

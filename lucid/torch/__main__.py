@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from lucid import Tensor
+from lucid.distributed._launch import export_torchrun_variables
 from lucid.torch._sources import lacks
 
 # Its torch.py and torchvision.py come before any real ones. Spawned workers inherit `sys.path`.
@@ -17,6 +18,7 @@ _STAND_INS = str(Path(__file__).with_name("_stand_ins"))
 
 
 def main(arguments: list[str]) -> None:
+    export_torchrun_variables()
     match arguments:
         case ["-h" | "--help", *_]:
             print(__doc__)

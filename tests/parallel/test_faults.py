@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from distributed.launching import launch
+from parallel.launching import launch
 
 import lucid
 
@@ -21,7 +21,7 @@ FAULTS = [
 def test_a_fault_ends_the_job(fault, message, tmp_path):
     # Naming a killed rank depends on the launcher, so that case takes the one that users run.
     launcher = "mpiexec.hydra" if fault == "kill" else "mpiexec.gforker"
-    run = launch(3, ["-m", "distributed.faults", fault], tmp_path, launcher)
+    run = launch(3, ["-m", "parallel.faults", fault], tmp_path, launcher)
     assert re.search(message, run.stdout, re.DOTALL), run.stdout
     assert run.returncode != 0 and "finished" not in run.stdout
     assert run.stdout.count("was killed") == (fault == "kill")
@@ -33,7 +33,7 @@ def test_one_rank_may_work_on_after_the_others_have_left(tmp_path):
     script = """if True:
         import os, time
         from datetime import timedelta
-        from distributed.launching import dist, join
+        from parallel.launching import dist, join
         rank, _ = join()
         if not os.fork():
             raise SystemExit  # which must not count as the rank's own exit

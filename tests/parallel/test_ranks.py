@@ -4,8 +4,8 @@ import functools
 import json
 
 import pytest
-from distributed import collective_checks, training_checks
-from distributed.launching import checks_in, launch
+from parallel import collective_checks, training_checks
+from parallel.launching import checks_in, launch
 
 COLLECTIVES, TRAINING = checks_in(collective_checks), checks_in(training_checks)
 
@@ -19,7 +19,7 @@ def outcomes(tmp_path_factory):
         folder = tmp_path_factory.mktemp("ranks")
         modules = ["training_checks", *["collective_checks"] * (ranks == 3)]
         unset = {"LUCID_NUM_THREADS": "", "OMP_NUM_THREADS": ""}
-        run = launch(ranks, ["-m", "distributed.ranks", *modules], folder, **unset)
+        run = launch(ranks, ["-m", "parallel.ranks", *modules], folder, **unset)
         return run, [json.loads(path.read_text()) for path in sorted(folder.glob("*.json"))]
 
     return of

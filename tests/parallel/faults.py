@@ -6,7 +6,7 @@ import sys
 import time
 from datetime import timedelta
 
-from distributed.launching import join
+from parallel.launching import join
 
 import lucid
 from lucid import distributed as dist
