@@ -68,6 +68,4 @@ def where(condition: Any, input: Any = None, other: Any = None, *, out: Any = No
     """
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
-    if input is None or other is None:
-        raise TypeError("where: give both input and other, or neither")
     return written_to(out, comparison.where(condition, input, other), "where")

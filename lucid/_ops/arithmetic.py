@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend.dtypes import dtype_of, is_inexact
+from lucid._backend.kernels.compound import add_product, interpolate
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Dtypes, Node, Operation
 from lucid._graph.clock import tick
@@ -72,6 +73,68 @@ class Divide(Elementwise):
         if not self.needs_input_grad[1]:
             return share, None
         return share, xp.negative(xp.multiply(share, xp.divide(a, b)))
+
+
+class AddScaled(Elementwise):
+    """`x + scale * a`."""
+
+    saves = ()
+
+    def __init__(self, scale: float) -> None:
+        self.scale = scale
+
+    def forward(self, xp: Namespace, x: Array, a: Array) -> Array:
+        return x + self.scale * a
+
+    def cpu(self, x: np.ndarray, a: np.ndarray) -> Array:
+        return add_product(x, self.scale, a, None)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return grad, xp.multiply(grad, self.scale) if self.needs_input_grad[1] else None
+
+
+class AddProduct(Elementwise):
+    """`x + scale * a * b`."""
+
+    saves = (1, 2)
+
+    def __init__(self, scale: float) -> None:
+        self.scale = scale
+
+    def forward(self, xp: Namespace, x: Array, a: Array, b: Array) -> Array:
+        return x + self.scale * (a * b)
+
+    def cpu(self, x: np.ndarray, a: np.ndarray, b: np.ndarray) -> Array:
+        return add_product(x, self.scale, a, b)
+
+    def __grad__(self, xp: Namespace, grad: Array, a: Array, b: Array) -> Grads:
+        _, need_a, need_b = self.needs_input_grad
+        part = grad if self.scale == 1 else xp.multiply(grad, self.scale)
+        return (
+            grad,
+            xp.multiply(part, b) if need_a else None,
+            xp.multiply(part, a) if need_b else None,
+        )
+
+
+class Lerp(Elementwise):
+    """`start + weight * (end - start)`, for a fixed weight."""
+
+    saves = ()
+    _dtypes = Dtypes.FLOAT
+
+    def __init__(self, weight: float) -> None:
+        self.weight = weight
+
+    def forward(self, xp: Namespace, start: Array, end: Array) -> Array:
+        return interpolate.twin(start, end, self.weight)  # which uses operators alone
+
+    def cpu(self, start: np.ndarray, end: np.ndarray) -> Array:
+        return interpolate(start, end, self.weight)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        shares = zip(self.needs_input_grad, (1 - self.weight, self.weight), strict=True)
+        return tuple(xp.multiply(grad, share) if need else None for need, share in shares)
 
 
 class Affine(Elementwise):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from lucid._backend.gpu import mx
+from lucid._backend.kernels.compound import division_remainder
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Dtypes, HostOperation
 from lucid._ops.arithmetic import Elementwise, Grads
@@ -55,7 +56,7 @@ class Fmod(Elementwise):
     _complex = Complex.REFUSE
 
     def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
-        return np.fmod(a, b)
+        return division_remainder(a, b, False)
 
     def gpu(self, a: Array, b: Array) -> Array:
         size = mx.remainder(mx.abs(a), mx.abs(b))
@@ -68,10 +69,14 @@ class Fmod(Elementwise):
         return grad, -grad * quotient
 
 
-class Remainder(Borrowed, Fmod):
+class Remainder(Fmod):
     """The remainder that has the sign of the divisor."""
 
-    function = "remainder"
+    def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
+        return division_remainder(a, b, True)
+
+    def gpu(self, a: Array, b: Array) -> Array:
+        return mx.remainder(a, b)
 
 
 class FloorDivide(Stepwise):

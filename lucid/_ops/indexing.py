@@ -6,18 +6,12 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import numpy_xp
-from lucid._backend.gpu import checked_indices, mx, on_host, out_of_range
+from lucid._backend.dtypes import HALVES, dtype_of
+from lucid._backend.gpu import checked_indices, mx, on_host
+from lucid._backend.kernels.indexing import check_host_indices, gather_along, scatter_along
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Complex, Operation
 from lucid._ops.arithmetic import Grads
-
-
-def check_host_indices(indices: np.ndarray, size: int, name: str, *, wrap: bool = True) -> None:
-    """Raise `IndexError` for an index out of range. With `wrap`, negatives count from the end."""
-    if indices.size:
-        for index in (int(indices.min()), int(indices.max())):
-            if not (-size if wrap else 0) <= index < size:
-                raise out_of_range(name, index, size)
 
 
 def put_flat(base: Array, where: Array, values: Array, accumulate: bool = False) -> Array:
@@ -54,12 +48,22 @@ class _ByIndices(Operation):
     def __init__(self, axes: Shape, call: str = "index", wrap: bool = True) -> None:
         self.axes, self.call, self.wrap = axes, call, wrap
 
+    def _reader(self) -> "Index":
+        return Index(self.axes, self.call)
+
+    def _writer(self, accumulate: bool = False) -> "IndexPut":
+        return IndexPut(self.axes, self.call, accumulate=accumulate)
+
     def _host_key(self, shape: Shape, indices: tuple[np.ndarray, ...]) -> tuple[Any, ...]:
         key: list[Any] = [slice(None)] * (self.axes[-1] + 1)
         for axis, index in zip(self.axes, indices, strict=True):
             check_host_indices(index, shape[axis], self.call, wrap=self.wrap)
             key[axis] = index
         return (*key, ...)
+
+    def _picked_shape(self, shape: Shape, index: Array) -> Shape:
+        """The shape that one array of indices selects."""
+        return (*shape[: self.axes[0]], *index.shape, *shape[self.axes[0] + 1 :])
 
     def _device_rows(self, x: Array, indices: tuple[Array, ...]) -> tuple[Array, Array, list[int]]:
         """Merge the indexed axes into a leading one; give that array, its indices and the order."""
@@ -88,10 +92,13 @@ class Index(_ByIndices):
 
     def cpu(self, x: np.ndarray, *indices: np.ndarray) -> Array:
         self.source = x.shape
-        key = self._host_key(x.shape, indices)
-        if len(indices) == 1 and x.flags.c_contiguous and indices[0].size:
-            return x.take(indices[0].astype(np.intp, copy=False), self.axes[0])
-        return x[key]
+        if len(indices) > 1:
+            return x[self._host_key(x.shape, indices)]
+        (index,) = indices
+        if index.ndim == 1:
+            return gather_along(x, self.axes[0], index, self.wrap, self.call)
+        picked = gather_along(x, self.axes[0], index.ravel(), self.wrap, self.call)
+        return picked.reshape(self._picked_shape(x.shape, index))
 
     def gpu(self, x: Array, *indices: Array) -> Array:
         self.source = x.shape
@@ -101,7 +108,7 @@ class Index(_ByIndices):
         return picked.transpose(self._result_order(where.ndim, rows.ndim - 1))
 
     def __grad__(self, xp: Namespace, grad: Array, *indices: Array) -> Grads:
-        spread = IndexPut(self.axes, self.call, accumulate=True)
+        spread = self._writer(accumulate=True)
         total = xp.apply(spread, xp.zeros(self.source, grad.dtype), grad, *indices)
         return (total, *[None] * len(indices))
 
@@ -120,21 +127,31 @@ class IndexPut(_ByIndices):
         self.saves = tuple(range(2, len(axes) + 2))
 
     def cpu(self, x: np.ndarray, values: np.ndarray, *indices: np.ndarray) -> Array:
-        key = self._host_key(x.shape, indices)
-        if self.accumulate and x.dtype.itemsize == 2 and x.dtype.kind not in "iu":
-            return self.cpu(x.astype(np.float32), values.astype(np.float32), *indices).astype(
-                x.dtype
-            )
+        if self.accumulate and dtype_of(x) in HALVES:
+            wide = self.cpu(x.astype(np.float32), values.astype(np.float32), *indices)
+            return wide.astype(x.dtype)
         out = numpy_xp.contiguous(x)
-        if self.accumulate and x.ndim == len(indices) and x.size:
-            # NumPy's fast loop takes only vectors, and a scatter along any axis comes here.
-            flat = np.ravel_multi_index(indices, x.shape, "wrap")
-            np.add.at(out.reshape(-1), flat.ravel(), np.broadcast_to(values, flat.shape).ravel())
-        elif self.accumulate:
-            np.add.at(out, key[:-1], values)
-        else:
-            out[key] = values
+        self.write(out, values, *indices)
         return out
+
+    def write(self, out: np.ndarray, values: np.ndarray, *indices: np.ndarray) -> None:
+        """Do the work of `cpu` in place."""
+        if len(indices) == 1:
+            axis, (index,) = self.axes[0], indices
+            if index.ndim != 1:
+                values = numpy_xp.broadcast_to(values, self._picked_shape(out.shape, index))
+                index = index.ravel()
+                values = values.reshape(self._picked_shape(out.shape, index))
+            scatter_along(out, axis, index, values, self.accumulate, self.wrap, self.call)
+            return
+        key = self._host_key(out.shape, indices)
+        if not self.accumulate:
+            out[key] = values
+        elif out.ndim == len(indices) and out.size and out.flags.c_contiguous:
+            flat = np.ravel_multi_index(indices, out.shape, "wrap")  # vectors have faster loops
+            IndexPut((0,), accumulate=True).write(out.reshape(-1), values, np.asarray(flat))
+        else:
+            np.add.at(out, key[:-1], values)
 
     def gpu(self, x: Array, values: Array, *indices: Array) -> Array:
         rows, where, order = self._device_rows(x, indices)
@@ -149,10 +166,10 @@ class IndexPut(_ByIndices):
 
     def __grad__(self, xp: Namespace, grad: Array, *indices: Array) -> Grads:
         def read(source: Array) -> Array:
-            return xp.apply(Index(self.axes, self.call), source, *indices)
+            return xp.apply(self._reader(), source, *indices)
 
         def write(target: Array, values: Array) -> Array:
-            return xp.apply(IndexPut(self.axes, self.call), target, values, *indices)
+            return xp.apply(self._writer(), target, values, *indices)
 
         need_x, need_values = self.needs_input_grad[:2]
         by_x, by_values = grad, read(grad) if need_values else None
@@ -164,6 +181,42 @@ class IndexPut(_ByIndices):
             survivors = read(write(xp.zeros(grad.shape, tags.dtype), tags)) == tags
             by_values = xp.where(survivors, by_values, 0)
         return (by_x, by_values, *[None] * len(indices))
+
+
+class _AlongAxis(_ByIndices):
+    """One index of full rank for the one axis in `axes`. Each other axis follows the position."""
+
+    def _reader(self) -> Index:
+        return Gather(self.axes, self.call)
+
+    def _writer(self, accumulate: bool = False) -> IndexPut:
+        return Scatter(self.axes, self.call, accumulate=accumulate)
+
+
+class Gather(_AlongAxis, Index):
+    def cpu(self, x: np.ndarray, *indices: np.ndarray) -> Array:
+        self.source = x.shape
+        return gather_along(x, self.axes[0], indices[0], self.wrap, self.call)
+
+    def gpu(self, x: Array, *indices: Array) -> Array:
+        (axis,), (index,), self.source = self.axes, indices, x.shape
+        index = checked_indices(index, x.shape[axis], self.call, wrap=self.wrap)
+        if not index.size:
+            return mx.zeros(index.shape, x.dtype)
+        reach = [slice(None if other == axis else n) for other, n in enumerate(index.shape)]
+        return mx.take_along_axis(x[tuple(reach)], index, axis)
+
+
+class Scatter(_AlongAxis, IndexPut):
+    def write(self, out: np.ndarray, values: np.ndarray, *indices: np.ndarray) -> None:
+        scatter_along(out, self.axes[0], indices[0], values, self.accumulate, self.wrap, self.call)
+
+    def gpu(self, x: Array, values: Array, *indices: Array) -> Array:
+        (axis,), (index,) = self.axes, indices
+        grid = [mx.arange(n).reshape(n, *[1] * (x.ndim - a - 1)) for a, n in enumerate(index.shape)]
+        grid[axis] = index
+        everywhere = IndexPut(tuple(range(x.ndim)), self.call, self.wrap, self.accumulate)
+        return everywhere.gpu(x, values, *grid)
 
 
 class ExtremeAt(Operation):

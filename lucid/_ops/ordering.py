@@ -3,27 +3,9 @@
 import numpy as np
 
 from lucid._backend.gpu import mx
+from lucid._backend.kernels.indexing import first_in_order, stable_order
 from lucid._backend.types import Array
 from lucid._graph import Dtypes, HostOperation, Operation
-
-# Above this many elements a row, sorting packed keys beats NumPy's stable sort.
-_LONG_ROW = 32
-
-
-def _stable_order(x: np.ndarray) -> np.ndarray:
-    """Return the indices that sort the last axis, with ties in order and NaNs last."""
-    if x.dtype != np.float32 or not _LONG_ROW < x.shape[-1] < 2**31:
-        return np.argsort(x, kind="stable")
-    # Put each index below its value's bits, because only the plain sort is vectorised.
-    bits = (x + np.float32(0)).view(np.int32)  # the addition turns -0 into 0
-    ranks = bits ^ ((bits >> 31) & 0x7FFFFFFF)
-    ranks[np.isnan(x)] = 0x7FFFFFFF
-    keys = ranks.astype(np.int64, order="C")
-    keys <<= 32
-    keys |= np.arange(x.shape[-1])
-    keys.sort()
-    keys &= 0xFFFFFFFF
-    return keys
 
 
 class ArgSort(Operation):
@@ -35,20 +17,8 @@ class ArgSort(Operation):
         self.axis, self.descending, self.count = axis, descending, count
 
     def cpu(self, x: np.ndarray) -> Array:
-        x = np.moveaxis(x, self.axis, -1)
-        size, count = x.shape[-1], self.count
-        if not 0 < count < size // 4:
-            return np.moveaxis(self._order(x)[..., :count], -1, self.axis)
-        # Only the few that are wanted need sorting.
-        wanted = slice(size - count, None) if self.descending else slice(count)
-        few = np.sort(np.argpartition(x, size - count if self.descending else count)[..., wanted])
-        order = self._order(np.take_along_axis(x, few, -1))
-        return np.moveaxis(np.take_along_axis(few, order, -1), -1, self.axis)
-
-    def _order(self, x: np.ndarray) -> np.ndarray:
-        if self.descending:
-            return x.shape[-1] - 1 - _stable_order(x[..., ::-1])[..., ::-1]
-        return _stable_order(x)
+        order = first_in_order(x.swapaxes(self.axis, -1), self.count, self.descending)
+        return order.swapaxes(self.axis, -1)
 
     def gpu(self, x: Array) -> Array:
         x = mx.moveaxis(x.astype(mx.uint8) if x.dtype == mx.bool_ else x, self.axis, -1)
@@ -110,7 +80,7 @@ class Unique(HostOperation):
         if self.consecutive or not rows.size:
             order = np.arange(len(rows))
         else:
-            order = _stable_order(rows[:, 0]) if rows.shape[1] == 1 else np.lexsort(rows.T[::-1])
+            order = stable_order(rows[:, 0]) if rows.shape[1] == 1 else np.lexsort(rows.T[::-1])
         ordered, starts = rows[order], np.ones(len(rows), bool)
         starts[1:] = (ordered[1:] != ordered[:-1]).any(1)
         groups = np.empty(len(rows), np.int64)

@@ -2,6 +2,7 @@
 
 import math
 
+from lucid._backend.dtypes import dtype_of
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Complex, Dtypes, Operation
 from lucid._ops.arithmetic import Grads
@@ -57,6 +58,28 @@ class Min(Max):
         return xp.min(x, axis=self.axes, keepdims=self.keepdims)
 
 
+class LogSumExp(Reduction):
+    """The logarithm of a sum of exponentials. Where that is `-inf`, the gradient is 0."""
+
+    _dtypes = Dtypes.FLOAT
+
+    def _terms(self, xp: Namespace, x: Array) -> tuple[Array, Array]:
+        """Return the exponentials over a factor that keeps them in range, and its logarithm."""
+        peak = xp.max(xp.stop_gradient(x), axis=self.axes, keepdims=True)
+        peak = xp.where(xp.isinf(peak), 0, peak)
+        return xp.exp(xp.subtract(x, peak)), peak
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        terms, peak = self._terms(xp, x)
+        total = xp.log(xp.sum(terms, axis=self.axes, keepdims=True)) + peak
+        return total if self.keepdims else xp.squeeze(total, self.axes)
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
+        terms, _ = self._terms(xp, x)
+        total = xp.sum(terms, axis=self.axes, keepdims=True)
+        return (xp.multiply(terms, self._unreduced(xp, grad) / xp.where(total == 0, 1, total)),)
+
+
 class AnyOf(Reduction):
     def forward(self, xp: Namespace, x: Array) -> Array:
         return xp.any(x, axis=self.axes, keepdims=self.keepdims)
@@ -72,6 +95,11 @@ class ArgMax(Reduction):
 
     def forward(self, xp: Namespace, x: Array) -> Array:
         return xp.argmax(x, axis=self.axes[0], keepdims=self.keepdims)
+
+
+class ArgMin(ArgMax):
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return super().forward(xp, xp.negative(x) if dtype_of(x).is_floating_point else ~x)
 
 
 class Prod(Reduction):

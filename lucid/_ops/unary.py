@@ -88,6 +88,13 @@ class Sqrt(Smooth):
         return (grad / (2 * out),)
 
 
+class FlatSqrt(Sqrt):
+    """A square root whose gradient at 0 is 0, not infinite."""
+
+    def __grad__(self, xp: Namespace, grad: Array, out: Array) -> Grads:
+        return (grad / (2 * xp.where(out == 0, math.inf, out)),)
+
+
 class Rsqrt(Smooth):
     saves = ("out",)
 
@@ -260,7 +267,7 @@ class Abs(Elementwise):
         return xp.real(xp.abs(x))
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
-        return (grad * xp.sign(x),)
+        return (xp.multiply(grad, xp.sign(x)),)
 
 
 class Stepwise(Elementwise):

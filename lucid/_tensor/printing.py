@@ -31,9 +31,9 @@ def set_printoptions(
         raise ValueError(
             f"set_printoptions: profile must be one of {list(_PROFILES)}, got {profile!r}"
         )
-    given = dict(precision=precision, threshold=threshold, edgeitems=edgeitems, linewidth=linewidth)
+    given = zip(_PROFILES["default"], (precision, threshold, edgeitems, linewidth), strict=True)
     _options.update(_PROFILES.get(profile or "", {}), sci_mode=sci_mode)
-    _options.update({name: value for name, value in given.items() if value is not None})
+    _options.update({name: value for name, value in given if value is not None})
 
 
 def _shown(values: np.ndarray) -> np.ndarray:

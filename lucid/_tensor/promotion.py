@@ -14,6 +14,14 @@ from lucid._tensor.base import Tensor, wrap
 from lucid._tensor.construction import array_from, constant
 
 NUMBERS = (bool, int, float, complex)
+#: The numbers, and their greatest size, that a dtype takes in with no promotion or overflow.
+_PLAIN_NUMBERS: dict[Any, tuple[tuple[type, ...], float]] = {
+    dtypes.float32.numpy: ((float, int, bool), 3.4e38),
+    dtypes.float64.numpy: ((float, int, bool), 1.7e308),
+    dtypes.int64.numpy: ((int, bool), 2**63),
+}
+_INFINITE = (np.inf, -np.inf)
+_ALIKE = (Dtypes.COMMON, Dtypes.PROMOTE)
 
 
 def result_type(*operands: Any) -> DType:
@@ -85,6 +93,26 @@ def common(name: str, *operands: Any) -> list[Tensor]:
     return _converted(moved, _common_dtype(name, moved))
 
 
+def plain_operands(operands: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """Do `common` quickly for CPU tensors of one wide dtype and plain numbers, or give None."""
+    dtype = None
+    for operand in operands:
+        if isinstance(operand, Tensor):
+            if dtype is not None and operand._data.dtype is not dtype:
+                return None
+            dtype = operand._data.dtype
+    if not isinstance(dtype, np.dtype) or dtype not in _PLAIN_NUMBERS:
+        return None
+    (kinds, limit), plain = _PLAIN_NUMBERS[dtype], []
+    for operand in operands:
+        if type(operand) in kinds and (-limit < operand < limit or operand in _INFINITE):
+            operand = wrap(np.array(operand, dtype))
+        elif not (operand is None or isinstance(operand, Tensor)):
+            return None
+        plain.append(operand)
+    return tuple(plain)
+
+
 def _common_dtype(name: str, operands: list[Any]) -> DType:
     for operand in operands:
         if not (operand is None or isinstance(operand, (Tensor, *NUMBERS))):
@@ -102,7 +130,10 @@ def _converted(operands: list[Any], dtype: DType) -> list[Any]:
 
 def conform(op: Operation, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], DType | None]:
     """Return the arguments that `op` should run on, and a 16-bit dtype to give its result."""
-    policy, name = op._dtypes, op.name()
+    policy = op._dtypes
+    if policy in _ALIKE and (plain := plain_operands(args)):
+        return plain, None
+    name = op.name()
     operands = same_device(name, args, lists=policy not in (Dtypes.AS_GIVEN, Dtypes.MATCH))
     if policy is Dtypes.AS_GIVEN:
         return tuple(operands), None

@@ -11,8 +11,8 @@ import numpy as np
 from lucid._backend import dtypes
 from lucid._backend.devices import DeviceMismatchError
 from lucid._backend.gpu import out_of_range, to_device
+from lucid._backend.kernels.indexing import check_host_indices
 from lucid._backend.types import Shape
-from lucid._ops.indexing import check_host_indices
 from lucid._tensor.base import Tensor, wrap
 
 _ALL = slice(None)

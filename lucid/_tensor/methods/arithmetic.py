@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -10,18 +10,18 @@ from lucid._backend import dtypes
 from lucid._backend.types import Number
 from lucid._ops import arithmetic as ops
 from lucid._tensor.base import Tensor, TensorBase
-from lucid._tensor.promotion import as_number, result_type
+from lucid._tensor.promotion import as_number, common, result_type
 from lucid._tensor.recording import FLOAT32, record, record1, record2
 from lucid._tensor.writes import update
 
 Operand: TypeAlias = "Tensor | Number | np.ndarray"
 
-OPERANDS = (TensorBase, int, float, complex, np.ndarray, np.generic, list, tuple)
+OPERANDS: tuple[type, ...] = (TensorBase, int, float, complex, np.ndarray, np.generic, list, tuple)
 _REALS = (float, int)
 _WIDE = (dtypes.float32, dtypes.float64)
 
 
-def _with_number(x: Tensor, other: Any) -> bool:
+def _with_number(x: Tensor, other: Any) -> TypeGuard[float]:
     """Tell whether `other` is a real number that an operation on `x` can keep as an option."""
     return type(other) in _REALS and (x._data.dtype is FLOAT32 or x.dtype in _WIDE)
 
@@ -46,6 +46,8 @@ class Arithmetic(TensorBase):
     __slots__ = ()
 
     def __add__(self: Tensor, other: Any) -> Tensor:
+        if isinstance(other, Tensor):
+            return record2(ops.Add(), self, other)
         if _with_number(self, other):
             return record1(ops.Shift(other), self)
         return record2(ops.Add(), self, other) if isinstance(other, OPERANDS) else NotImplemented
@@ -66,6 +68,8 @@ class Arithmetic(TensorBase):
         return record(ops.Subtract(), (other, self))
 
     def __mul__(self: Tensor, other: Any) -> Tensor:
+        if isinstance(other, Tensor):
+            return record2(ops.Multiply(), self, other)
         if _with_number(self, other):
             return record1(ops.Scale(other), self)
         if not isinstance(other, OPERANDS):
@@ -90,11 +94,19 @@ class Arithmetic(TensorBase):
 
     def add(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
         """Return `self + alpha * other`."""
-        return self + (other if alpha == 1 else scaled("add", self, other, alpha))
+        if alpha == 1:
+            return self + other
+        if isinstance(other, Tensor) and _with_number(self, alpha):
+            return record2(ops.AddScaled(alpha), self, other)
+        return self + scaled("add", self, other, alpha)
 
     def sub(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
         """Return `self - alpha * other`."""
-        return self - (other if alpha == 1 else scaled("sub", self, other, alpha))
+        if alpha == 1:
+            return self - other
+        if isinstance(other, Tensor) and _with_number(self, alpha):
+            return record2(ops.AddScaled(-alpha), self, other)
+        return self - scaled("sub", self, other, alpha)
 
     def mul(self: Tensor, other: Operand) -> Tensor:
         """Return `self * other`."""
@@ -120,7 +132,8 @@ class Arithmetic(TensorBase):
 
     def neg(self: Tensor) -> Tensor:
         """Return `-self`."""
-        _refuse_bool("neg", self)
+        if self._data.dtype is not FLOAT32:
+            _refuse_bool("neg", self)
         return record1(ops.Negate(), self)
 
     def pow(self: Tensor, exponent: Operand) -> Tensor:
@@ -148,6 +161,8 @@ class Arithmetic(TensorBase):
 
     def addcmul(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
         """Return `self + value * tensor1 * tensor2`."""
+        if _with_number(self, value):
+            return record(ops.AddProduct(value), (self, tensor1, tensor2))
         return self.add(tensor1 * tensor2, alpha=value)
 
     def addcdiv(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
@@ -158,11 +173,11 @@ class Arithmetic(TensorBase):
 
     def lerp(self: Tensor, end: Tensor, weight: Operand) -> Tensor:
         """Return `self + weight * (end - self)`."""
+        if isinstance(weight := as_number(weight), _REALS):
+            return record2(ops.Lerp(weight), self, end)
         span = end - self  # measured from the nearer end, so that both ends are exact
-        if isinstance(weight, Tensor):
-            near_start = weight.abs() < 0.5
-            return (self + span * weight).where(near_start, end - span * (1 - weight))
-        return self + span * weight if abs(weight) < 0.5 else end - span * (1 - weight)
+        share = common("lerp", span, weight)[1]
+        return (self + span * share).where(share.abs() < 0.5, end - span * (1 - share))
 
     def add_(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
         """Do `add` in place."""

@@ -5,23 +5,22 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from lucid._backend import dtypes
+from lucid._backend import dtypes, numpy_xp
 from lucid._ops import selection as ops
-from lucid._tensor.arguments import broadcast
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.construction import checked_number
 from lucid._tensor.methods.arithmetic import OPERANDS, Operand
 from lucid._tensor.methods.complex_numbers import view_as_complex, view_as_real
-from lucid._tensor.promotion import common, result_type, same_device
-from lucid._tensor.recording import record, record2
+from lucid._tensor.promotion import common, plain_operands, same_device
+from lucid._tensor.recording import FLOAT32, record, record2
 from lucid._tensor.writes import update
 
 
 def _compare(function: str, x: Tensor, other: Any) -> Tensor:
     if isinstance(other, int) and not 0 <= other < 128 and not dtypes.is_inexact(x.dtype):
         x = x if x.itemsize == 8 else x.long()  # the number may be out of a small dtype's range
-    if function not in ("equal", "not_equal") and result_type(x, other).is_complex:
-        raise RuntimeError(f"{function}: complex numbers have no order")
+    if function not in ("equal", "not_equal"):
+        check_real(function, x, other)
     return record(ops.Discrete(function), (x, other))
 
 
@@ -31,12 +30,18 @@ def check_real(name: str, *operands: Any) -> None:
             raise RuntimeError(f"{name}: not defined for complex numbers")
 
 
-def where(condition: Any, input: Any, other: Any) -> Tensor:
+def where(condition: Any, input: Any, other: Any, name: str = "where") -> Tensor:
     """Return `input` where `condition` is true, and `other` elsewhere."""
-    mask, *choices = same_device("where", (condition, input, other), lists=True)
+    if input is None or other is None:
+        raise TypeError(f"{name}: expected a tensor or a number on each side, got None")
+    if isinstance(condition, Tensor) and condition._data.dtype is numpy_xp.bool:
+        plain = plain_operands((input, other))
+        if plain is not None:
+            return record(ops.Where(), (condition, *plain))
+    mask, *choices = same_device(name, (condition, input, other), lists=True)
     if not isinstance(mask, Tensor) or mask.dtype is not dtypes.bool:
-        raise RuntimeError(f"where: the condition must be a bool tensor, got {condition!r:.80}")
-    _, *choices = common("where", mask.new_zeros(()), *choices)
+        raise RuntimeError(f"{name}: the mask must be a bool tensor, got {condition!r:.80}")
+    _, *choices = common(name, mask.new_zeros(()), *choices)
     return record(ops.Where(), (mask, *choices))
 
 
@@ -205,11 +210,16 @@ class Comparison(TensorBase):
     def masked_fill(self: Tensor, mask: Tensor, value: Operand) -> Tensor:
         """Return a copy that holds the number `value` where `mask` is true."""
         if not isinstance(value, Tensor):
-            value = self.new_full((), checked_number("masked_fill", value, self.dtype))
-        elif value.ndim:
-            raise RuntimeError(f"masked_fill: value must be 0-d, got shape {value.shape}")
-        broadcast("masked_fill", self.shape, mask.shape)
-        return where(mask, value.to(self.device, self.dtype), self)
+            number = checked_number("masked_fill", value, self.dtype)
+            filling = number if self._data.dtype is FLOAT32 else self.new_full((), number)
+        elif value.ndim or (value.is_complex() and not self.is_complex()):
+            raise RuntimeError(
+                f"masked_fill: expected one value for a {self.dtype} tensor, got {value.dtype} of "
+                f"shape {value.shape}"
+            )
+        else:
+            filling = value.to(self.device, self.dtype)
+        return where(mask, filling, self, "masked_fill")
 
     def masked_fill_(self: Tensor, mask: Tensor, value: Operand) -> Tensor:
         """Do `masked_fill` in place."""

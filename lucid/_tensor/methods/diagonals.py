@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from lucid._backend.namespaces import namespace_of
 from lucid._backend.types import Number
 from lucid._ops.strided import Diagonal
-from lucid._tensor.arguments import axis_of
+from lucid._tensor.arguments import axis_of, integer
 from lucid._tensor.base import Tensor, TensorBase, wrap
+from lucid._tensor.methods.comparison import where
+from lucid._tensor.methods.indexing import counting
 from lucid._tensor.methods.rearranging import with_part
 from lucid._tensor.recording import record
 from lucid._tensor.writes import update
 
 
-def _heights(name: str, x: Tensor) -> Tensor:
-    """Return, for each element of a matrix, the number of the diagonal that it is on."""
+def _triangle(name: str, x: Tensor, diagonal: int) -> Tensor:
     if x.ndim < 2:
         raise RuntimeError(f"{name}: expected at least 2 dimensions, got shape {x.shape}")
-    xp, (rows, columns) = namespace_of(x._data), x.shape[-2:]
-    return wrap(xp.arange(columns) - xp.arange(rows)[:, None])
+    xp, (rows, columns) = namespace_of(x._data), x._data.shape[-2:]
+    first = min(max(integer(diagonal, name), -rows), columns)
+    narrow = np.int16 if rows + columns < 2**15 else np.int64  # which compares faster
+    across = xp.asarray(np.arange(columns, dtype=narrow))
+    edge = xp.asarray(np.arange(first, first + rows, dtype=narrow))[:, None]
+    return where(wrap(across <= edge if name == "tril" else across >= edge), x, False)
 
 
 def _two_axes(name: str, dim1: int, dim2: int, ndim: int) -> tuple[int, int]:
@@ -70,7 +77,7 @@ class Diagonals(TensorBase):
                 f"fill_diagonal_: expected a matrix or equal sizes, got shape {self.shape}"
             )
         if wrap and self.ndim == 2:
-            on_diagonal = _heights("fill_diagonal_", self) % (self.shape[1] + 1) == 0
+            on_diagonal = (counting(self, 1) - counting(self, 0)) % (self.shape[1] + 1) == 0
             return self.masked_fill_(on_diagonal, fill_value)
         line = self
         while line.ndim > 1:
@@ -80,11 +87,11 @@ class Diagonals(TensorBase):
 
     def tril(self: Tensor, diagonal: int = 0) -> Tensor:
         """Zero the elements of each matrix that are above a diagonal."""
-        return self.masked_fill(_heights("tril", self) > diagonal, 0)
+        return _triangle("tril", self, diagonal)
 
     def triu(self: Tensor, diagonal: int = 0) -> Tensor:
         """Zero the elements of each matrix that are below a diagonal."""
-        return self.masked_fill(_heights("triu", self) < diagonal, 0)
+        return _triangle("triu", self, diagonal)
 
     def tril_(self: Tensor, diagonal: int = 0) -> Tensor:
         """Do `tril` in place."""

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from lucid._backend import dtypes
 from lucid._backend.namespaces import namespace_of
 from lucid._graph.modes import kernel_context
-from lucid._ops.indexing import Index, IndexPut
+from lucid._ops.indexing import Gather, Index, IndexPut
 from lucid._ops.views import Slice
 from lucid._tensor import subscripts, writes
 from lucid._tensor.arguments import axis_of, broadcast, fits
@@ -24,6 +27,10 @@ def _sliced(x: Tensor, key: tuple[Any, ...]) -> Tensor:
     return x if all(item == slice(None) for item in key) else record(Slice(key), (x,))
 
 
+def _is_leading_mask(key: Tensor, x: Tensor) -> bool:
+    return key.dtype is dtypes.bool and key._data.shape == x._data.shape[: key.ndim]
+
+
 def _without_spare_axes(value: Tensor, ndim: int) -> Tensor:
     spare = value.ndim - ndim
     return (
@@ -33,17 +40,12 @@ def _without_spare_axes(value: Tensor, ndim: int) -> Tensor:
     )
 
 
-def _put(x: Tensor, axes: tuple[int, ...], indices: list[Tensor], value: Tensor) -> None:
+def _assign_at(x: Tensor, axes: tuple[int, ...], indices: list[Tensor], value: Tensor) -> None:
     shape = subscripts.indexed_shape(x._data.shape, axes, indices)
     value = _without_spare_axes(value, len(shape)).to(x.device, x.dtype)
     if not fits(value._data.shape, shape):
         raise RuntimeError(f"{_NAME}: a value of shape {value.shape} does not broadcast to {shape}")
-    op = IndexPut(axes, _NAME)
-    if x.is_cpu and not writes.is_tracked_write(x, _NAME, value):
-        key = op._host_key(x._data.shape, tuple(index._array for index in indices))
-        kernel_context().run(x._writable(_NAME).__setitem__, key, value._array)
-    else:
-        writes.update(x, _NAME, op, value, *indices)
+    put(IndexPut(axes, _NAME), x, value, indices)
 
 
 def check_index(name: str, index: Any) -> None:
@@ -65,15 +67,25 @@ def counting(like: Tensor, axis: int) -> Tensor:
     return wrap(xp.reshape(xp.arange(shape[axis]), lone))
 
 
-def grid(index: Tensor, axis: int) -> list[Tensor]:
-    """Return index tensors for all axes: `index` for `axis`, and each position for the others."""
-    return [index if other == axis else counting(index, other) for other in range(index.ndim)]
+def put(op: IndexPut, x: Tensor, values: Tensor, indices: Sequence[Tensor]) -> Tensor:
+    """Apply `op` to `x` in place. If nothing is tracked, that costs only what it writes."""
+    direct = x.is_cpu and values.is_cpu and all(index.is_cpu for index in indices)
+    widens = op.accumulate and x.dtype in dtypes.HALVES
+    if not direct or writes.is_tracked_write(x, op.call, values) or widens:
+        return writes.update(x, op.call, op, values, *indices)
+    out = x._writable(op.call)
+    arrays = [source._array for source in (values, *indices)]
+    apart = [array.copy() if np.may_share_memory(array, out) else array for array in arrays]
+    kernel_context().run(op.write, out, *apart)
+    return x
 
 
 class Indexing(TensorBase):
     __slots__ = ()
 
     def __getitem__(self: Tensor, key: Any) -> Tensor:
+        if isinstance(key, Tensor) and key.ndim > 1 and _is_leading_mask(key, self):
+            return self.flatten(0, key.ndim - 1)[key.reshape(-1)]  # one vector of indices is faster
         basic, axes, indices = subscripts.parse(self, key)
         if not axes:
             return record(Slice(basic), (self,))
@@ -81,14 +93,14 @@ class Indexing(TensorBase):
 
     def __setitem__(self: Tensor, key: Any, value: Any) -> None:
         value = as_values(self, value, _NAME)
-        is_mask = isinstance(key, Tensor) and key.dtype is dtypes.bool and key.shape == self.shape
+        is_mask = isinstance(key, Tensor) and key.ndim == self.ndim and _is_leading_mask(key, self)
         if is_mask and not value.ndim:  # this way, the device need not count the mask
             writes.update(self, _NAME, type(self).masked_fill, key.to(self.device), value)
             return
         basic, axes, indices = subscripts.parse(self, key)
         target = _sliced(self, basic)
         if axes:
-            _put(target, axes, indices, value)
+            _assign_at(target, axes, indices, value)
         else:
             writes.assign(target, _without_spare_axes(value, target.ndim), _NAME)
 
@@ -108,19 +120,18 @@ class Indexing(TensorBase):
     def gather(self: Tensor, dim: int, index: Tensor) -> Tensor:
         """Return `out[i, j] = self[index[i, j], j]` for `dim=0`, and likewise for other axes."""
         axis = axis_of(dim, self.ndim, "gather")
-        check_index("gather", index)
-        if not index.numel():
+        if isinstance(index, Tensor) and not index.numel():
             return self.reshape(-1)[:0].reshape(index.shape).clone()
-        if not (self.ndim and index.ndim) and max(self.ndim, index.ndim) <= 1:
-            return self.reshape(-1).gather(0, index.reshape(-1)).reshape(index.shape)
-        sides = enumerate(zip(index.shape, self.shape, strict=False))
-        if index.ndim != self.ndim or any(a != axis and i > n for a, (i, n) in sides):
+        check_index("gather", index)
+        own, wanted = self._data.shape, index._data.shape
+        if not (own and wanted) and max(len(own), len(wanted)) <= 1:
+            return self.reshape(-1).gather(0, index.reshape(-1)).reshape(wanted)
+        if len(own) != len(wanted) or any(wanted[a] > n for a, n in enumerate(own) if a != axis):
             raise RuntimeError(
-                f"gather: an index of shape {index.shape} does not fit a tensor of shape "
-                f"{self.shape} outside dimension {axis}"
+                f"gather: an index of shape {wanted} does not fit a tensor of shape {own} outside "
+                f"dimension {axis}"
             )
-        op = Index(tuple(range(self.ndim)), "gather", wrap=False)
-        return record(op, (self, *grid(index, axis)))
+        return record(Gather((axis,), "gather", wrap=False), (self, index))
 
     @numpy_keywords
     def take_along_dim(self: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
@@ -136,9 +147,9 @@ class Indexing(TensorBase):
         if not self.ndim:
             return self.take(indices)
         outside = [(*shape[:axis], 1, *shape[axis + 1 :]) for shape in (self.shape, indices.shape)]
-        broadcast("take_along_dim", *outside)
-        key = [indices if other == axis else counting(self, other) for other in range(self.ndim)]
-        return record(Index(tuple(range(self.ndim)), "take_along_dim"), (self, *key))
+        common = broadcast("take_along_dim", *outside)
+        spread = [x.expand(*common[:axis], -1, *common[axis + 1 :]) for x in (self, indices)]
+        return record(Gather((axis,), "take_along_dim"), tuple(spread))
 
     def take(self: Tensor, index: Tensor) -> Tensor:
         """Return the elements at positions in the flattened tensor, in the shape of `index`."""

@@ -9,9 +9,12 @@ from lucid._backend import dtypes
 from lucid._backend.dtypes import DType
 from lucid._backend.types import Shape
 from lucid._ops import reductions as ops
+from lucid._ops.indexing import Gather
+from lucid._ops.views import Reshape
 from lucid._tensor.arguments import Dims, axes_of, axis_of, fits, sizes
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.keywords import numpy_keywords
+from lucid._tensor.methods.comparison import check_real
 from lucid._tensor.promotion import cast
 from lucid._tensor.recording import record, record1
 
@@ -55,10 +58,7 @@ def _locate(name: str, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     axes = nonempty_axes(name, x, dim)
     if dim is None or not x.ndim:
         return _locate(name, x.reshape(-1), 0, False).reshape((1,) * x.ndim * keepdim)
-    x = x.detach()
-    if name.endswith("min"):
-        x = -x if x.is_floating_point() else ~x
-    return record(ops.ArgMax(axes, keepdim), (x,))
+    return record((ops.ArgMin if name.endswith("min") else ops.ArgMax)(axes, keepdim), (x,))
 
 
 def _extreme(name: str, x: Tensor, dim: Any, keepdim: bool, numpy: dict[str, Any]) -> Any:
@@ -86,9 +86,13 @@ def _truth(name: str, op: type[ops.Reduction], x: Tensor, dim: Dims, keepdim: bo
 
 def picked(x: Tensor, axis: int, indices: Tensor, keepdim: bool) -> ValuesAndIndices:
     """Return the elements that one index for each line along `axis` names, and the indices."""
-    values = x.gather(axis, indices)
+    if not x.ndim:
+        return ValuesAndIndices(x.clone(), indices)
+    axis %= x.ndim
+    values = record(Gather((axis,)), (x, indices))
     if not keepdim:
-        values, indices = values.squeeze(axis), indices.squeeze(axis)
+        shape = (*x._data.shape[:axis], *x._data.shape[axis + 1 :])
+        values, indices = (record(Reshape(shape), (part,)) for part in (values, indices))
     return ValuesAndIndices(values, indices)
 
 
@@ -157,16 +161,11 @@ class Reductions(TensorBase):
     @numpy_keywords
     def logsumexp(self: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
         """Return `log(exp(x).sum(dim))`, computed without overflow."""
-        x = self if dtypes.is_inexact(self.dtype) else cast(self, dtypes.get_default_dtype())
-        axes, wide = axes_of(dim, x.ndim, "logsumexp"), widened("logsumexp", x)
-        if not x.numel():
-            return x.sum(axes, keepdim).log()
-        peak = wide.detach().amax(axes, True)
-        peak = peak.masked_fill(peak.isinf(), 0)
-        total = (wide - peak).exp().sum(axes, True)
-        empty = total == 0
-        result = (total.masked_fill(empty, 1).log() + peak).masked_fill(empty, -math.inf)
-        return cast(result if keepdim else result.squeeze(axes), x.dtype)
+        axes = axes_of(dim, self.ndim, "logsumexp")
+        check_real("logsumexp", self)
+        if not self.numel():
+            return self.sum(axes, keepdim).log()
+        return record1(ops.LogSumExp(axes, keepdim), self)
 
     @numpy_keywords
     def amax(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
@@ -213,10 +212,3 @@ class Reductions(TensorBase):
     def all(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """Tell whether every element along `dim` is true."""
         return _truth("all", ops.AllOf, self, dim, keepdim)
-
-
-def flat_root(x: Tensor, order: float) -> Tensor:
-    """Return `x ** (1 / order)`, with a gradient of 0, not infinity, at 0."""
-    zero = x == 0
-    safe = x.masked_fill(zero, 1)
-    return (safe.sqrt() if order == 2 else safe.pow(1 / order)).masked_fill(zero, 0)

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import dtypes
-from lucid._backend.types import Number, Shape
-from lucid._ops.indexing import ExtremeAt, Index, IndexPut
+from lucid._backend.types import Number
+from lucid._ops.indexing import ExtremeAt, IndexPut, Scatter
 from lucid._tensor import subscripts
 from lucid._tensor.arguments import axis_of, broadcast, fits
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.keywords import numpy_keywords
-from lucid._tensor.methods.indexing import check_index, check_mask, counting, grid
+from lucid._tensor.methods.indexing import check_index, check_mask, counting, put
 from lucid._tensor.methods.writing import as_values
 from lucid._tensor.recording import record
 from lucid._tensor.sampling import placed
@@ -33,42 +33,48 @@ def _check_source(name: str, x: Tensor, source: Tensor) -> None:
 
 
 def _combined(
-    name: str,
+    op: IndexPut,
     x: Tensor,
-    axes: Shape,
-    indices: list[Tensor],
+    index: Tensor,
     values: Tensor,
     reduce: str | None,
     include_self: bool = True,
 ) -> Tensor:
-    """Return `x` with `values` written at the indices, or folded into what is there."""
+    """Return `x` with `values` written where `op` puts them, or folded into what is there.
 
-    def put(base: Tensor, new: Tensor, accumulate: bool = False) -> Tensor:
-        return record(IndexPut(axes, name, False, accumulate), (base, new, *indices))
+    A plain write or sum whose name ends in "_" changes `x` itself.
+    """
+    name = op.call
 
-    if reduce is None:
-        return put(x, values)
+    def written(base: Tensor, new: Tensor, accumulate: bool = False) -> Tensor:
+        return record(type(op)(op.axes, name, False, accumulate), (base, new, index))
+
+    if reduce is None or (reduce == "sum" and include_self):
+        op.accumulate = reduce is not None
+        return put(op, x, values, [index]) if name.endswith("_") else record(op, (x, values, index))
     if reduce not in _REDUCTIONS:
         raise RuntimeError(f"{name}: reduce must be one of {_REDUCTIONS}, got {reduce!r}")
     if not include_self:
-        x = put(x, x.new_full((), _identity(reduce, x.dtype)))
+        x = written(x, x.new_full((), _identity(reduce, x.dtype)))
     if reduce in ("sum", "mean"):
-        total = put(x, values, True)
+        total = written(x, values, True)
         if reduce == "sum":
             return total
         kind = dtypes.float32 if dtypes.is_inexact(x.dtype) else dtypes.int64
         start = x.new_full(x.shape, int(include_self), dtype=kind)
-        counts = put(start, start.new_ones(()), True).clamp(min=1)
+        counts = written(start, start.new_ones(()), True).clamp(min=1)
         return (total / counts if kind is dtypes.float32 else total // counts).to(x.dtype)
     flat = x.reshape(-1)
-    where = record(Index(axes, name, False), (counting(flat, 0).reshape(x.shape), *indices))
+    reader = op._reader()
+    reader.wrap = False
+    where = record(reader, (counting(flat, 0).reshape(x.shape), index))
     values, where = values.expand(where.shape).reshape(-1), where.reshape(-1)
     if not where.numel():
         return x.clone()
     if reduce == "prod":
         return _product_at(flat, values, where).reshape(x.shape)
-    op = ExtremeAt("maximum" if reduce == "amax" else "minimum")
-    return record(op, (flat, values, where)).reshape(x.shape)
+    fold = ExtremeAt("maximum" if reduce == "amax" else "minimum")
+    return record(fold, (flat, values, where)).reshape(x.shape)
 
 
 def _identity(reduce: str, dtype: dtypes.DType) -> Number:
@@ -100,7 +106,7 @@ def _scattered(name: str, x: Tensor, dim: int, index: Tensor, src: Any, *how: An
     if isinstance(src, Tensor):
         _check_source(name, x, src)
     if isinstance(index, Tensor) and not index.numel():
-        return x.clone()
+        return x if name.endswith("_") else x.clone()
     check_index(name, index)
     base, index = (t if t.ndim else t.reshape(1) for t in (x, index))
     values = src if isinstance(src, Tensor) else as_values(x, src, name).expand(index.shape)
@@ -115,7 +121,7 @@ def _scattered(name: str, x: Tensor, dim: int, index: Tensor, src: Any, *how: An
         )
     if values.shape != index.shape:
         values = values[tuple(slice(size) for size in index.shape)]
-    result = _combined(name, base, tuple(range(base.ndim)), grid(index, axis), values, *how)
+    result = _combined(Scatter((axis,), name, False), base, index, values, *how)
     return result if x.ndim else result.reshape(())
 
 
@@ -126,13 +132,21 @@ def _indexed(name: str, x: Tensor, dim: int, index: Tensor, source: Tensor, *how
     _check_source(name, x, source)
     base, values, vector = (t if t.ndim else t.reshape(1) for t in (x, source, index))
     wanted = (*base.shape[:axis], index.numel(), *base.shape[axis + 1 :])
-    if index.ndim > 1 or values.shape != wanted or (name == "index_add" and source.ndim != x.ndim):
+    if (
+        index.ndim > 1
+        or values.shape != wanted
+        or (name.startswith("index_add") and source.ndim != x.ndim)
+    ):
         raise RuntimeError(
             f"{name}: expected a vector of indices and values of shape {wanted if x.ndim else ()}, "
             f"got shapes {index.shape} and {source.shape}"
         )
-    result = _combined(name, base, (axis,), [vector], values, *how)
+    result = _combined(IndexPut((axis,), name, False), base, vector, values, *how)
     return result if x.ndim else result.reshape(())
+
+
+def _scaled(source: Tensor, alpha: Number) -> Tensor:
+    return source if alpha == 1 else source * source.new_full((), alpha)
 
 
 class Scattering(TensorBase):
@@ -190,8 +204,7 @@ class Scattering(TensorBase):
         self: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1
     ) -> Tensor:
         """Add `alpha * source[i]` to `out[index[i]]` for `dim=0`, and likewise for other axes."""
-        scaled = source if alpha == 1 else source * source.new_full((), alpha)
-        return _indexed("index_add", self, dim, index, scaled, "sum")
+        return _indexed("index_add", self, dim, index, _scaled(source, alpha), "sum")
 
     @numpy_keywords
     def index_reduce(
@@ -273,7 +286,8 @@ class Scattering(TensorBase):
     @numpy_keywords
     def scatter_add_(self: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
         """Do `scatter_add` in place."""
-        return update(self, "scatter_add_", Scattering.scatter_add, dim, index, src)
+        _scattered("scatter_add_", self, dim, index, src, "sum")
+        return self
 
     @numpy_keywords
     def scatter_reduce_(
@@ -286,14 +300,16 @@ class Scattering(TensorBase):
     @numpy_keywords
     def index_copy_(self: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
         """Do `index_copy` in place."""
-        return update(self, "index_copy_", Scattering.index_copy, dim, index, source)
+        _indexed("index_copy_", self, dim, index, source, None)
+        return self
 
     @numpy_keywords
     def index_add_(
         self: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1
     ) -> Tensor:
         """Do `index_add` in place."""
-        return update(self, "index_add_", Scattering.index_add, dim, index, source, alpha=alpha)
+        _indexed("index_add_", self, dim, index, _scaled(source, alpha), "sum")
+        return self
 
     @numpy_keywords
     def index_reduce_(

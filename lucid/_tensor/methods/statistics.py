@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from lucid._ops.unary import FlatSqrt
 from lucid._tensor.arguments import Dims, axes_of
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.keywords import numpy_keywords
-from lucid._tensor.methods.reductions import count_along, flat_root, widened
+from lucid._tensor.methods.reductions import count_along, widened
 from lucid._tensor.methods.writing import as_values
 from lucid._tensor.promotion import cast
+from lucid._tensor.recording import record1
 
 _INTERPOLATIONS = ("linear", "lower", "higher", "nearest", "midpoint")
 
@@ -46,7 +48,7 @@ def var_mean(
 def std_mean(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
     """Return both `std` and `mean`, for the arguments of `var`."""
     variance, mean = var_mean(widened("std", input), *args, **kwargs)
-    return cast(flat_root(variance, 2), input.dtype.to_real()), cast(mean, input.dtype)
+    return cast(record1(FlatSqrt(), variance), input.dtype.to_real()), cast(mean, input.dtype)
 
 
 def _quantile(name: str, x: Tensor, q: Any, dim: int | None, keepdim: bool, how: str) -> Tensor:

@@ -1,0 +1,55 @@
+// Arithmetic that would take NumPy several passes over memory, or one slow one.
+#include "core/kernel.h"
+
+namespace lucid {
+namespace {
+
+bool broadcastable(Dims shape, const Dims& second, const Dims& third = {}) {
+    return broadcast_shapes(shape, second) && broadcast_shapes(shape, third);
+}
+
+template <class T>
+Result add_product(In<T> x, T scale, In<T> a, std::optional<In<T>> b) {
+    if (!broadcastable(x.shape, a.shape, b ? b->shape : Dims{})) return decline;
+    if (!b) return map([scale](Vec<T> base, Vec<T> u) { return base + scale * u; }, x, a);
+    return map([scale](Vec<T> base, Vec<T> u, Vec<T> v) { return base + scale * (u * v); }, x, a,
+               *b);
+}
+
+template <class T>
+Result interpolate(In<T> start, In<T> end, double weight) {
+    if (!broadcastable(start.shape, end.shape)) return decline;
+    const bool near_start = std::abs(weight) < 0.5;
+    const T reach = T(near_start ? weight : weight - 1);
+    return map([=](Vec<T> a, Vec<T> b) { return (near_start ? a : b) + reach * (b - a); }, start,
+               end);
+}
+
+// While the quotient is below 2^24, doubles hold every step exactly.
+LUCID_INLINE Floats truncated_remainder(Floats a, Floats b) {
+    if (any(~(abs(a) < abs(b) * 0x1p24f) | (abs(b) == infinity<float>))) [[unlikely]] {
+        for (int i = 0; i < lanes<float>; ++i) a[i] = std::fmod(a[i], b[i]);
+        return a;
+    }
+    using Wide = Vec<double, lanes<float>>;
+    const Wide x = __builtin_convertvector(a, Wide), y = __builtin_convertvector(b, Wide);
+    const Wide whole = __builtin_convertvector(__builtin_convertvector(x / y, Mask<float>), Wide);
+    return copysign(__builtin_convertvector(x - whole * y, Floats), a);
+}
+
+Result division_remainder(In<float> dividend, In<float> divisor, bool floored) {
+    if (!broadcastable(dividend.shape, divisor.shape)) return decline;
+    const auto remainder = [floored](Floats a, Floats b) {
+        const Floats left = truncated_remainder(a, b);
+        if (!floored) return left;
+        return left == 0.0f ? copysign(left, b) : (left < 0.0f) != (b < 0.0f) ? left + b : left;
+    };
+    return map(remainder, dividend, divisor);
+}
+
+LUCID_KERNEL(add_product, add_product<float>, add_product<double>);
+LUCID_KERNEL(interpolate, interpolate<float>, interpolate<double>);
+LUCID_KERNEL(division_remainder, division_remainder);
+
+}  // namespace
+}  // namespace lucid

@@ -1,0 +1,196 @@
+// Reading, writing and ranking along one axis. An index out of range declines, so the twin raises.
+#include <algorithm>
+#include <atomic>
+
+#include "core/kernel.h"
+#include "core/walk.h"
+
+namespace lucid {
+namespace {
+
+// One position for each element that is read or written, and how it finds its partner in the array.
+struct Places {
+    In<Index> index;  // broadcast to the shape of the positions
+    Layout lines;     // the start of each position's line along the axis
+    Index size, stride, wrap;
+
+    // The entry along the axis, or a negative number if there is none.
+    Index entry(Index given) const {
+        const Index at = given < 0 ? given + wrap : given;
+        return at < size ? at : -1;
+    }
+};
+
+std::optional<Places> places_in(const Layout& array, int axis, In<Index> index, bool wrap) {
+    if (axis < 0 || axis >= array.ndim()) return {};
+    if (index.ndim() == 1) {
+        Layout spread = array;
+        for (int d = 0; d < array.ndim(); ++d) spread.strides[d] = 0;
+        spread.shape[axis] = index.shape[0];
+        spread.strides[axis] = index.strides[0];
+        index = {index.data, spread};
+    }
+    if (index.ndim() != array.ndim()) return {};
+    for (int d = 0; d < array.ndim(); ++d) {
+        if (d != axis && index.shape[d] > array.shape[d]) return {};
+    }
+    if (index.size() == 0) return {};
+    Layout lines{index.shape, array.strides};
+    lines.strides[axis] = 0;
+    const Index size = array.shape[axis];
+    return Places{index, lines, size, array.strides[axis], wrap ? size : 0};
+}
+
+template <class T>
+Result gather_along(In<T> x, int axis, In<Index> index, bool wrap, std::string_view) {
+    const auto found = places_in(x, axis, index, wrap);
+    if (!found) return decline;
+    const Array<T> out = empty<T>(found->index.shape);
+    const Walk walk{out, found->index, found->lines};
+    std::atomic<bool> bad = false;
+    parallel_for(walk.size(), elements_per_task, [&](Index begin, Index end) {
+        const Places places = *found;
+        const Index index_step = walk.step(1), line_step = walk.step(2);
+        walk.visit(begin, end, [&](const Index* offsets, Index length) {
+            T* to = out.data + offsets[0];
+            const Index* given = places.index.data + offsets[1];
+            const T* from = x.data + offsets[2];
+            if (const Index at = places.entry(*given);
+                at >= 0 && index_step == 0 && line_step == 1) {
+                std::memcpy(to, from + at * places.stride, length * sizeof(T));
+                return;
+            }
+            for (Index j = 0; j < length; ++j) {
+                const Index at = places.entry(given[j * index_step]);
+                if (at < 0) [[unlikely]] {
+                    bad = true;
+                    return;
+                }
+                to[j] = from[at * places.stride + j * line_step];
+            }
+        });
+    });
+    if (bad) return decline;
+    return out;
+}
+
+bool all_in_range(const Places& places, In<Index> index) {
+    const Index* given = contiguous(index).data;
+    std::atomic<bool> bad = false;
+    parallel_for(index.size(), 4 * elements_per_task, [&](Index begin, Index end) {
+        Index least = given[begin], greatest = least;
+        for (Index i = begin; i < end; ++i) {
+            least = std::min(least, given[i]);
+            greatest = std::max(greatest, given[i]);
+        }
+        if (least < -places.wrap || greatest >= places.size) bad = true;
+    });
+    return !bad;
+}
+
+// Carries out the writes at positions [begin, end) whose entry is in [first, last).
+template <class T, bool add>
+void scatter_part(T* out, const T* values, const Places places, const Walk& walk, Index begin,
+                  Index end, Index first, Index last) {
+    const Index index_step = walk.step(1), line_step = walk.step(2), value_step = walk.step(3);
+    const bool whole_slices = index_step == 0 && line_step == 1 && value_step == 1;
+    walk.visit(begin, end, [&](const Index* offsets, Index length) {
+        const Index* given = places.index.data + offsets[1];
+        const T* from = values + offsets[3];
+        if (whole_slices) {
+            const Index at = places.entry(*given);
+            if (at < first || at >= last) return;
+            T* to = out + offsets[2] + at * places.stride;
+            vector_loop<T>(length, [&](auto step) {
+                step.store(to, add ? step.load(to) + step.load(from) : step.load(from));
+            });
+            return;
+        }
+        for (Index j = 0; j < length; ++j) {
+            const Index at = places.entry(given[j * index_step]);
+            if (at < first || at >= last) [[unlikely]]
+                continue;
+            T& to = out[offsets[2] + at * places.stride + j * line_step];
+            to = add ? to + from[j * value_step] : from[j * value_step];
+        }
+    });
+}
+
+template <class T>
+Result scatter_along(Array<T> out, int axis, In<Index> index, In<T> values, bool add, bool wrap,
+                     std::string_view) {
+    const auto places = places_in(out, axis, index, wrap);
+    if (!places || may_overlap(out, values) || may_overlap(out, index)) return decline;
+    const Dims shape = places->index.shape;
+    Dims common = shape;
+    if (!broadcast_shapes(common, values.shape) || common != shape) return decline;
+    if (!all_in_range(*places, index)) return decline;
+    const Walk walk{Layout::c_order(shape), places->index, places->lines,
+                    values.broadcast_to(shape)};
+    const auto part = add ? scatter_part<T, true> : scatter_part<T, false>;
+    Index blocks = 1;
+    for (int d = 0; d < axis; ++d) blocks *= shape[d];
+    const Index block = walk.size() / blocks;
+    if (blocks == 1 && walk.step(1) == 0 && walk.size() >= 4 * elements_per_task) {
+        // Every task reads all the indices, and writes the slices that are its own.
+        const Chunks owned(places->size, 1, 1);
+        parallel_tasks(owned.count, [&](Index i) {
+            part(out.data, values.data, *places, walk, 0, block, owned.begin(i), owned.end(i));
+        });
+    } else {
+        parallel_for(blocks, grain_for(block), [&](Index begin, Index end) {
+            part(out.data, values.data, *places, walk, begin * block, end * block, 0, places->size);
+        });
+    }
+    return none;
+}
+
+// Keeps the best few so far in a heap, whose worst member lets most vectors be passed over.
+template <class T, bool descending>
+void first_of_line(const T* x, Index size, Index* best, Index count) {
+    const auto less = [](T a, T b) { return a < b || (b != b && a == a); };
+    const auto ahead = [&](T a, T b) { return descending ? less(b, a) : less(a, b); };
+    const auto before = [&](Index a, Index b) {
+        return ahead(x[a], x[b]) || (!ahead(x[b], x[a]) && a < b);
+    };
+    for (Index i = 0; i < count; ++i) best[i] = i;
+    std::make_heap(best, best + count, before);
+    T worst = x[best[0]];
+    for (Index start = count; start < size; start += lanes<T>) {
+        const Index end = std::min(start + lanes<T>, size);
+        const Vec<T> v = load(x + start, end - start, worst);
+        if (!any(~(descending ? v <= worst : v >= worst))) continue;
+        for (Index i = start; i < end; ++i) {
+            if (!ahead(x[i], worst)) continue;
+            std::pop_heap(best, best + count, before);
+            best[count - 1] = i;
+            std::push_heap(best, best + count, before);
+            worst = x[best[0]];
+        }
+    }
+    std::sort_heap(best, best + count, before);
+}
+
+template <class T>
+Result first_in_order(In<T> x, Index count, bool descending) {
+    if (x.ndim() == 0 || count < 1 || count > x.shape[-1]) return decline;
+    const Index size = x.shape[-1];
+    if (count > 8 && count > size / 32) return decline;  // NumPy's vectorised sort is then faster
+    Dims shape = x.shape;
+    shape[x.ndim() - 1] = count;
+    const T* lines = contiguous(x).data;
+    const auto out = empty<Index>(shape);
+    const auto rank = descending ? first_of_line<T, true> : first_of_line<T, false>;
+    parallel_for(x.size() / size, grain_for(size), [&](Index begin, Index end) {
+        for (Index i = begin; i < end; ++i)
+            rank(lines + i * size, size, out.data + i * count, count);
+    });
+    return out;
+}
+
+LUCID_KERNEL(gather_along, gather_along<float>, gather_along<double>, gather_along<Index>);
+LUCID_KERNEL(scatter_along, scatter_along<float>, scatter_along<double>);
+LUCID_KERNEL(first_in_order, first_in_order<float>, first_in_order<double>);
+
+}  // namespace
+}  // namespace lucid
