@@ -158,9 +158,8 @@ def test_the_three_matrices_agree(x):
     d = CASES["precision"][0](x)
     assert_allclose(d.scale_tril @ d.scale_tril.mT, d.covariance_matrix, atol=1e-5)
     assert_allclose(d.covariance_matrix[1], covariance(x[1]), atol=1e-5)
-    assert_allclose(
-        CASES["scale_tril"][0](x).precision_matrix[1].numpy() @ FACTOR @ FACTOR.T, np.eye(3), atol=1e-5
-    )
+    precision = CASES["scale_tril"][0](x).precision_matrix[1].numpy()
+    assert_allclose(precision @ FACTOR @ FACTOR.T, np.eye(3), atol=1e-5)
 
 
 def test_masked_actions_leave_everything_finite(device):

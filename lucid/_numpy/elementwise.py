@@ -48,7 +48,8 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
 
 @handles(np.round, np.around)
-def round_(a: Tensor, decimals: int = 0) -> Tensor:
+def round_(a: Any, decimals: int = 0) -> Tensor:
+    a = operand(a)
     if a.is_floating_point():
         return a.round(decimals=decimals)
     return operand(np.round(constant(a), decimals), a.device)

@@ -57,8 +57,8 @@ def contract(a: Any, b: Any, axes: Any = 2) -> Tensor:
 
 
 @handles(np.trace)
-def trace(a: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
-    return np.sum(a.diagonal(offset, axis1, axis2), -1, dtype)
+def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+    return np.sum(operand(a).diagonal(offset, axis1, axis2), -1, dtype)
 
 
 handles(np.linalg.trace)(lambda x, *, offset=0, dtype=None: trace(x, offset, -2, -1, dtype))

@@ -211,7 +211,7 @@ class Power(Elementwise):
         by_base = by_exponent = None
         if need_base:  # x**0 is flat, even at 0, where x**-1 is not finite
             safe = xp.where((base == 0) & (exponent == 0), 1, base)
-            by_base = grad * exponent * safe ** (exponent - 1)
+            by_base = grad * exponent * xp.apply(Power(), safe, exponent - 1)
         if need_exponent:  # and 0**y is flat for y >= 0, where log(0) is not finite
             safe = xp.where((base == 0) & (xp.real(exponent) >= 0), 1, base)
             by_exponent = grad * out * xp.log(safe)

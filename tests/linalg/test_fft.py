@@ -137,3 +137,12 @@ def test_istft_undoes_stft(complex, n_fft, device, rng):
     assert_matches(inverse(spectra, window), values, device)
     assert_allclose(inverse(spectra, window, 40)[:, 30:], np.zeros((2, 10)))
     check_gradients(inverse, spectra, window, fast=True)
+
+
+@pytest.mark.parametrize("power, curvature", [(1, 0), (2, 2), (4, 0)])
+def test_powers_of_a_spectrum_that_vanishes(power, curvature, device):
+    x = lucid.zeros(1, device=device, requires_grad=True)
+    y = (fft.fft(x) ** power).real
+    slope = lucid.autograd.grad(y, x, create_graph=True)
+    assert (y.item(), slope.item()) == (0, power == 1)
+    assert lucid.autograd.grad(slope, x).item() == curvature

@@ -140,7 +140,7 @@ class Arithmetic(TensorBase):
         """Return `self ** exponent`."""
         exponent = as_number(exponent)
         if isinstance(exponent, _REALS):
-            if self.dtype.is_floating_point:
+            if self.dtype.is_floating_point or (exponent in (2, 3) and self.is_complex()):
                 return record1(ops.FixedPower(float(exponent)), self)
             if exponent < 0 and not dtypes.is_inexact(result_type(self, exponent)):
                 raise RuntimeError(f"pow: an integer tensor has no negative power, got {exponent}")
