@@ -223,6 +223,12 @@ class Decoder:
         def items() -> list[Any]:
             return [self.decode(item, depth + 1) for item in node["items"]]
 
+        def numbers() -> list[Any]:
+            found = items()
+            if not all(type(item) in (int, float) for item in found):
+                raise TypeError("its parts are not numbers")
+            return found
+
         def pairs() -> dict[Any, Any]:
             return {self.decode(k, depth + 1): self.decode(v, depth + 1) for k, v in node["items"]}
 
@@ -238,11 +244,11 @@ class Decoder:
             case "Namespace" | "SimpleNamespace":
                 return make_namespace(kind, pairs())
             case "Size":
-                return lucid.Size(items())
+                return lucid.Size(numbers())
             case "complex":
-                return complex(*items())
+                return complex(*numbers())
             case "range":
-                return range(*items())
+                return range(*numbers())
             case "int":
                 return int(node["hex"], 16)
             case "float":

@@ -160,9 +160,12 @@ def test_a_kind_of_value_from_a_later_release_is_named():
         loads(with_metadata("lucid.structure", '{"type": "Fraction"}'), verify=False)
 
 
-def test_an_unknown_device_is_damage():
-    with pytest.raises(lucid.LoadError, match=r"'device' is malformed.*tpu"):
-        loads(with_metadata("lucid.structure", '{"type": "device", "text": "tpu"}'), verify=False)
+@pytest.mark.parametrize("kind", ["device", "dtype", "complex", "range", "Size", "scalar", "int"])
+def test_a_value_with_the_wrong_parts_is_named(kind):
+    tensor = {"type": "tensor", "name": "strided"}
+    node = {"type": kind, "text": "tpu", "items": [tensor], "dtype": "int8", "value": tensor}
+    with pytest.raises(lucid.LoadError, match=kind):
+        loads(with_metadata("lucid.structure", json.dumps(node)), verify=False)
 
 
 def test_no_single_bit_can_change_what_is_loaded():
