@@ -35,8 +35,11 @@ class Transform(HostOperation):
         return np.multiply(out, self.length, out=out) if detour else out
 
     def gpu(self, x: Array) -> Array:
-        if self.length > _LONGEST_ON_GPU or self.length == 1 or not x.size:
+        if self.length > _LONGEST_ON_GPU or not x.size:
             return super().gpu(x)
+        if self.length == 1:  # one sample is its own spectrum
+            first = x[(*[slice(None)] * self.axis, slice(1))].astype(mx.complex64)
+            return mx.real(first) if self.routine == "irfft" else first
         out = getattr(mx.fft, self.routine)(x, n=self.length, axis=self.axis)
         return (
             out if self.power == self.inverse else out * self.length ** (self.inverse - self.power)

@@ -117,6 +117,12 @@ class Norms(TensorBase):
         if fweights is None and aweights is None:
             spread = x - x.mean(1, True)
             return (spread @ spread.conj().T).squeeze() / max(x.shape[1] - correction, 0)
+        wide = dtypes.promote_types(x.dtype, dtypes.float64)
+        if aweights is not None and aweights.requires_grad and x.dtype is not wide:
+            # The gradient of a weight is a small difference of large terms.
+            repeats = None if fweights is None else fweights.cpu()
+            options = {"fweights": repeats, "aweights": aweights.cpu()}
+            return x.cpu().to(wide).cov(correction=correction, **options).to(x)
         counts = _weights("fweights", fweights, x)
         importance = _weights("aweights", aweights, x)
         weights = counts * importance
