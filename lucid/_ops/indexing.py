@@ -8,7 +8,12 @@ import numpy as np
 from lucid._backend import numpy_xp
 from lucid._backend.dtypes import HALVES, dtype_of
 from lucid._backend.gpu import checked_indices, mx, on_host
-from lucid._backend.kernels.indexing import check_host_indices, gather_along, scatter_along
+from lucid._backend.kernels.indexing import (
+    assign_in_order,
+    check_host_indices,
+    gather_along,
+    scatter_along,
+)
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Complex, Operation
 from lucid._ops.arithmetic import Grads
@@ -17,14 +22,12 @@ from lucid._ops.arithmetic import Grads
 def put_flat(base: Array, where: Array, values: Array, accumulate: bool = False) -> Array:
     """Set, or add to, the rows `where` of an MLX array, in ways that every GPU allows."""
     if not accumulate:
-        if base.itemsize == 8:  # GPUs scatter no 64-bit values, so scatter their row numbers
-            unset = mx.full(base.shape[:1], -1, mx.int32)
-            source = put_flat(unset, where, mx.arange(where.size, dtype=mx.int32))
-            written = (source >= 0).reshape(-1, *[1] * (base.ndim - 1))
-            return mx.where(written, values[mx.maximum(source, 0)], base)
-        out = mx.array(base)
-        out[where] = values
-        return out
+        # A GPU lets any of several writes to one row win, and scatters no 64-bit values. The
+        # greatest of their numbers has neither problem.
+        numbers = mx.arange(where.size, dtype=mx.int32)
+        source = mx.full(base.shape[:1], -1, mx.int32).at[where].maximum(numbers)
+        written = (source >= 0).reshape(-1, *[1] * (base.ndim - 1))
+        return mx.where(written, values[mx.maximum(source, 0)], base)
     if base.dtype in (mx.int64, mx.uint64):  # add them a byte at a time, in 32 bits
         shifts = mx.arange(0, 64, 8).astype(mx.uint64)
         digits = ((values.astype(mx.uint64)[..., None] >> shifts) & 255).astype(mx.uint32)
@@ -146,7 +149,7 @@ class IndexPut(_ByIndices):
             return
         key = self._host_key(out.shape, indices)
         if not self.accumulate:
-            out[key] = values
+            assign_in_order(out, key, values)
         elif out.ndim == len(indices) and out.size and out.flags.c_contiguous:
             flat = np.ravel_multi_index(indices, out.shape, "wrap")  # vectors have faster loops
             IndexPut((0,), accumulate=True).write(out.reshape(-1), values, np.asarray(flat))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lucid._backend.gpu import mx
+from lucid._backend.gpu import mx, on_host
 from lucid._backend.kernels import elementwise as kernels
 from lucid._backend.kernels.elementwise import scaled_product, tanh_slope
 from lucid._backend.types import Array, Namespace
@@ -30,6 +30,13 @@ class Borrowed(Elementwise):
         return getattr(mx, self.function)(*args)
 
 
+class ComplexOnHost(Smooth):
+    """A function for which MLX has only real kernels."""
+
+    def gpu(self, *args: Array) -> Array:
+        return on_host(self.cpu, *args) if args[0].dtype == mx.complex64 else super().gpu(*args)
+
+
 class Exp(Smooth):
     saves = ("out",)
 
@@ -40,7 +47,7 @@ class Exp(Smooth):
         return (xp.multiply(grad, out),)
 
 
-class Expm1(Smooth):
+class Expm1(ComplexOnHost):
     def forward(self, xp: Namespace, x: Array) -> Array:
         return xp.expm1(x)
 
@@ -221,28 +228,28 @@ class Atan(Borrowed, Smooth):
         return (grad / (1 + x * x),)
 
 
-class Asinh(Borrowed, Smooth):
+class Asinh(ComplexOnHost, Borrowed):
     function = "arcsinh"
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
         return (grad * xp.rsqrt(1 + x * x),)
 
 
-class Acosh(Borrowed, Smooth):
+class Acosh(ComplexOnHost, Borrowed):
     function = "arccosh"
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
         return (grad * xp.rsqrt(x - 1) * xp.rsqrt(x + 1),)
 
 
-class Atanh(Borrowed, Smooth):
+class Atanh(ComplexOnHost, Borrowed):
     function = "arctanh"
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
         return (grad / ((1 - x) * (1 + x)),)
 
 
-class Sigmoid(Smooth):
+class Sigmoid(ComplexOnHost):
     saves = ("out",)
 
     def forward(self, xp: Namespace, x: Array) -> Array:

@@ -66,8 +66,19 @@ def _float_formatter(values: np.ndarray) -> Any:
     return lambda value: format(float(value), spec).rjust(width)
 
 
+def _formatters(values: np.ndarray) -> Any:
+    if values.dtype.kind == "c":
+        real, imag = _float_formatter(values.real), _float_formatter(np.abs(values.imag))
+
+        def both(z: complex) -> str:
+            return f"{real(z.real)}{'-' if np.signbit(z.imag) else '+'}{imag(abs(z.imag)).strip()}j"
+
+        return {"all": both}
+    return {"all": _float_formatter(values)} if values.dtype.kind == "f" else None
+
+
 def describe(tensor: Tensor) -> str:
-    values, dtype, node = np.asarray(tensor), tensor.dtype, tensor._history
+    values, dtype, node = tensor._host(), tensor.dtype, tensor._history
     if dtype in dtypes.HALVES:
         values = values.astype(np.float32)
     body, notes = "[]", []
@@ -78,7 +89,7 @@ def describe(tensor: Tensor) -> str:
             precision=_options["precision"],
             separator=", ",
             prefix="tensor(",
-            formatter={"float_kind": _float_formatter(values)} if dtype.is_floating_point else None,
+            formatter=_formatters(values),
             threshold=int(min(_options["threshold"], 2**62)),
             edgeitems=_options["edgeitems"],
         )

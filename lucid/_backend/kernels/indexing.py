@@ -24,6 +24,15 @@ def check_host_indices(indices: np.ndarray, size: int, name: str, *, wrap: bool 
                 raise out_of_range(name, index, size)
 
 
+def assign_in_order(out: np.ndarray, key: tuple[Any, ...], values: np.ndarray) -> None:
+    """Do `out[key] = values` so that the last of several writes to one place wins.
+
+    NumPy follows the order in memory, and a gradient rule must find the same winner.
+    """
+    in_order = tuple(np.asarray(k, order="C") if isinstance(k, np.ndarray) else k for k in key)
+    out[in_order] = np.asarray(values, order="C")
+
+
 def _key(axis: int, index: np.ndarray) -> tuple[Any, ...]:
     if index.ndim == 1:
         return (*[slice(None)] * axis, index)
@@ -58,7 +67,7 @@ def scatter_along(
     if add:
         np.add.at(out, _key(axis, index), values)
     else:
-        out[_key(axis, index)] = values
+        assign_in_order(out, _key(axis, index), values)
 
 
 def stable_order(x: np.ndarray, descending: bool = False) -> np.ndarray:

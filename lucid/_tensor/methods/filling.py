@@ -85,8 +85,10 @@ class Filling(TensorBase):
         if not 0 <= to - from_ < math.inf:
             raise RuntimeError(f"uniform_: cannot draw evenly from {from_} up to {to}")
         drawn = sampling.uniform("uniform_", self.shape, self.dtype, self.device, generator)
-        start = complex(from_, from_) if self.is_complex() else from_
-        return assign(self, drawn * (to - from_) + start, "uniform_")
+        if self.is_complex():
+            return assign(self, drawn * (to - from_) + complex(from_, from_), "uniform_")
+        values = drawn * (to - from_) + from_  # which may round up to the excluded bound
+        return assign(self, values.masked_fill(values >= to, from_), "uniform_")
 
     def normal_(
         self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None

@@ -58,6 +58,8 @@ def _locate(name: str, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     axes = nonempty_axes(name, x, dim)
     if dim is None or not x.ndim:
         return _locate(name, x.reshape(-1), 0, False).reshape((1,) * x.ndim * keepdim)
+    if not x.numel():
+        return x.new_zeros(x.shape, dtype=dtypes.int64).sum(axes, keepdim)
     return record((ops.ArgMin if name.endswith("min") else ops.ArgMax)(axes, keepdim), (x,))
 
 
@@ -104,8 +106,8 @@ class Reductions(TensorBase):
         self: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
     ) -> Tensor:
         """Return the sum over `dim`, or over everything. Integers and bools sum in int64."""
-        total = record1(ops.Sum(axes_of(dim, self.ndim, "sum"), keepdim), summable(self, dtype))
-        return total if dtype is None else cast(total, dtype)
+        op = ops.Sum(axes_of(dim, self._data.ndim, "sum"), keepdim)
+        return record1(op, self) if dtype is None else cast(record1(op, cast(self, dtype)), dtype)
 
     @numpy_keywords
     def mean(

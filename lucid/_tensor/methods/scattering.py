@@ -17,6 +17,7 @@ from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.methods.indexing import check_index, check_mask, counting, put
 from lucid._tensor.methods.writing import as_values
+from lucid._tensor.promotion import cast, dtypes_clash
 from lucid._tensor.recording import record
 from lucid._tensor.sampling import placed
 from lucid._tensor.writes import update
@@ -24,12 +25,17 @@ from lucid._tensor.writes import update
 _REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
 
 
-def _check_source(name: str, x: Tensor, source: Tensor) -> None:
-    if source.dtype is not x.dtype:
+def _matched(name: str, x: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
+    """Return a tensor and the values for it in one dtype. They may differ only under autocast."""
+    if source.dtype is x.dtype:
+        return x, source
+    if dtypes_clash(x.dtype, source.dtype):
         raise RuntimeError(
             f"{name}: the tensor is {x.dtype} but the values are {source.dtype}. "
             "Convert them with .to(dtype)."
         )
+    dtype = x.dtype if name.endswith("_") else dtypes.promote_types(x.dtype, source.dtype)
+    return cast(x, dtype), cast(source, dtype)
 
 
 def _combined(
@@ -104,7 +110,7 @@ def _scattered(name: str, x: Tensor, dim: int, index: Tensor, src: Any, *how: An
     """The `scatter` family, in which `index` has an entry for each value."""
     axis = axis_of(dim, x.ndim, name)
     if isinstance(src, Tensor):
-        _check_source(name, x, src)
+        x, src = _matched(name, x, src)
     if isinstance(index, Tensor) and not index.numel():
         return x if name.endswith("_") else x.clone()
     check_index(name, index)
@@ -129,7 +135,7 @@ def _indexed(name: str, x: Tensor, dim: int, index: Tensor, source: Tensor, *how
     """The `index_add` family, in which `index` has an entry for each slice along `dim`."""
     axis = axis_of(dim, x.ndim, name)
     check_index(name, index)
-    _check_source(name, x, source)
+    x, source = _matched(name, x, source)
     base, values, vector = (t if t.ndim else t.reshape(1) for t in (x, source, index))
     wanted = (*base.shape[:axis], index.numel(), *base.shape[axis + 1 :])
     if (
@@ -239,7 +245,7 @@ class Scattering(TensorBase):
         """Set `out[indices] = values`. With `accumulate`, add them, once for each repeat."""
         key = tuple(slice(None) if index is None else index for index in indices)
         values = as_values(self, values, "index_put")
-        _check_source("index_put", self, values)
+        self, values = _matched("index_put", self, values)
         basic, axes, arrays = subscripts.parse(self, key)
         if not accumulate or not axes:
             out = self.clone()
@@ -258,7 +264,7 @@ class Scattering(TensorBase):
     def put(self: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
         """Set, or add to, the elements at positions in the flattened tensor."""
         check_index("put", index)
-        _check_source("put", self, source)
+        self, source = _matched("put", self, source)
         if index.numel() != source.numel():
             raise IndexError(f"put: got {index.numel()} indices for {source.numel()} values")
         flat = (self.reshape(-1), source.reshape(-1), index.reshape(-1))
@@ -267,7 +273,7 @@ class Scattering(TensorBase):
     def masked_scatter(self: Tensor, mask: Tensor, source: Tensor) -> Tensor:
         """Put the elements of `source`, in order, where `mask` is true."""
         check_mask("masked_scatter", mask)
-        _check_source("masked_scatter", self, source)
+        self, source = _matched("masked_scatter", self, source)
         shape = broadcast("masked_scatter", self.shape, mask.shape)
         places = mask.expand(shape).reshape(-1).nonzero().reshape(-1)
         if len(places) > source.numel():

@@ -92,7 +92,8 @@ class Sorting(TensorBase):
     def kthvalue(self: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
         """Return the `k`-th least element along `dim`, counting from 1."""
         axis = axis_of(dim, self.ndim, "kthvalue")
-        if not 1 <= k <= (size := _length(self, axis)):
+        k, size = integer(k, "kthvalue"), _length(self, axis)
+        if not 1 <= k <= size:
             raise RuntimeError(f"kthvalue: k must be from 1 to the size {size}, got {k}")
         order = _order("kthvalue", self, axis, False, k)
         index = order.narrow(axis, k - 1, 1).clone() if self.ndim else order

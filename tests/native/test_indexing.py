@@ -1,0 +1,79 @@
+"""The kernels that read, write and rank along an axis, and the compound arithmetic."""
+
+import numpy as np
+import pytest
+from native.support import any_layout, assert_matches_twin, layouts, with_special_values
+
+from lucid._backend.kernels.compound import add_product, division_remainder, interpolate
+from lucid._backend.kernels.indexing import first_in_order, gather_along, scatter_along
+
+SHAPES = [(1,), (37,), (5, 19), (3, 1, 4), (2, 7, 17), (300, 260)]
+
+
+def indices_for(rng, shape, axis):
+    """A vector, an index of full rank, and one that is a vector expanded to full rank."""
+    size, count = shape[axis], shape[axis] + 3
+    full = [count if d == axis else max(n - 1, 1) for d, n in enumerate(shape)]
+    vector = rng.integers(-size, size, count)
+    spread = np.broadcast_to(vector.reshape(-1, *[1] * (len(shape) - axis - 1)), full)
+    return [any_layout(rng, vector), any_layout(rng, rng.integers(-size, size, full)), spread]
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_gather_and_scatter(shape, dtype, isa, rng):
+    x = rng.integers(-99, 99, shape).astype(dtype)
+    for axis in range(len(shape)):
+        for index in indices_for(rng, shape, axis):
+            assert_matches_twin(gather_along, x.astype(np.int64), axis, index, True, "call")
+            for source in (x, any_layout(rng, x)):
+                picked = assert_matches_twin(gather_along, source, axis, index, True, "call")
+            values = rng.integers(-99, 99, picked.shape).astype(dtype)
+            for add in (False, True):
+                assert_matches_twin(scatter_along, x.copy(), axis, index, values, add, True, "call")
+                out, given = any_layout(rng, x), any_layout(rng, values[..., :1])
+                assert_matches_twin(scatter_along, out, axis, index, given, add, True, "call")
+
+
+@pytest.mark.parametrize("bad, wrap", [(4, True), (-5, True), (-1, False), (-(2**63), True)])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_an_index_out_of_range_raises_before_any_write(bad, wrap, axis, isa):
+    x = np.zeros((4, 4), np.float32)
+    for index in (np.array([0, bad]), np.array([[0, 1], [2, bad]])):
+        with pytest.raises(IndexError, match=f"call: index {bad} "):
+            gather_along(x, axis, index, wrap, "call")
+        with pytest.raises(IndexError, match=f"call: index {bad} "):
+            scatter_along(x, axis, index, np.ones((), np.float32), True, wrap, "call")
+    assert not x.any()
+
+
+@pytest.mark.parametrize("shape, count", [((1,), 1), ((3, 8), 8), ((2, 3, 37), 5), ((40, 999), 30)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_first_in_order(shape, count, dtype, isa, rng):
+    for share in (0, 0.05, 0.9):
+        x = with_special_values(rng, rng.integers(-20, 20, shape).astype(dtype), share)
+        for descending in (False, True):
+            found = assert_matches_twin(first_in_order, any_layout(rng, x), count, descending)
+            keys = np.nan_to_num(x, nan=99, posinf=98, neginf=-98) * (-1 if descending else 1)
+            np.testing.assert_array_equal(found, keys.argsort(kind="stable")[..., :count])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_compound_arithmetic(dtype, isa, rng):
+    x, a, b = (with_special_values(rng, rng.normal(size=(3, 37)).astype(dtype)) for _ in "xab")
+    for base in layouts(x):
+        assert_matches_twin(add_product, base, 0.3, a[0], None)
+        assert_matches_twin(add_product, base[:, :1], -2, a, b)
+        for weight in (0.0, 0.2, 0.7, 1.0):
+            assert_matches_twin(interpolate, base, a, weight)
+
+
+@pytest.mark.parametrize("floored", [False, True])
+@pytest.mark.parametrize("spread", [1, 8, 40])
+def test_remainders_are_exact(floored, spread, isa, rng):
+    a, b = (
+        rng.normal(size=(2, 2000)) * 10 ** rng.uniform(-spread, min(spread, 37), (2, 2000))
+    ).astype("f")
+    a[:500] = b[:500] * rng.integers(-3, 3, 500).astype("f")
+    for pair in [(a, b), (with_special_values(rng, a), with_special_values(rng, b))]:
+        assert_matches_twin(division_remainder, *pair, floored, rtol=0, atol=0)
