@@ -90,6 +90,13 @@ def _axes(x: Array, axis: Axes) -> list[int]:
     return [a % x.ndim for a in ((axis,) if isinstance(axis, int) else axis)]
 
 
+def _in_blocks(rows: Array) -> Array:
+    """Split a matrix into a stack of blocks of rows, filling the last with zeros."""
+    if missing := -len(rows) % _BLOCK:
+        rows = mx.pad(rows, [(0, missing), (0, 0)])
+    return rows.reshape(-1, _BLOCK, rows.shape[1])
+
+
 def sum(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
     wide, axes = _widened(x), _axes(x, axis)
     if wide.dtype == int64:
@@ -99,9 +106,8 @@ def sum(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
         return mx.sum(wide, axes, keepdims).astype(x.dtype)
     kept = [a for a in range(x.ndim) if a not in axes]
     rows = mx.transpose(wide, axes + kept).reshape(count, -1)
-    blocks = mx.pad(rows, [(0, -count % _BLOCK), (0, 0)]).reshape(-1, _BLOCK, rows.shape[1])
     shape = [1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a not in axes]
-    return sum(blocks.sum(1), 0).reshape(shape).astype(x.dtype)
+    return sum(_in_blocks(rows).sum(1), 0).reshape(shape).astype(x.dtype)
 
 
 def mean(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
@@ -118,8 +124,17 @@ def argmax(x: Array, axis: int | None = None, keepdims: builtins.bool = False) -
 
 
 def cumulative_sum(x: Array, axis: int = 0) -> Array:
-    total = mx.cumsum(_widened(x), axis)
-    return total if total.dtype == int64 else total.astype(x.dtype)
+    wide, count = _widened(x), x.shape[axis]
+    if wide.dtype == int64:
+        return mx.cumsum(wide, axis)
+    if count <= _BLOCK or not x.size:
+        return mx.cumsum(wide, axis).astype(x.dtype)
+    moved = mx.moveaxis(wide, axis, 0)
+    within = mx.cumsum(_in_blocks(moved.reshape(count, -1)), 1)
+    totals = within + mx.cumsum(within[:, -1:], 0, inclusive=False)
+    return mx.moveaxis(mx.flatten(totals, 0, 1)[:count].reshape(moved.shape), 0, axis).astype(
+        x.dtype
+    )
 
 
 def matrix_transpose(x: Array) -> Array:

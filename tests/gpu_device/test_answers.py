@@ -17,6 +17,7 @@ REDUCTIONS = {
     "var": lambda x: x.var(),
     "norm": lambda x: x.norm(),
     "cumsum": lambda x: x.cumsum(0)[-1],
+    "cumsum of rows": lambda x: x.view(2, -1, 5).cumsum(1)[:, ::9999],
     "logsumexp": lambda x: x.logsumexp(0),
     "mse_loss": lambda x: F.mse_loss(x, x * 0),
     "batch_norm": lambda x: F.batch_norm(x.view(-1, 1), None, None, training=True)[:2],

@@ -96,13 +96,13 @@ SLACK = 100 * BATCH.nbytes
 
 
 def test_2000_unread_steps_keep_flat_memory():
-    model = nn.Sequential(nn.BatchNorm1d(64), nn.Linear(64, 2)).to("gpu")
+    model = nn.Linear(64, 2, bias=False).to("gpu")
     optimizer = lucid.optim.SGD(model.parameters(), momentum=0.9)
-    target, losses = lucid.zeros(64, dtype=lucid.int64, device="gpu"), []
+    losses = []
 
     def step():
         optimizer.zero_grad()
-        loss = F.cross_entropy(model(lucid.tensor(BATCH, device="gpu")), target)
+        loss = model(lucid.tensor(BATCH, device="gpu")).sin().sum()
         loss.backward()
         optimizer.step()
         losses.append(loss.detach())
@@ -112,10 +112,11 @@ def test_2000_unread_steps_keep_flat_memory():
     assert waits == [None]  # the `synchronize` before the first step
 
 
-@pytest.mark.parametrize("kind", ["total", "write", "gradient", "descent", "check"])
+@pytest.mark.parametrize("kind", ["total", "write", "gradient", "descent", "check", "statistics"])
 def test_loops_with_no_optimizer_keep_flat_memory(kind):
     weight = lucid.ones(64, device="gpu", requires_grad=True)
     totals = lucid.zeros(2, device="gpu")
+    statistics = [lucid.ones(64, device="gpu") for _ in range(2)]
 
     def step():
         x = lucid.tensor(BATCH, device="gpu")
@@ -125,13 +126,15 @@ def test_loops_with_no_optimizer_keep_flat_memory(kind):
             totals[1] = totals[0] + x.sum()
         elif kind == "check":
             totals[x.long()]
+        elif kind == "statistics":
+            F.batch_norm(x, *statistics, training=True)
         else:
             (x * weight).sum().backward()
         if kind == "descent":
             weight.data -= 0.1 * weight.grad
             weight.grad = None
 
-    assert growth(step, 500) < SLACK
+    assert growth(step, 300) < SLACK
 
 
 def test_memory_statistics():

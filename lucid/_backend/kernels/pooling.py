@@ -71,7 +71,7 @@ def reduce_sum(xp: Namespace, x: Array, tables: Tables) -> Array:
         used = np.arange(taps.shape[axis + 1]) < table[:, 1:2]
         if not used.all():
             used = used.reshape(*used.shape, *[1] * (x.ndim - axis - 1))
-            taps = xp.where(xp.array(used), taps, 0)
+            taps = xp.where(xp.asarray(used), taps, 0)
         x = xp.sum(taps, axis=axis + 1)
     return xp.moveaxis(x, -1, 1)
 
@@ -82,4 +82,4 @@ def _taps(xp: Namespace, x: Array, axis: int, table: np.ndarray) -> Array:
     index = first + step * np.minimum(np.arange(count.max(initial=1)), np.maximum(count - 1, 0))
     if np.array_equal(index.ravel(), np.arange(x.shape[axis])):
         return x.reshape(*x.shape[:axis], *index.shape, *x.shape[axis + 1 :])
-    return xp.take(x, xp.array(index), axis=axis)
+    return xp.take(x, xp.asarray(index), axis=axis)

@@ -10,6 +10,7 @@ import numpy as np
 
 from lucid._backend.gpu import channels_first, channels_last, mx
 from lucid._backend.kernels.batch_norm import channel_affine, channel_moments, channel_sums
+from lucid._backend.namespaces import mlx_xp
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Operation
 
@@ -32,8 +33,8 @@ class ChannelMoments(Operation):
     def gpu(self, x: Array) -> tuple[Array, Array]:
         pixels = _to_pixels(x)
         axes = (1,) if self.per_sample else (0, 1)
-        mean = _staged_mean(pixels, axes)
-        return mean[:, 0], _staged_mean(mx.square(pixels - mean), axes)[:, 0]
+        mean = mlx_xp().mean(pixels, axes, True)
+        return mean[:, 0], mlx_xp().mean(mx.square(pixels - mean), axes, True)[:, 0]
 
     def __flops__(self, x: Array) -> int:
         return 4 * math.prod(x.shape)
@@ -106,9 +107,8 @@ class BatchNorm(Operation):
         grad = _to_pixels(grad)
         inverse_std = mx.rsqrt(variance[:, None].astype(mx.float32) + self.eps)
         unit = (_to_pixels(x) - mean[:, None]) * inverse_std
-        plain, normalised = grad.sum(1, keepdims=True), (grad * unit).sum(1, keepdims=True)
-        if len(mean) == 1:
-            plain, normalised = plain.sum(0, keepdims=True), normalised.sum(0, keepdims=True)
+        axes = (0, 1) if len(mean) == 1 else (1,)
+        plain, normalised = (mlx_xp().sum(terms, axes, True) for terms in (grad, grad * unit))
         if self.own_statistics:
             grad = grad - (plain + unit * normalised) * (mean.size / x.size)
         scale = inverse_std if weight is None else inverse_std * weight
@@ -171,10 +171,3 @@ def _to_pixels(x: Array) -> Array:
 def _from_pixels(pixels: Array, like: Array) -> Array:
     shape = like.shape[0], *like.shape[2:], like.shape[1]
     return channels_first(pixels.astype(like.dtype).reshape(shape))
-
-
-def _staged_mean(x: Array, axes: tuple[int, ...]) -> Array:
-    """Average one axis at a time, which keeps each running sum short."""
-    for axis in reversed(axes):
-        x = mx.mean(x, axis, keepdims=True)
-    return x

@@ -6,6 +6,7 @@ import numpy as np
 
 from lucid._backend.gpu import channels_first, channels_last, checked_indices, mx, on_host
 from lucid._backend.kernels import pooling as kernels
+from lucid._backend.namespaces import mlx_xp
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Dtypes, Operation
 from lucid.nn._kernel.windows import Windows
@@ -168,7 +169,7 @@ class AveragePool(Operation):
     def gpu(self, x: Array) -> Array:
         if mx.issubdtype(x.dtype, mx.integer) or not x.size:
             return on_host(self.cpu, x)
-        sums = kernels.reduce_sum(mx, _widened(x), self.windows.tables)
+        sums = kernels.reduce_sum(mlx_xp(), _widened(x), self.windows.tables)
         return channels_first(self._divide_on_gpu(sums).astype(x.dtype))
 
     def _divide_on_gpu(self, x: Array) -> Array:
@@ -201,7 +202,7 @@ class _AveragePoolTranspose(AveragePool):
         if not y.size:
             return mx.zeros((*y.shape[:2], *self.windows.size), y.dtype)
         shares = channels_first(self._divide_on_gpu(_widened(y)))
-        return kernels.reduce_sum(mx, shares, self.windows.transposed).astype(y.dtype)
+        return kernels.reduce_sum(mlx_xp(), shares, self.windows.transposed).astype(y.dtype)
 
     def __grad__(self, xp: Namespace, grad: Array) -> tuple[Array]:
         return (xp.apply(AveragePool(self.windows, self.count_padding, self.divisor), grad),)
