@@ -27,7 +27,7 @@ struct Grid {
 
 // `packing` is the cost of preparing one element of b.
 template <class T>
-Grid cheapest_grid(Matrix<T> c, Index threads, Index tasks, double packing) {
+Grid cheapest_grid(Matrix<T> c, Index depth, Index threads, Index tasks, double packing) {
     const Index tiles = ceil_div(c.rows, tile_rows), panels = ceil_div(c.columns, panel_width<T>);
     Grid best;
     for (Index across = 1; across <= std::min(tasks, panels); ++across) {
@@ -36,7 +36,9 @@ Grid cheapest_grid(Matrix<T> c, Index threads, Index tasks, double packing) {
         const double columns =
             double(std::min(c.columns, ceil_div(panels, across) * panel_width<T>));
         const double each = rows * columns / lanes<T> + rows + packing * columns;
-        const double cost = each * double(ceil_div(across * down, threads));
+        // Other kernels cut arrays by rows, and memory is slow to move between cores' caches.
+        const double moved = across > 1 ? 0.5 * rows * columns / double(depth + 1) : 0;
+        const double cost = (each + moved) * double(ceil_div(across * down, threads));
         if (cost < best.cost) best = {down, across, cost};
     }
     return best;
@@ -44,13 +46,13 @@ Grid cheapest_grid(Matrix<T> c, Index threads, Index tasks, double packing) {
 
 // Cuts c into a grid, and calls block(i, rows, j, columns) on each block.
 template <class T>
-void for_each_block(Matrix<T> c, Index threads, double packing,
+void for_each_block(Matrix<T> c, Index depth, Index threads, double packing,
                     Callback<Index, Index, Index, Index> block) {
     // More tasks than threads let the others make up for a slow core, but read a and b more often.
-    Grid grid = cheapest_grid(c, threads, threads, packing);
+    Grid grid = cheapest_grid(c, depth, threads, threads, packing);
     const double affordable = grid.cost * (threads > 4 ? 1.1 : 1.02);
     for (Index each : {2, 4}) {
-        const Grid finer = cheapest_grid(c, threads, threads * each, packing);
+        const Grid finer = cheapest_grid(c, depth, threads, threads * each, packing);
         if (finer.cost <= affordable) grid = finer;
     }
     const auto cut = [](Index part, Index parts, Index unit, Index size) {
@@ -107,7 +109,7 @@ void gemm(Operand<T> a, Operand<T> b, Matrix<T> c, const Epilogue<T>& epilogue) 
         c.rows * c.columns <= 1 << 17) {
         return gemm_by_depth(a, b, c, epilogue, threads);
     }
-    for_each_block<T>(c, threads, 1.5, [&](Index i, Index rows, Index j, Index columns) {
+    for_each_block<T>(c, b.rows, threads, 1.5, [&](Index i, Index rows, Index j, Index columns) {
         gemm_serial(a.row_range(i, rows), b.column_range(j, columns),
                     c.row_range(i, rows).column_range(j, columns), from_column(epilogue, j));
     });
@@ -118,7 +120,7 @@ void gemm(Operand<T> a, Packed<T> b, Matrix<T> c, const Epilogue<T>& epilogue) {
     require_product(a, b.rows, b.columns, c);
     const Index threads = useful_threads<T>(c.rows, b.rows, c.columns);
     if (threads == 1) return gemm_serial(a, b, c, epilogue);
-    for_each_block<T>(c, threads, 0.5, [&](Index i, Index rows, Index j, Index columns) {
+    for_each_block<T>(c, b.rows, threads, 0.5, [&](Index i, Index rows, Index j, Index columns) {
         gemm_serial(a.row_range(i, rows), b.column_range(j, columns),
                     c.row_range(i, rows).column_range(j, columns), from_column(epilogue, j));
     });

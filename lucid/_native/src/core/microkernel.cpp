@@ -60,15 +60,18 @@ void multiply_tile(const Tile<T>& tile, const Epilogue<T>& epilogue) {
             offsets[v] = v + 1 < vectors ? load(from) : load(from, last_count);
         }
     }
-    if (last_count == lanes<T>) {
+    // Only AVX-512 stores part of a vector as quickly as the whole.
+    constexpr bool masked = vector_bytes == 64;
+    if (masked || last_count == lanes<T>) {
         LUCID_UNROLL
         for (int r = 0; r < rows; ++r) {
             LUCID_UNROLL
             for (int v = 0; v < vectors; ++v) {
                 T* to = c + r * c_step + v * lanes<T>;
                 Vec<T> value = sums[r][v] * scale + offsets[v];
-                if (accumulate) value += load(to);
-                store(to, max(floor, value));
+                const bool part = masked && v + 1 == vectors;
+                if (accumulate) value += part ? load(to, last_count) : load(to);
+                part ? store(to, max(floor, value), last_count) : store(to, max(floor, value));
             }
         }
         return;

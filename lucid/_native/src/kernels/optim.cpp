@@ -24,20 +24,29 @@ class FlushSubnormals {
 struct FlushSubnormals {};
 #endif
 
-// Arrays laid end to end, so that threads can share out the elements of all of them.
+// Shares out the elements of many arrays. Small arrays are laid end to end. Each large one is cut
+// among all threads, as matrix products cut it, so that its parts stay in the same caches.
 class Concatenation {
   public:
     void add(Index size) {
+        if (size >= large) large_.push_back(Index(sizes_.size()));
         sizes_.push_back(size);
-        starts_.push_back(starts_.back() + ceil_div(size, block));
+        starts_.push_back(starts_.back() + (size >= large ? 0 : ceil_div(size, block)));
+        blocks_ += ceil_div(size, block);
     }
-    Chunks chunks() const { return {starts_.back(), grain_for(block)}; }
+    Chunks chunks() const { return {blocks_, grain_for(block)}; }
 
     // Calls body(chunk, array, offset, count) on each chunk's part of each array.
     void run(const Chunks& chunks, Callback<Index, Index, Index, Index> body) const {
         parallel_tasks(chunks.count, [&](Index chunk) {
-            const Index end = chunks.end(chunk);
-            for (Index at = chunks.begin(chunk); at < end;) {
+            const auto cut = [&](Index blocks, Index part) { return blocks * part / chunks.count; };
+            for (const Index i : large_) {
+                const Index blocks = ceil_div(sizes_[i], block), first = cut(blocks, chunk) * block;
+                const Index last = std::min(cut(blocks, chunk + 1) * block, sizes_[i]);
+                if (first < last) body(chunk, i, first, last - first);
+            }
+            const Index end = cut(starts_.back(), chunk + 1);
+            for (Index at = cut(starts_.back(), chunk); at < end;) {
                 const auto next = std::upper_bound(starts_.begin(), starts_.end(), at);
                 const Index i = next - starts_.begin() - 1, stop = std::min(end, *next);
                 const Index offset = (at - starts_[i]) * block;
@@ -50,7 +59,9 @@ class Concatenation {
   private:
     // A whole number of vectors, so that no result depends on where a chunk ends.
     static constexpr Index block = 64;
-    std::vector<Index> sizes_, starts_ = {0};
+    static constexpr Index large = 1 << 16;
+    std::vector<Index> sizes_, large_, starts_ = {0};
+    Index blocks_ = 0;
 };
 
 // Dense stand-ins for arrays that a kernel changes in place.

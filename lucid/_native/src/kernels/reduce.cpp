@@ -17,11 +17,11 @@ struct Product {
 };
 struct Greatest {
     static constexpr double identity = -infinity<double>;
-    LUCID_INLINE static auto of(auto a, auto b) { return a != a ? a : a > b ? a : b; }
+    LUCID_INLINE static auto of(auto a, auto b) { return b != b ? b : b > a ? b : a; }
 };
 struct Least {
     static constexpr double identity = infinity<double>;
-    LUCID_INLINE static auto of(auto a, auto b) { return a != a ? a : a < b ? a : b; }
+    LUCID_INLINE static auto of(auto a, auto b) { return b != b ? b : b < a ? b : a; }
 };
 
 constexpr Index outputs_per_block = 1024;
