@@ -8,11 +8,6 @@
 namespace lucid {
 namespace {
 
-template <class T>
-constexpr Index most_depth = 4096 / sizeof(T);
-template <class T>
-constexpr Index block_elements = (vector_bytes == 64 ? 384 : 192) * 1024 / sizeof(T);
-
 // The processor's own prefetcher does not follow rows that are far apart.
 constexpr Index rows_ahead = 16;
 
@@ -142,9 +137,7 @@ void multiply_block(Matrix<const T> a, const Panels<T>& b, Matrix<T> c,
 template <class T, class Block>
 void for_each_block(Index rows, Index columns, Index deepest, Block block) {
     const Index depth = even_block(rows, deepest, lanes<T>);
-    const Index widest =
-        std::max<Index>(block_elements<T> / depth / panel_width<T>, 1) * panel_width<T>;
-    const Index width = even_block(columns, widest, panel_width<T>);
+    const Index width = even_block(columns, block_width<T>(depth), panel_width<T>);
     for (Index j = 0; j < columns; j += width) {
         for (Index k = 0; k < rows || k == 0; k += depth) {
             block(k, std::min(depth, rows - k), j, std::min(width, columns - j));
@@ -221,7 +214,7 @@ template <class T>
 void gemm_serial(Operand<T> a, Packed<T> b, Matrix<T> c, const Epilogue<T>& epilogue) {
     require_product(a, b.rows, b.columns, c);
     for_each_block<T>(
-        b.rows, b.columns, most_depth<T>, [&](Index k, Index depth, Index j, Index width) {
+        b.rows, b.columns, block_depth(a), [&](Index k, Index depth, Index j, Index width) {
             multiply_block(a.column_range(k, depth), Panels<T>::of(b.column_range(j, width), k),
                            c.column_range(j, width), partial(epilogue, k, depth, b.rows, j));
         });
@@ -245,9 +238,7 @@ void gemm_serial(Operand<T> a, Operand<T> b, Matrix<T> c, const Epilogue<T>& epi
     const bool rarely_read = c.rows <= 2 * tile_rows;
     const bool compact = std::abs(b.row_step) <= 2 * panel_width<T> && b.rows <= 256;
     const bool in_place = b.column_step == 1 && (rarely_read || compact);
-    const Index deepest = in_place && !compact ? 32
-                          : a.column_step == 1 ? most_depth<T>
-                                               : most_depth<T> / 4;
+    const Index deepest = in_place && !compact ? 32 : block_depth(a);
     for_each_block<T>(b.rows, b.columns, deepest, [&](Index k, Index depth, Index j, Index width) {
         const Matrix<const T> block = b.row_range(k, depth).column_range(j, width);
         const Index whole = width / panel_width<T> * panel_width<T>;

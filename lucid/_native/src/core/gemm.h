@@ -1,6 +1,8 @@
 // Matrix products for float and double, from a threaded whole down to one register tile.
 #pragma once
 
+#include <algorithm>
+
 #include "core/array.h"
 #include "core/simd.h"
 
@@ -61,6 +63,17 @@ struct Packed {
         return {data + first * rows, rows, count};
     }
 };
+
+// A product goes by blocks of b that fit in the L2 cache. A tile of a's rows must fit in L1.
+template <class T>
+constexpr Index block_depth(const Matrix<T>& a) {
+    return (a.column_step == 1 ? 4096 : 1024) / sizeof(T);
+}
+template <class T>
+constexpr Index block_width(Index depth) {
+    constexpr Index elements = (vector_bytes == 64 ? 384 : 192) * 1024 / sizeof(T);
+    return std::max<Index>(elements / (depth + !depth) / panel_width<T>, 1) * panel_width<T>;
+}
 
 // T is deduced from the output alone, so that a Matrix<T> passes for an input.
 template <class T>
