@@ -7,7 +7,7 @@ import enum
 import numpy as np
 
 import lucid
-from lucid._backend.dtypes import HALVES, DType, is_inexact
+from lucid._backend.dtypes import DType, is_inexact
 
 
 class ReduceOp(enum.Enum):
@@ -26,10 +26,15 @@ _MPI_NAMES_FOR_BOOLEANS = {ReduceOp.SUM: "MAX", ReduceOp.PRODUCT: "MIN"}
 
 
 def travels_as(dtype: DType) -> np.dtype:
-    """Return the dtype in which values are combined. 16-bit floats are rounded only at the end."""
+    """Return the dtype in which values are combined.
+
+    MPI lacks bfloat16, and Open MPI's sums of narrow integers saturate where they should wrap.
+    """
     if dtype is lucid.bool:
         return np.dtype(np.uint8)
-    return np.dtype(np.float32) if dtype in HALVES else dtype.numpy
+    if dtype.itemsize < 4:
+        return np.dtype(np.float32 if dtype.is_floating_point else np.int32)
+    return dtype.numpy
 
 
 class Reduction:

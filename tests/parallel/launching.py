@@ -1,12 +1,10 @@
 """Starting real ranks on this machine, and running lists of checks in them."""
 
 import contextlib
-import json
 import os
 import shutil
 import subprocess
 import sys
-import traceback
 from datetime import timedelta
 from pathlib import Path
 
@@ -56,14 +54,10 @@ def checks_in(module):
 
 
 def run_checks(*modules):
-    """In a rank, run each `check_*(rank, size)` of the modules and write down how it went."""
+    """In a rank, run each `check_*(rank, size)` of the modules, and list those that pass."""
     rank, size = join()
-    outcomes = {}
-    for module in modules:
-        for name, check in checks_in(module).items():
-            try:
+    with open(f"{rank}.passed", "w") as passed:
+        for module in modules:
+            for name, check in checks_in(module).items():
                 check(rank, size)
-                outcomes[name] = "passed"
-            except BaseException:
-                outcomes[name] = traceback.format_exc()
-    Path(f"{rank}.json").write_text(json.dumps(outcomes))
+                print(name, file=passed, flush=True)

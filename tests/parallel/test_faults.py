@@ -29,6 +29,18 @@ def test_a_fault_ends_the_job(fault, message, tmp_path):
     assert saved["step"] == 2 and saved["model"]["module.weight"].shape == (2, 2)
 
 
+def test_a_rank_that_never_connects_is_not_waited_for_beyond_the_timeout(tmp_path):
+    script = """if True:
+        import os
+        from datetime import timedelta
+        if os.environ["PMI_RANK"] == "0":
+            from lucid.distributed import init_process_group
+            init_process_group(timeout=timedelta(seconds=0.5))
+    """
+    run = launch(2, ["-c", script], tmp_path)
+    assert run.returncode != 0 and "in _wait_for_every_rank_to_start" in run.stdout, run.stdout
+
+
 def test_one_rank_may_work_on_after_the_others_have_left(tmp_path):
     script = """if True:
         import os, time

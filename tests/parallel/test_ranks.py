@@ -1,7 +1,6 @@
 """The checks of collectives and training, in this process alone and in real ranks."""
 
 import functools
-import json
 
 import pytest
 from parallel import collective_checks, training_checks
@@ -20,9 +19,14 @@ def outcomes(tmp_path_factory):
         modules = ["training_checks", *["collective_checks"] * (ranks == 3)]
         unset = {"LUCID_NUM_THREADS": "", "OMP_NUM_THREADS": ""}
         run = launch(ranks, ["-m", "parallel.ranks", *modules], folder, **unset)
-        return run, [json.loads(path.read_text()) for path in sorted(folder.glob("*.json"))]
+        return run, [path.read_text().split() for path in folder.glob("*.passed")]
 
     return of
+
+
+def test_a_job_that_goes_well_ends_in_silence(outcomes):
+    run, _ = outcomes(2)
+    assert (run.returncode, run.stdout) == (0, "")
 
 
 @pytest.mark.parametrize("name", [*COLLECTIVES, *TRAINING])
@@ -36,6 +40,4 @@ def test_alone(name, world_of_one):
 )
 def test_together(ranks, name, outcomes):
     run, reports = outcomes(ranks)
-    assert run.returncode == 0 and len(reports) == ranks, run.stdout
-    for report in reports:
-        assert report[name] == "passed", report[name]
+    assert sum(name in passed for passed in reports) == ranks, run.stdout

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from lucid._backend.gpu import evaluate, to_device
+from lucid._backend.gpu import to_device
 from lucid._tensor import Tensor
 from lucid.distributed._channel import Channel, Work
 from lucid.distributed._reductions import travels_as
@@ -30,8 +30,6 @@ class Bucket:
         """Start averaging the gradients as they are now. A missing one counts as zero."""
         grads = [parameter.grad for _, parameter in self.members]
         self.marks[:] = [grad is not None for grad in grads]
-        if lazy := [grad._array for grad in grads if grad is not None and grad.is_gpu]:
-            evaluate(*lazy)
         for (name, _), grad, slot in zip(self.members, grads, self.slots, strict=True):
             if grad is not None and grad.requires_grad:
                 raise RuntimeError(
