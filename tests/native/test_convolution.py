@@ -146,6 +146,20 @@ class TestTilesKeepToTheirWindows:
         assert np.array_equal(before[:, :, unseen], after[:, :, unseen])
 
 
+def test_an_infinite_tap_reaches_only_its_own_part_of_a_transpose(isa):
+    y, weight = np.ones((1, 1, 3), np.float32), np.array([[[np.inf, 1]]], np.float32)
+    out = convolution_transpose(y, weight, None, (4,), Geometry((1,), (0,), (1,), 1))
+    assert out.tolist() == [[[np.inf, np.inf, np.inf, 1]]]
+
+
+def test_whole_numbers_stay_exact(isa, rng):
+    x, y = rng.integers(-9, 9, (2, 4, 32, 16, 16)).astype(np.float32)
+    weight = rng.integers(-9, 9, (32, 32, 3, 3)).astype(np.float32)
+    geometry, exact = Geometry((1, 1), (1, 1), (1, 1), 1), {"rtol": 0, "atol": 0}
+    assert_matches_twin(convolution, x, weight, None, (16, 16), geometry, **exact)
+    assert_matches_twin(convolution_weight_gradient, x, y, (3, 3), geometry, True, **exact)
+
+
 def test_broadcast_gradient(isa, rng):
     x = rng.standard_normal((2, 3, 6, 6), np.float32)
     grad = np.broadcast_to(np.float32(0.5), (2, 5, 6, 6))

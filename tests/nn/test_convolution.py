@@ -15,10 +15,11 @@ CASES = [
     ((2, 4, 10), (6, 2, 3), 3, 2, 2, 2),
     ((1, 2, 3), (2, 2, 2), 2, 4, 1, 1),
     ((2, 2, 5, 6), (3, 2, 3, 2), (2, 1), (1, 0), (1, 2), 1),
-    ((1, 3, 6, 5), (3, 1, 3, 3), 2, 1, 1, 3),
+    ((1, 3, 4, 5), (3, 1, 3, 3), 2, 1, 1, 3),
     ((2, 4, 4, 5), (2, 4, 1, 1), 2, 0, 1, 1),
     ((1, 2, 3, 4, 4), (2, 2, 2, 3, 2), (1, 2, 3), 1, 1, 1),
     ((1, 4, 4, 3, 3), (2, 2, 2, 2, 2), 1, (0, 1, 0), (2, 1, 1), 2),
+    ((1, 2, 4, 2, 2), (2, 1, 3, 1, 2), (2, 1, 1), (2, 0, 0), 1, 2),
 ]
 
 
@@ -109,6 +110,16 @@ def test_same_padding_puts_the_odd_element_last(mode, numpy_mode, device, rng):
     padded = np.pad(x, [(0, 0), (1, 2), (2, 2)], numpy_mode)
     expected = reference(padded[None], layer.weight.numpy(), dilation=(1, 2))[0]
     assert_allclose(layer(lucid.tensor(x, device=device)).numpy(), expected, atol=1e-5, strict=True)
+
+
+def test_a_write_through_a_flat_view_reaches_earlier_views_and_gradients(device):
+    x = lucid.ones(1, 1, 2, 2, device=device, requires_grad=True)
+    y = F.conv2d(x, lucid.tensor([1.0, 2.0], device=device).view(2, 1, 1, 1))
+    second = y[0, 1]
+    assert (y.stride(), second.stride()) == ((8, 4, 2, 1), (2, 1))
+    y.view(-1)[5] = 9
+    assert second.tolist() == [[2, 9], [2, 2]]
+    assert lucid.autograd.grad(y, x).tolist() == [[[[3, 1], [3, 3]]]]
 
 
 def test_output_is_viewed_in_c_order(device, rng):

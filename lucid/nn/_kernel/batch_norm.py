@@ -14,7 +14,7 @@ from lucid._backend.namespaces import mlx_xp
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Operation
 
-__all__ = ["BatchNorm", "ChannelMoments"]
+__all__ = ["BatchNorm", "ChannelMoments", "sum_rows"]
 
 Gradients = tuple[Array | None, ...]
 
@@ -58,7 +58,7 @@ class BatchNorm(Operation):
     ) -> Array:
         dtype = _working_dtype(x)
         mean, _, scale = self._coefficients(dtype, mean, variance, weight)
-        shift = np.zeros_like(scale)
+        shift = np.zeros(scale.shape, dtype)
         if bias is not None:
             shift[:] = bias
         out = channel_affine(x.astype(dtype, copy=False), mean, scale, shift, None, None)
@@ -75,8 +75,8 @@ class BatchNorm(Operation):
         if self.own_statistics or needs_weight or needs_bias:
             plain, centred = channel_sums(grad, x, mean)
             normalised = centred * inverse_std
-            grad_weight = normalised.sum(0) if needs_weight else None
-            grad_bias = plain.sum(0) if needs_bias else None
+            grad_weight = sum_rows(normalised) if needs_weight else None
+            grad_bias = sum_rows(plain) if needs_bias else None
         if needs_x and self.own_statistics:
             share = scale * (-mean.size / x.size)
             slope = share * normalised * inverse_std
@@ -156,6 +156,11 @@ class BatchNorm(Operation):
 
     def __flops__(self, x: Array, *statistics_and_parameters: Array | None) -> int:
         return 3 * math.prod(x.shape)
+
+
+def sum_rows(rows: Array) -> Array:
+    """Sum statistics over the samples that have their own."""
+    return rows[0] if len(rows) == 1 else rows.sum(0)
 
 
 def _working_dtype(x: np.ndarray) -> np.dtype:

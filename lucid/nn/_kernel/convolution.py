@@ -149,14 +149,28 @@ def _suits_mlx(a: Array, b: Array) -> bool:
 def _convolve(x: Array, weight: Array, size: Shape, geometry: Geometry) -> Array:
     """Run MLX's convolution on channels-last arrays, to give exactly `size` outputs."""
     stride, before, dilation, groups = geometry
-    if groups > 1 and len(size) == 3:  # MLX has groups only in one and two dimensions
-        single = geometry._replace(groups=1)
-        pairs = zip(mx.split(x, groups, axis=-1), mx.split(weight, groups), strict=True)
-        return mx.concatenate([_convolve(a, w, size, single) for a, w in pairs], axis=-1)
+
     axes = zip(geometry.reach(size, weight.shape[1:-1]), before, x.shape[1:-1], strict=True)
     after = [max(0, reach - padding - n) for reach, padding, n in axes]
+    if groups > 1 and len(size) == 3:  # MLX has groups only in one and two dimensions
+        padded = mx.pad(x, [(0, 0), (before[0], after[0]), (0, 0), (0, 0), (0, 0)])
+        return _convolve_slices(padded, weight, size, geometry)
     out = mx.conv_general(x, weight, stride, (list(before), after), dilation, groups=groups)
     return out if out.shape[1:-1] == size else out[:, *(slice(n) for n in size)]
+
+
+def _convolve_slices(x: Array, weight: Array, size: Shape, geometry: Geometry) -> Array:
+    """Convolve a volume, padded in depth, in two dimensions, with its depth taps as channels."""
+    stride, before, dilation, groups = geometry
+    depths = mx.arange(size[0])[:, None] * stride[0] + mx.arange(weight.shape[1]) * dilation[0]
+    slices = mx.flatten(mx.take(x, depths, axis=1), 0, 1)
+    out = _convolve(
+        mx.flatten(mx.moveaxis(slices, 1, -1), -2),
+        mx.flatten(mx.moveaxis(weight, 1, -1), -2),
+        size[1:],
+        Geometry(stride[1:], before[1:], dilation[1:], groups),
+    )
+    return out.reshape(x.shape[0], *size, weight.shape[0])
 
 
 def _adjoint(linear: Callable[[Array], Array], shape: Shape, cotangent: Array) -> Array:

@@ -81,7 +81,7 @@ class _Spread(Operation):
         return kernels.max_pool_backward(values, positions, self.windows.tables, self.windows.size)
 
     def gpu(self, values: Array, positions: Array) -> Array:
-        batch, channels, size = *values.shape[:2], self.windows.size
+        (batch, channels), size = values.shape[:2], self.windows.size
         out = mx.zeros((batch, math.prod(size), channels), values.dtype)
         if values.size:
             samples = mx.arange(batch).reshape(batch, *[1] * (len(size) + 1))
@@ -100,6 +100,7 @@ class MaxUnpool(Operation):
     """
 
     saves = (1,)
+    kept: Array
 
     def __init__(self, name: str, size: Shape) -> None:
         self.caller = name

@@ -116,7 +116,7 @@ class _BatchNorm(_NormBase):
             input, mean, variance, self.weight, self.bias, own_statistics, momentum, self.eps
         )
         if count is not None:
-            count.add_(1)
+            count._store(count._array + 1, "batch_norm")  # cheaper than `add_`
         return out
 
 

@@ -7,7 +7,7 @@ from lucid._backend.types import Array
 from lucid._graph.modes import kernel_context
 from lucid._tensor import Tensor
 from lucid._tensor.promotion import dtypes_clash
-from lucid.nn._kernel.batch_norm import BatchNorm, ChannelMoments
+from lucid.nn._kernel.batch_norm import BatchNorm, ChannelMoments, sum_rows
 from lucid.nn.functional._arguments import require_floating, require_tensor
 
 __all__ = ["batch_norm", "instance_norm"]
@@ -70,8 +70,9 @@ def _normalise(
     _check_input(name, input, eps, own_statistics)
     if input.shape == (0,):
         return _empty_result(input, weight, bias)
-    _check_vectors(name, input, weight=weight, bias=bias)
-    _check_vectors(name, input, running_mean=running_mean, running_var=running_var)
+    _check_vectors(
+        name, input, weight=weight, bias=bias, running_mean=running_mean, running_var=running_var
+    )
     if running_mean is None or running_var is None:
         if running_mean is not running_var or not own_statistics:
             raise RuntimeError(
@@ -114,8 +115,9 @@ def _follow(
 
 
 def _blend(old: Array, rows: Array, correction: float, fraction: float | Array) -> Array:
-    target = rows.sum(0) * (correction / len(rows))
-    return (old.astype(target.dtype) * (1 - fraction) + target * fraction).astype(old.dtype)
+    if old.dtype != rows.dtype:
+        return _blend(old.astype(rows.dtype), rows, correction, fraction).astype(old.dtype)
+    return old * (1 - fraction) + sum_rows(rows) * (fraction * correction / len(rows))
 
 
 def _empty_result(input: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -136,21 +138,23 @@ def _check_input(name: str, input: Tensor, eps: float, own_statistics: bool) -> 
 
 
 def _check_vectors(name: str, input: Tensor, **vectors: Tensor | None) -> None:
+    shape, dtype, is_gpu = input.shape[1:2], input.dtype, input.is_gpu
     for argument, vector in vectors.items():
         if vector is None:
             continue
         require_tensor(name, vector, argument)
-        if vector.shape != input.shape[1:2]:
+        if vector.shape != shape:
             raise RuntimeError(
                 f"{name}: {argument} must have shape ({input.shape[1]},) for an input of shape "
                 f"{tuple(input.shape)}, but has shape {tuple(vector.shape)}"
             )
-        if vector.is_gpu != input.is_gpu:
+        if vector.is_gpu != is_gpu:
             raise lucid.DeviceMismatchError(
                 f"{name}: input is on {input.device} and {argument} is on {vector.device}"
             )
-        mixed_precision = input.dtype.itemsize == 2 and vector.dtype == lucid.float32
-        if dtypes_clash(vector.dtype, input.dtype) and not mixed_precision:
+        if vector.dtype is dtype or (dtype.itemsize == 2 and vector.dtype == lucid.float32):
+            continue
+        if dtypes_clash(vector.dtype, dtype):
             raise RuntimeError(
                 f"{name}: input is {input.dtype} and {argument} is {vector.dtype}, but they must "
                 "have the same dtype"

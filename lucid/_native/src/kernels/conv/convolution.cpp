@@ -83,6 +83,10 @@ void transpose_phase(const Images<const float>& y, Filters filters, const float*
     reached ? correlate({y, filters, bias, stencil, out}) : fill(out, bias);
 }
 
+bool is_finite(const float* values, Index count) {
+    return std::all_of(values, values + count, [](float value) { return std::isfinite(value); });
+}
+
 Result convolution_transpose(In<float> y, In<float> weight, Bias bias, Dims size,
                              Geometry geometry) {
     if (!is_supported(y, weight, size, geometry)) return decline;
@@ -100,9 +104,14 @@ Result convolution_transpose(In<float> y, In<float> weight, Bias bias, Dims size
     for (int axis = 0; axis < 4; ++axis) {
         phases[axis] = std::min(stencil.stride[axis], target.size[axis]);
     }
+    bool finite = true;
     for_each_point(phases, [&](const Point& phase) {
         transpose_phase(source, filters, offsets, stencil, target, phase);
+        finite &= is_finite(target.data + target.offset(phase), target.channels);
     });
+    // A phase multiplies every tap into every pixel, by zero where the transpose has no such term.
+    // That is wrong only if the tap is not finite, and then it shows in the phase's first pixel.
+    if (!finite && !is_finite(contiguous(weight).data, weight.size())) return decline;
     return out;
 }
 
