@@ -2,12 +2,16 @@
 // table and taps in the other that operand is the unfolded input, which is never built.
 #pragma once
 
+#include <algorithm>
+
 #include "core/simd.h"
 
 namespace lucid::conv {
 
 // The most columns that one product can have.
 constexpr Index panel_width = lanes<float> * (vector_registers == 32 ? 4 : 2);
+// No more columns than this take shorter vectors, which many processors run twice as fast.
+constexpr int narrow_width = std::min(lanes<float>, 8);
 
 // c[c_rows[i] + j] = start + sum over k of a[a_rows[i] + a_steps[k]] * b[k * b_stride + j]
 struct GatheredProduct {

@@ -13,6 +13,8 @@ using Tables = std::vector<In<Index>>;
 // One row of a table: the positions that a window takes along one axis.
 struct Run {
     Index first, count, step;
+
+    bool operator==(const Run&) const = default;
 };
 
 struct Windows {
@@ -80,6 +82,14 @@ struct Row {
         LUCID_UNROLL
         for (int i = 0; i < side * side; ++i)
             body(first + i / side * down + i % side * columns[w].step);
+    }
+    // How many windows from `w` on are each the one before, moved by one position. In memory they
+    // are like one window with that many times the channels.
+    Index count_sliding(Index w, Index end) const {
+        const Run& run = columns[w];
+        Index n = 1;
+        while (w + n < end && columns[w + n] == Run{run.first + n, run.count, run.step}) ++n;
+        return n;
     }
     Index first_tap(Index w) const {
         return (depth.first * input_height + height.first) * input_width + columns[w].first;
@@ -232,8 +242,9 @@ Result window_sum(In<float> x, Tables tables, float divisor) {
     float* const to = out.data;
     const Index channels = batch.channels, count = windows.outputs[-1];
     for_each_row(batch, windows, spatial(x.shape), [=](Row row, Index sample, Index target) {
-        for (Index w = 0; w < count; ++w, target += channels) {
-            vector_loop<float>(channels, [&](auto at) {
+        for (Index w = 0, alike; w < count; w += alike, target += alike * channels) {
+            alike = row.count_sliding(w, count);
+            vector_loop<float>(alike * channels, [&](auto at) {
                 // Sums of at most 256 taps are summed in turn, which keeps large windows accurate.
                 Vec<float> total = {}, recent = {};
                 unsigned taps = 0;

@@ -97,7 +97,7 @@ void add_share(const WeightGradient& problem, const Panels& panels,
                 rows_of(grad.data + panel.output, &sources[first], count, panel, copy.data());
             multiply({.rows = panels.depth,
                       .depth = count,
-                      .columns = panel.stride,
+                      .columns = panel.columns <= narrow_width ? narrow_width : panel.stride,
                       .a = patches.data() + (panel.input - first_input),
                       .a_rows = steps.data(),
                       .a_steps = patches.pixels() + first,

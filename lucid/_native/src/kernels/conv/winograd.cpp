@@ -79,11 +79,11 @@ template <class S>
     float unused[panel_width];
     bool trusted = true;
     tiling.for_each_tile(block, [&](Index tile, const Point& corner) {
-        const auto pixels = square_at<S::side>(out, corner, unused);
+        const auto pixels = tiling.square_at<S::side>(out, corner, unused);
         const float* const row = products.at(0) + products.rows[tile];
         Vec<float> sizes[area] = {};
         vector_loop<float>(panel.columns, [&](auto at) {
-            prefetch_below(out, corner, S::side, at.index);
+            tiling.prefetch_below<S::side>(out, corner, S::side, at.index);
             const Vec<float> shift = bias ? at.load(bias + panel.output) : Vec<float>{};
             both_ways<S::side, S::points>(
                 [&](int i) { return load(row + i * plane + at.index); },

@@ -24,7 +24,8 @@ bool has_fraction(const Images<const float>& x);
 
 constexpr Index tiles_per_block = 48;
 
-// The outputs of a problem, cut into tiles that are numbered in C order.
+// The outputs of a problem, cut into tiles that are numbered in C order. A tile's pixels lie as far
+// apart as the taps do, so the tiles of a dilated kernel interleave.
 struct Tiling {
     Index points, side;
     Point counts;
@@ -47,9 +48,51 @@ struct Tiling {
     void for_each_tile(const Box& block, Body body) const {
         Point at = unravel(block.first[3], counts);
         for (Index i = 0; i < block.size[3]; ++i) {
-            body(i, Point{at[0], at[1], at[2] * side, at[3] * side});
+            body(i, Point{at[0], at[1], start(2, at[2]), start(3, at[3])});
             for (int axis = 3; axis >= 0 && ++at[axis] == counts[axis]; --axis) at[axis] = 0;
         }
+    }
+    Index start(int axis, Index tile) const {
+        const Index gap = stencil.dilation[axis];
+        return gap == 1 ? tile * side : tile / gap * gap * side + tile % gap;
+    }
+
+    // The n x n pixels from `corner`, in C order, with `outside` for those past an edge.
+    template <int n, class T>
+    LUCID_INLINE auto square_at(const Images<T>& x, const Point& corner, T* outside) const {
+        const auto inside = [&](int axis, Index i) {
+            return std::size_t(corner[axis] + i * stencil.dilation[axis]) <
+                   std::size_t(x.size[axis]);
+        };
+        const Index first = x.offset(corner), down = step(x, 2), across = step(x, 3);
+        std::array<T*, n * n> pixels;
+        for (int i = 0; i < n; ++i) {
+            const bool has_row = inside(1, 0) && inside(2, i);
+            LUCID_UNROLL
+            for (int j = 0; j < n; ++j) {
+                const Index offset = first + i * down + j * across;
+                pixels[i * n + j] = has_row & inside(3, j) ? x.data + offset : outside;
+            }
+        }
+        return pixels;
+    }
+
+    // Asks early for a vector of each of the n x n pixels that lie `rows` below `corner`. The
+    // processor cannot foresee a walk along several short rows at once.
+    template <int n, class T>
+    LUCID_INLINE void prefetch_below(const Images<T>& x, const Point& corner, Index rows,
+                                     Index channel) const {
+        const Index down = step(x, 2), across = step(x, 3);
+        const Index first = x.offset(corner) + rows * down + channel;
+        for (int i = 0; i < n; ++i) {
+            LUCID_UNROLL
+            for (int j = 0; j < n; ++j) prefetch(x.data, first + i * down + j * across);
+        }
+    }
+
+    template <class T>
+    Index step(const Images<T>& x, int axis) const {
+        return x.strides[axis] * stencil.dilation[axis];
     }
 };
 
@@ -58,9 +101,7 @@ struct Tiling {
 template <class Attempt>
 bool try_schemes(const Stencil& stencil, Index inputs, Index groups, const Images<const float>& out,
                  Attempt attempt) {
-    for (int axis : {2, 3}) {
-        if (stencil.stride[axis] != 1 || stencil.dilation[axis] != 1) return false;
-    }
+    if (stencil.stride[2] != 1 || stencil.stride[3] != 1) return false;
     if (std::min(inputs * stencil.taps[1], out.channels) < 16 * groups) return false;
     const auto run = [&](auto scheme, double limit = 1) {
         if (stencil.taps[2] != scheme.taps || stencil.taps[3] != scheme.taps) return false;
@@ -88,37 +129,5 @@ struct TransformedInput : Transformed {
 
     TransformedInput(const Tiling& tiling, const Box& block, const Images<const float>& x);
 };
-
-// The pixels of the n x n square at `corner`, in C order, with `outside` for those past an edge.
-template <int n, class T>
-LUCID_INLINE std::array<T*, n * n> square_at(const Images<T>& x, const Point& corner, T* outside) {
-    const auto inside = [&](int axis, Index i) {
-        return corner[axis] + i >= 0 && corner[axis] + i < x.size[axis];
-    };
-    std::array<T*, n * n> pixels;
-    const Index first = x.offset(corner);
-    for (int i = 0; i < n; ++i) {
-        const bool has_row = inside(1, 0) && inside(2, i);
-        LUCID_UNROLL
-        for (int j = 0; j < n; ++j) {
-            const Index offset = first + i * x.strides[2] + j * x.strides[3];
-            pixels[i * n + j] = has_row & inside(3, j) ? x.data + offset : outside;
-        }
-    }
-    return pixels;
-}
-
-// Asks early for one vector of each pixel of the tile below the one at `corner`. The processor
-// cannot foresee a walk along several short rows at once.
-template <class T>
-LUCID_INLINE void prefetch_below(const Images<T>& x, const Point& corner, Index side,
-                                 Index channel) {
-    const Index first = x.offset(corner) + side * x.strides[2] + channel;
-    for (Index i = 0; i < side; ++i) {
-        LUCID_UNROLL
-        for (Index j = 0; j < side; ++j)
-            prefetch(x.data, first + i * x.strides[2] + j * x.strides[3]);
-    }
-}
 
 }  // namespace lucid::conv::winograd

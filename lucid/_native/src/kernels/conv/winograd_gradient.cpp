@@ -22,10 +22,10 @@ template <class S>
     const Index plane = to.plane;
     Vec<float> totals[panel_width / lanes<float>] = {};
     tiling.for_each_tile(block, [&](Index tile, const Point& corner) {
-        const auto pixels = square_at<S::side>(grad, corner, padding);
+        const auto pixels = tiling.square_at<S::side>(grad, corner, padding);
         float* const row = to.at(0) + to.rows[tile];
         vector_loop<float>(panel.columns, [&](auto at) {
-            prefetch_below(grad, corner, S::side, at.index);
+            tiling.prefetch_below<S::side>(grad, corner, S::side, at.index);
             Vec<float> total = {};
             both_ways<S::points, S::side>(
                 [&](int i) {

@@ -8,6 +8,10 @@ constexpr Index width = lanes<float>;
 // A distance between runs of this size that keeps them out of each other's sets of the cache.
 Index apart(Index size) { return round_up(size, 32) + 16; }
 
+Index count_tiles(Index size, Index side, Index gap) {
+    return size / (side * gap) * gap + std::min(size % (side * gap), gap);
+}
+
 Stencil with_window(Stencil stencil, Index points) {
     stencil.taps[2] = stencil.taps[3] = points;
     return stencil;
@@ -19,17 +23,16 @@ template <int n>
     const Stencil& stencil = tiling.stencil;
     const Scratch<float> padding(x.channels);
     std::fill_n(padding.data(), x.channels, 0.0f);
-    const Index plane = to.plane, side = tiling.side;
+    const Index plane = to.plane;
     tiling.for_each_tile(block, [&](Index tile, Point corner) {
         for (int axis = 1; axis < 4; ++axis) {
             corner[axis] = corner[axis] * stencil.stride[axis] - stencil.padding[axis];
         }
         for (Index slice = 0; slice < tiling.slices; ++slice, corner[1] += stencil.dilation[1]) {
-            const auto pixels = square_at<n, const float>(x, corner, padding.data());
+            const auto pixels = tiling.square_at<n, const float>(x, corner, padding.data());
             float* const row = to.at(0) + to.rows[tile] + slice * round_up(x.channels, width);
-            const Point unseen = {corner[0], corner[1], corner[2] + n - side, corner[3] + 1};
             vector_loop<float>(x.channels, [&](auto at) {
-                if (side > 2) prefetch_below(x, unseen, n - 2, at.index);
+                tiling.prefetch_below<n - 2>(x, corner, n, at.index + tiling.step(x, 3));
                 both_ways<n, n>([&](int i) { return at.load(pixels[i]); },
                                 [](const Line<n>& line) { return spread(line); },
                                 [&](int i, Vec<float> v) { store(row + i * plane + at.index, v); });
@@ -52,7 +55,8 @@ Tiling::Tiling(Index points, const Stencil& stencil, Index inputs, Index groups,
                const Images<const float>& out)
     : points(points),
       side(points - stencil.taps[3] + 1),
-      counts{out.size[0], out.size[1], ceil_div(out.size[2], side), ceil_div(out.size[3], side)},
+      counts{out.size[0], out.size[1], count_tiles(out.size[2], side, stencil.dilation[2]),
+             count_tiles(out.size[3], side, stencil.dilation[3])},
       channels(inputs / groups),
       slices(stencil.taps[1]),
       stencil(stencil),
