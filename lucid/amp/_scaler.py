@@ -72,7 +72,9 @@ class GradScaler:
         if isinstance(outputs, str) or not isinstance(outputs, Iterable):
             raise ValueError(f"GradScaler.scale: expected tensors, got {type(outputs).__name__}")
         scaled = map(self.scale, outputs)
-        return type(outputs)(scaled) if type(outputs) in (list, tuple) else scaled
+        if isinstance(outputs, list):
+            return list(scaled)
+        return tuple(scaled) if isinstance(outputs, tuple) else scaled
 
     def unscale_(self, optimizer: Optimizer) -> None:
         """Divide the optimizer's gradients by the scale now, as clipping them needs."""

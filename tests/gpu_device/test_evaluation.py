@@ -96,7 +96,7 @@ SLACK = 100 * BATCH.nbytes
 
 
 def test_2000_unread_steps_keep_flat_memory():
-    model = nn.Linear(64, 2, bias=False).to("gpu")
+    model = nn.Linear(64, 64, bias=False).to("gpu")
     optimizer = lucid.optim.SGD(model.parameters(), momentum=0.9)
     losses = []
 

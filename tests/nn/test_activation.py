@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 import pytest
-from lucid.testing import check_gradients
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lucid
 from lucid import nn
 from lucid.nn import functional as F
+from lucid.testing import check_gradients
 
 erf = np.vectorize(math.erf, otypes=[float])
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from lucid.testing import check_gradients
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lucid
 from lucid import nn
 from lucid.nn import functional as F
+from lucid.testing import check_gradients
 
 TABLE = np.float32([[3, -4], [1, 2], [-6, 8], [0.5, 0]])
 INDICES = np.array([2, 0, 2, 1, 2, 3])

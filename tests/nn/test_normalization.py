@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from lucid.testing import check_gradients
 from numpy.testing import assert_allclose
 
 import lucid
 from lucid import nn
 from lucid.nn import functional as F
+from lucid.testing import check_gradients
 
 SHAPE = (2, 4, 3)
 

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 import pytest
-from lucid.testing import check_gradients
 from numpy.testing import assert_allclose
 
 import lucid
 from lucid import nn
 from lucid.nn import functional as F
+from lucid.testing import check_gradients
 
 
 def log_softmax(x, axis):

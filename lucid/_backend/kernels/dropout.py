@@ -31,5 +31,7 @@ def random_bits(positions: Array, key: Array, multipliers: Array) -> Array:
 def dropout(x: np.ndarray, cutoff: int, scale: float, low: int, high: int) -> np.ndarray:
     """Zero the elements whose bits under the key (low, high) are below `cutoff`; scale the rest."""
     positions = np.arange(x.size).astype(np.uint32)
-    bits = random_bits(positions, np.uint32([low, high]), np.uint32(MULTIPLIERS))
+    bits = random_bits(
+        positions, np.array([low, high], np.uint32), np.array(MULTIPLIERS, np.uint32)
+    )
     return np.where(bits.reshape(x.shape) < cutoff, 0, x * scale)

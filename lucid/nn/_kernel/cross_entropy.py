@@ -68,6 +68,8 @@ def _is_target(xp: Namespace, target: Array, classes: int) -> Array:
 class CrossEntropy(_ClassLoss):
     """Log-softmax and `NllLoss` in one, with label smoothing."""
 
+    statistics: Array
+
     def __init__(self, ignore_index: int, reduction: str, smoothing: float) -> None:
         super().__init__(ignore_index, reduction)
         self.smoothing = smoothing

@@ -98,17 +98,15 @@ class _ActivatedConvolution(_Pair):
     _PIECE = 1 << 19
 
     def __grad_cpu__(self, grad: Array, at: Array, x: Array, weight: Array) -> Gradients:
-        step, totals = max(1, self._PIECE // at[0].size), None
-        for start in range(0, len(x), step):
-            images = slice(start, start + step)
-            slope = activate_backward(
-                self.outer.formula, grad[images], at[images], self.outer.options
-            )
-            parts = self.inner.__grad_cpu__(slope, x[images], weight)
-            if totals is None:
-                totals = parts
-                continue
-            for total, part in zip(totals, parts, strict=True):
+        def piece(images: slice) -> Gradients:
+            formula, options = self.outer.formula, self.outer.options
+            slope = activate_backward(formula, grad[images], at[images], options)
+            return self.inner.__grad_cpu__(slope, x[images], weight)
+
+        step = max(1, self._PIECE // at[0].size)
+        totals = piece(slice(step))
+        for start in range(step, len(x), step):
+            for total, part in zip(totals, piece(slice(start, start + step)), strict=True):
                 if part is not None:
                     numpy_xp.add_into(total, part)
         return totals

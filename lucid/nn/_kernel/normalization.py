@@ -24,6 +24,7 @@ class _Normalization(Operation):
     saves = (0, 1)
     _dtypes = Dtypes.MATCH
     center = True
+    statistics: Array
 
     def __init__(self, width: int, eps: float) -> None:
         self.width = width

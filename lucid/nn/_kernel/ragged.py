@@ -22,6 +22,7 @@ class Maxout(Operation):
 
     saves = ()
     _dtypes = Dtypes.FLOAT
+    winners: Array
 
     def cpu(self, x: Array) -> Array:
         self.pieces = x.shape[-1]

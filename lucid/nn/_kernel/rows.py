@@ -112,6 +112,7 @@ class MaxRows(Operation):
 
     saves = (1,)
     _dtypes = Dtypes.MATCH
+    winners: Array
 
     def __init__(self, count: int) -> None:
         self.count = count
