@@ -7,6 +7,7 @@ import numpy as np
 
 from lucid._backend.dtypes import dtype_of, is_inexact
 from lucid._backend.kernels.compound import add_product, interpolate
+from lucid._backend.kernels.elementwise import scaled_product
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Dtypes, Node, Operation
 from lucid._graph.clock import tick
@@ -230,6 +231,10 @@ class FixedPower(Elementwise):
             return square if self.exponent == 2 else xp.multiply(square, x)
         return x**self.exponent
 
+    def cpu(self, x: Array) -> Array:
+        if self.exponent == 3 and x.dtype == np.float32:
+            return scaled_product(x, x, x, 1.0)
+        return super().cpu(x)
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
         if self.exponent == 0:
             return (xp.zeros_like(grad),)

@@ -24,6 +24,8 @@ LARGE = [
     (700, 40, 70),
     (1, 40000, 1),
     (200, 1, 1000),
+    (150, 600, 130),
+    (100, 130, 1700),
 ]
 
 
@@ -92,6 +94,14 @@ def test_leading_dimensions(rng, rows):
         check_exactly(linear, x, integers(rng, (19, 7), np.float32), None)
         other = any_layout(rng, integers(rng, (*rows, 18), np.float32))
         check_exactly(sum_of_outer_products, x, other)
+
+
+@pytest.mark.parametrize("rows, m, n", [(300, 70, 150), (300, 1100, 70), (9000, 60, 60)])
+def test_weight_gradients_twice_with_new_values(rng, rows, m, n):
+    a, b = np.empty((rows, m), np.float32), np.empty((rows, n), np.float32)
+    for _ in range(2):  # what a thread packed for one product must not serve the next
+        a[...], b[...] = integers(rng, a.shape, np.float32), integers(rng, b.shape, np.float32)
+        check_exactly(sum_of_outer_products, a, b)
 
 
 @pytest.mark.parametrize("m, k, n", [(40, 33, 70), (1, 300, 20), (150, 70, 1)])

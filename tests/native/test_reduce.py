@@ -102,3 +102,11 @@ def test_argmax_finds_the_first_greatest(rng, shape):
     for axis, keepdims in itertools.product(range(len(shape)), (False, True)):
         expected = x.argmax(axis, keepdims=keepdims)
         np.testing.assert_array_equal(numpy_xp.argmax(x, axis, keepdims), expected, strict=True)
+
+
+@pytest.mark.parametrize("shape", [(1000,), (1, 1000), (30, 40)], ids=str)
+def test_counts_of_true_values(rng, shape):
+    x = rng.random(shape) < 0.3
+    for axis, keepdims in itertools.product(every_axis(shape), (False, True)):
+        expected = np.asarray(x.sum(axis, keepdims=keepdims))
+        np.testing.assert_array_equal(sum_over(x, axis, keepdims), expected, strict=True)

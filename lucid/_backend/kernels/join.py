@@ -31,7 +31,9 @@ def stack(arrays: Sequence[np.ndarray], axis: int = 0) -> np.ndarray:
 
 
 def _are_large_and_fit(arrays: Sequence[np.ndarray], axis: int) -> bool:
-    if not arrays or arrays[0].size < LARGE or not -arrays[0].ndim <= axis < arrays[0].ndim:
+    if not arrays or arrays[0].size + arrays[-1].size < LARGE:
+        return False
+    if not -arrays[0].ndim <= axis < arrays[0].ndim:
         return False
     axis %= arrays[0].ndim
     return len({(x.dtype, x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in arrays}) == 1

@@ -22,6 +22,9 @@ def count_terms(x: np.ndarray, axis: Axes) -> int:
 @accelerated
 def sum_over(x: np.ndarray, axis: Axes, keepdims: bool) -> np.ndarray:
     """Sum over the given axes, or all. Integers and booleans give int64."""
+    if x.dtype.kind == "b" and x.size > LONG_SUM and count_terms(x, axis) == x.size:
+        shape = np.add.reduce(x[(slice(1),) * x.ndim], axis, keepdims=keepdims).shape
+        return np.full(shape, np.count_nonzero(x), np.int64)  # a hundred times faster than adding
     if x.dtype.kind in "biu":
         return np.add.reduce(x, axis, np.int64, None, keepdims)
     if x.dtype.itemsize == 2 or (x.dtype == np.float32 and count_terms(x, axis) > LONG_SUM):

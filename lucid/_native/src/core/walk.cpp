@@ -114,10 +114,16 @@ void copy_as(void* target, const void* source, const Walk& walk) {
             T* y = to + at[0];
             const T* x = from + at[1];
             const Index to_step = walk.step(0), from_step = walk.step(1);
-            if (to_step == 1 && from_step == 1) return void(std::memcpy(y, x, length * sizeof(T)));
             Index i = 0;
+            if (to_step == 1 && from_step == 1) {
+                // The C library's memcpy is slow to start on rows, and best only on long runs.
+                if (sizeof(T) < 4 || length > elements_per_task)
+                    return void(std::memcpy(y, x, length * sizeof(T)));
+            }
             if constexpr (sizeof(T) >= 4) {
-                if (to_step == 1 && from_step == 0) {
+                if (to_step == 1 && from_step == 1) {
+                    return vector_loop<T>(length, [&](auto at) { at.store(y, at.load(x)); });
+                } else if (to_step == 1 && from_step == 0) {
                     const Vec<T> value = splat(*x);
                     for (; i + lanes<T> <= length; i += lanes<T>) store(y + i, value);
                 } else if (to_step == 1 && from_step == -1) {

@@ -6,6 +6,9 @@
 namespace lucid {
 namespace {
 
+// The sum keeps GCC from merging this test with the comparison that made `value`, which is slower.
+LUCID_INLINE auto unless_nan(auto x, auto value) { return x != x ? x + value : value; }
+
 // Each of these combines two numbers or two vectors. The extremes give NaN if either is.
 struct Sum {
     static constexpr double identity = 0;
@@ -17,11 +20,11 @@ struct Product {
 };
 struct Greatest {
     static constexpr double identity = -infinity<double>;
-    LUCID_INLINE static auto of(auto a, auto b) { return b != b ? b : b > a ? b : a; }
+    LUCID_INLINE static auto of(auto a, auto b) { return unless_nan(b, b > a ? b : a); }
 };
 struct Least {
     static constexpr double identity = infinity<double>;
-    LUCID_INLINE static auto of(auto a, auto b) { return b != b ? b : b < a ? b : a; }
+    LUCID_INLINE static auto of(auto a, auto b) { return unless_nan(b, b < a ? b : a); }
 };
 
 constexpr Index outputs_per_block = 1024;
