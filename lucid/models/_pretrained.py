@@ -81,7 +81,10 @@ def _read_config(path: Path) -> Config:
 def _read_weights(folder: Path) -> Weights:
     for name in (*_SAFETENSORS, _PICKLED):
         if (folder / name).is_file():
-            return lucid.load(folder / name)
+            weights = lucid.load(folder / name)
+            if not isinstance(weights, dict) or not all(map(lucid.is_tensor, weights.values())):
+                raise ValueError(f"from_pretrained: {folder / name} is not a flat state_dict")
+            return weights
     raise FileNotFoundError(f"from_pretrained: {folder} has none of {(*_SAFETENSORS, _PICKLED)}")
 
 
@@ -116,7 +119,7 @@ def _gpt2(config: Config, weights: Weights) -> tuple[GPT2, Weights]:
         converted[name.removeprefix("transformer.")] = weight.T if transposed else weight
     if config.get("tie_word_embeddings", True):
         _tie(converted, "wte.weight")
-    _check_depth(config.get("n_layer", 12), converted)
+    _check_sizes(config, converted, "n_layer", "vocab_size", "n_positions", "n_embd", "n_inner")
     return _construct(GPT2, config), converted
 
 
@@ -127,12 +130,14 @@ def _llama(config: Config, weights: Weights) -> tuple[Llama, Weights]:
     converted = {k.removeprefix("model."): v for k, v in weights.items() if "rotary_emb" not in k}
     if config.get("tie_word_embeddings", False):
         _tie(converted, "embed_tokens.weight")
-    _check_depth(config.get("num_hidden_layers", 0), converted)
+    widths = "vocab_size", "hidden_size", "intermediate_size", "num_attention_heads", "head_dim"
+    _check_sizes(config, converted, "num_hidden_layers", *widths)
     return _construct(Llama, config), converted
 
 
 def _resnet(config: Config, weights: Weights) -> tuple[ResNet, Weights]:
     _refuse_others(config, model_args=({},), global_pool=("avg",))
+    _check_sizes(config, weights, None, "num_classes")
     return _construct(_RESNETS[_kind(config)], config), weights
 
 
@@ -154,12 +159,16 @@ def _refuse_others(config: Config, **supported: tuple[Any, ...]) -> None:
             )
 
 
-def _check_depth(layers: object, weights: Weights) -> None:
-    if not isinstance(layers, int) or layers > len(weights):
-        raise ValueError(
-            f"from_pretrained: config.json asks for {layers!r} layers, "
-            f"but the weights are only {len(weights)} tensors"
-        )
+def _check_sizes(config: Config, weights: Weights, depth: str | None, *widths: str) -> None:
+    """Refuse sizes that the weights cannot have, before a model of those sizes is built."""
+    longest = max((size for weight in weights.values() for size in weight.shape), default=0)
+    for name in filter(None, (depth, *widths)):
+        size, most = config.get(name), len(weights) if name == depth else longest
+        if size is not None and not (type(size) is int and 0 <= size <= most):
+            raise ValueError(
+                f"from_pretrained: config.json sets {name}={size!r}, but the weights are "
+                f"{len(weights)} tensors with no dimension over {longest}"
+            )
 
 
 def _tie(weights: Weights, embedding: str) -> None:

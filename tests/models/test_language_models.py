@@ -180,7 +180,9 @@ def test_bad_generation_arguments(ids, options, message):
     [
         ("gpt2", {"model_type": "bert"}, "type 'bert'"),
         ("gpt2", {"activation_function": "relu"}, "activation_function='relu'"),
-        ("gpt2", {"n_layer": 10**9}, "1000000000 layers"),
+        ("gpt2", {"n_layer": 10**9}, "n_layer=1000000000"),
+        ("gpt2", {"n_embd": "16"}, "n_embd='16'"),
+        ("llama", {"hidden_size": 10**9}, "hidden_size=1000000000"),
         ("gpt2", {"n_layer": 3}, "h.2"),
         ("llama", {"rope_scaling": {"type": "yarn"}}, "yarn"),
         ("llama", {"attention_bias": True}, "attention_bias"),
@@ -205,6 +207,9 @@ def test_broken_folders(tmp_path):
     with pytest.raises(FileNotFoundError, match="no folder"):
         from_pretrained(str(tmp_path / "absent"))
     write_checkpoint(tmp_path, "gpt2")
+    lucid.save({"model": {}, "epoch": 3}, tmp_path / "model.safetensors")
+    with pytest.raises(ValueError, match="flat state_dict"):
+        from_pretrained(tmp_path)
     (tmp_path / "model.safetensors").unlink()
     with pytest.raises(FileNotFoundError, match=r"model\.safetensors"):
         from_pretrained(tmp_path)

@@ -188,7 +188,7 @@ def test_dropout_acts_between_layers_and_only_in_training(device):
         (lambda: nn.GRU(3, 4)(lucid.zeros(2, 2, 5)), "input_size is 3"),
         (lambda: nn.GRU(3, 4)(lucid.zeros(0, 2, 3)), "no steps"),
         (lambda: nn.GRU(3, 4)(lucid.zeros(2, 2, 3).long()), "int64"),
-        (lambda: nn.GRU(3, 4)(lucid.zeros(2, 2, 3).double()), "float64"),
+        (lambda: nn.GRU(3, 4)(lucid.zeros(2, 2, 3).double()), "GRU: the input is lucid.float64"),
         (lambda: nn.GRU(3, 4)(lucid.zeros(5, 2, 3), lucid.zeros(1, 1, 4)), r"be \(1, 2, 4\)"),
         (lambda: nn.LSTM(3, 4)(lucid.zeros(5, 2, 3), lucid.zeros(2, 1, 2, 4)), "a pair"),
         (lambda: nn.GRUCell(3, 4)(lucid.zeros(2, 3), lucid.zeros(4)), r"be \(2, 4\)"),
@@ -238,3 +238,10 @@ def test_gradients_pass_through_packing(rng):
         return rnn.pad_packed_sequence(batch)[0].sin()
 
     check_gradients(call, *(lucid.tensor(rng.standard_normal((n, 2))) for n in (1, 3)), order=2)
+
+
+def test_autocast_takes_an_input_of_its_own_dtype(rng):
+    layer, x = nn.LSTM(3, 4), lucid.tensor(rng.standard_normal((5, 2, 3))).bfloat16()
+    with lucid.autocast("cpu", dtype=lucid.bfloat16):
+        out = layer(x)[0]
+    np.testing.assert_allclose(out.float().numpy(), layer(x.float())[0].numpy(), atol=0.02)

@@ -178,6 +178,9 @@ class RNNBase(Module):
             raise RuntimeError(f"{name}: input_size is {self.input_size}, but the input is {shape}")
         if not x.dtype.is_floating_point:
             raise ValueError(f"{name}: the input must be floating-point, not {x.dtype}")
+        own = next(self.parameters(), x).dtype
+        if x.dtype != own and not lucid.is_autocast_enabled(x.device):
+            raise ValueError(f"{name}: the input is {x.dtype}, but the weights are {own}")
 
     def _first_states(self, hx: State | None, x: Tensor, batch: tuple[int, ...]) -> list[Tensor]:
         leading = (self.num_layers * (2 if self.bidirectional else 1), *batch)
