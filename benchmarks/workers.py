@@ -106,5 +106,5 @@ def parser_for(description: str | None) -> argparse.ArgumentParser:
 
 def print_ratio(name: str, ours: float, theirs: float) -> float:
     """Print one row, and return how many times faster than PyTorch Lucid is."""
-    print(f"{name:44}{ours:9.3f} ms   torch {theirs:9.3f} ms  {theirs / ours:6.2f}x", flush=True)
+    print(f"{name:44}{ours:10.4f} ms   torch {theirs:10.4f} ms  {theirs / ours:6.2f}x", flush=True)
     return theirs / ours

@@ -10,16 +10,23 @@ from lucid._native.cores import default_thread_count
 __all__ = ["extension", "use_allocator"]
 
 
+def _say_slower(error: ImportError) -> None:
+    import multiprocessing
+
+    if multiprocessing.current_process().name == "MainProcess":  # not again in each worker
+        warnings.warn(
+            f"Lucid is on its slower NumPy path, because its C++ extension did not load ({error}). "
+            "Reinstall Lucid with a C++ compiler present, or set LUCID_NATIVE=0 to silence this."
+        )
+
+
 def _load() -> Any:
     if os.environ.get("LUCID_NATIVE") == "0":
         return None
     try:
         module = importlib.import_module("lucid._native._C")
     except ImportError as error:
-        warnings.warn(
-            f"Lucid is on its slower NumPy path, because its C++ extension did not load ({error}). "
-            "Reinstall Lucid with a C++ compiler present, or set LUCID_NATIVE=0 to silence this."
-        )
+        _say_slower(error)
         return None
     module.set_num_threads(default_thread_count())
     return module

@@ -95,9 +95,10 @@ bool any_overlap(std::vector<const Array<T>*> arrays) {
         return address;
     };
     std::erase_if(arrays, [](const Array<T>* array) { return array->size() == 0; });
-    std::ranges::sort(arrays, std::less(), lowest);
+    std::sort(arrays.begin(), arrays.end(),
+              [&](auto* a, auto* b) { return std::less()(lowest(a), lowest(b)); });
     const auto meet = [](const Array<T>* a, const Array<T>* b) { return may_overlap(*a, *b); };
-    return std::ranges::adjacent_find(arrays, meet) != arrays.end();
+    return std::adjacent_find(arrays.begin(), arrays.end(), meet) != arrays.end();
 }
 
 constexpr int most_slots = 3;
