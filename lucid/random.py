@@ -23,7 +23,12 @@ __all__ = [
 
 
 def manual_seed(seed: int) -> Generator:
-    """Seed the default generator, which serves both devices."""
+    """Seed the default generator, which serves both devices.
+
+    >>> draws = [lucid.rand(2, generator=lucid.manual_seed(7)) for _ in range(2)]
+    >>> lucid.equal(*draws)
+    True
+    """
     return default_generator.manual_seed(seed)
 
 

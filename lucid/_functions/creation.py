@@ -126,7 +126,11 @@ def scalar_tensor(s: Number, *, dtype: DType | None = None, **options: Any) -> T
 
 
 def zeros(*shape: Any, size: Any = None, **options: Any) -> Tensor:
-    """Return zeros, with the options of `full`."""
+    """Return zeros, with the options of `full`.
+
+    >>> lucid.zeros(1, 2, dtype=lucid.int32)
+    tensor([[0, 0]], dtype=lucid.int32)
+    """
     return full(sizes(shape or (size,), "zeros"), 0.0, **options)
 
 
@@ -171,7 +175,11 @@ def arange(
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """Return the numbers from `start` up to but not including `end`, `step` apart."""
+    """Return the numbers from `start` up to but not including `end`, `step` apart.
+
+    >>> lucid.arange(1, 7, 2)
+    tensor([1, 3, 5])
+    """
     bounds = (0, start, step) if end is None else (start, end, step)
     start, end, step = (_number("arange", bound) for bound in bounds)
     if not step or not math.isfinite(span := (end - start) / step) or not 0 <= span < 2**63:
@@ -218,7 +226,11 @@ def linspace(
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """Return `steps` evenly spaced numbers from `start` to `end`, both included."""
+    """Return `steps` evenly spaced numbers from `start` to `end`, both included.
+
+    >>> lucid.linspace(0, 1, 3)
+    tensor([0.0000, 0.5000, 1.0000])
+    """
     values, dtype = _evenly("linspace", start, end, steps, dtype)
     return placed(values, dtype, device).requires_grad_(requires_grad)
 

@@ -207,7 +207,8 @@ igammac = function(Tensor.igammac)
 @takes_operands
 def rsub(input: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
     """Return `other - alpha * input`."""
-    return other - (input if alpha == 1 else scaled("rsub", other, input, alpha))
+    part: Tensor = input if alpha == 1 else scaled("rsub", other, input, alpha)
+    return part.__rsub__(other)
 
 
 def polygamma(n: int, input: Tensor, *, out: Tensor | None = None) -> Tensor:

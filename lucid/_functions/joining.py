@@ -32,7 +32,11 @@ def _parts(name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
 
 @numpy_keywords
 def cat(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
-    """Join tensors along an existing axis. Those of shape `(0,)` are skipped."""
+    """Join tensors along an existing axis. Those of shape `(0,)` are skipped.
+
+    >>> lucid.cat([lucid.zeros(2, 1), lucid.ones(2, 2)], dim=1).tolist()
+    [[0.0, 1.0, 1.0], [0.0, 1.0, 1.0]]
+    """
     given = _parts("cat", tensors)
     parts = [part for part in given if part._data.shape != (0,)]
     axis = axis_of(dim if parts else 0, (parts or given)[0].ndim, "cat", scalar_ok=False)
@@ -49,7 +53,11 @@ concat = concatenate = cat
 
 @numpy_keywords
 def stack(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
-    """Join tensors of one shape along a new axis."""
+    """Join tensors of one shape along a new axis.
+
+    >>> lucid.stack([lucid.zeros(3), lucid.ones(3)]).shape
+    lucid.Size([2, 3])
+    """
     parts = _parts("stack", tensors)
     if len(shapes := list(dict.fromkeys(part._data.shape for part in parts))) > 1:
         raise RuntimeError(f"stack: expected one shape, got {shapes[0]} and {shapes[1]}")

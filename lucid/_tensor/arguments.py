@@ -29,8 +29,12 @@ def axis_of(dim: Any, ndim: int, name: str, *, scalar_ok: bool = True) -> int:
 
 def axes_of(dims: Dims, ndim: int, name: str) -> Shape:
     """Return the sorted axes that a reduction covers: all of them for None or an empty list."""
+    if dims is None:
+        return tuple(range(ndim))
+    if type(dims) is int and -ndim <= dims < ndim:
+        return (dims % ndim,)
     if not isinstance(dims, Sequence):
-        dims = () if dims is None else (dims,)
+        dims = (dims,)
     axes = sorted([axis_of(dim, ndim, name) for dim in dims])
     if len(set(axes)) != len(axes):
         raise RuntimeError(f"{name}: dimensions {tuple(dims)} name one axis twice")
@@ -39,8 +43,8 @@ def axes_of(dims: Dims, ndim: int, name: str) -> Shape:
 
 def integers(values: tuple[Any, ...], name: str) -> Shape:
     """Read integers given either one by one or as one sequence."""
-    if len(values) == 1 and (isinstance(values[0], Sequence) or np.ndim(values[0]) == 1):
-        values = tuple(values[0])
+    if len(values) == 1 and type(first := values[0]) is not int:
+        values = first if isinstance(first, tuple | list) or np.ndim(first) == 1 else values
     try:
         return tuple(map(operator.index, values))
     except TypeError:

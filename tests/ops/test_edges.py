@@ -174,6 +174,7 @@ def test_device_zero_is_the_gpu(device):
     if lucid.gpu.is_available():
         x = lucid.ones(1, device=device)
         assert x.to(0).device == x.to(device=0).device == x.cuda(0).device == "gpu"
+        assert (x.cpu().get_device(), x.to(0).get_device(), x.is_pinned()) == (-1, 0, False)
         assert x.to(0, lucid.float16, True).dtype == lucid.float16
 
 

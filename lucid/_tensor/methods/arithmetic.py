@@ -16,12 +16,12 @@ from lucid._tensor.writes import update
 
 Operand: TypeAlias = "Tensor | Number | np.ndarray"
 
-OPERANDS: tuple[type, ...] = (TensorBase, int, float, complex, np.ndarray, np.generic, list, tuple)
+OPERANDS: Any = (TensorBase, int, float, complex, np.ndarray, np.generic, list, tuple)
 _REALS = (float, int)
 _WIDE = (dtypes.float32, dtypes.float64)
 
 
-def _with_number(x: Tensor, other: Any) -> TypeGuard[float]:
+def _is_option(other: Any, x: Tensor) -> TypeGuard[float]:
     """Tell whether `other` is a real number that an operation on `x` can keep as an option."""
     return type(other) in _REALS and (x._data.dtype is FLOAT32 or x.dtype in _WIDE)
 
@@ -48,12 +48,12 @@ class Arithmetic(TensorBase):
     def __add__(self: Tensor, other: Any) -> Tensor:
         if isinstance(other, Tensor):
             return record2(ops.Add(), self, other)
-        if _with_number(self, other):
+        if _is_option(other, self):
             return record1(ops.Shift(other), self)
         return record2(ops.Add(), self, other) if isinstance(other, OPERANDS) else NotImplemented
 
     def __sub__(self: Tensor, other: Any) -> Tensor:
-        if _with_number(self, other):
+        if _is_option(other, self):
             return record1(ops.Shift(-other), self)
         if not isinstance(other, OPERANDS):
             return NotImplemented
@@ -62,7 +62,7 @@ class Arithmetic(TensorBase):
         return record2(ops.Subtract(), self, other)
 
     def __rsub__(self: Tensor, other: Any) -> Tensor:
-        if _with_number(self, other):
+        if _is_option(other, self):
             return record1(ops.SubtractFrom(other), self)
         _refuse_bool("sub", self, other)
         return record(ops.Subtract(), (other, self))
@@ -70,14 +70,14 @@ class Arithmetic(TensorBase):
     def __mul__(self: Tensor, other: Any) -> Tensor:
         if isinstance(other, Tensor):
             return record2(ops.Multiply(), self, other)
-        if _with_number(self, other):
+        if _is_option(other, self):
             return record1(ops.Scale(other), self)
         if not isinstance(other, OPERANDS):
             return NotImplemented
         return record2(ops.Multiply(), self, other)
 
     def __truediv__(self: Tensor, other: Any) -> Tensor:
-        if _with_number(self, other) and other:
+        if _is_option(other, self) and other:
             return record1(ops.DivideBy(other), self)
         return record2(ops.Divide(), self, other) if isinstance(other, OPERANDS) else NotImplemented
 
@@ -96,7 +96,7 @@ class Arithmetic(TensorBase):
         """Return `self + alpha * other`."""
         if alpha == 1:
             return self + other
-        if isinstance(other, Tensor) and _with_number(self, alpha):
+        if isinstance(other, Tensor) and _is_option(alpha, self):
             return record2(ops.AddScaled(alpha), self, other)
         return self + scaled("add", self, other, alpha)
 
@@ -104,7 +104,7 @@ class Arithmetic(TensorBase):
         """Return `self - alpha * other`."""
         if alpha == 1:
             return self - other
-        if isinstance(other, Tensor) and _with_number(self, alpha):
+        if isinstance(other, Tensor) and _is_option(alpha, self):
             return record2(ops.AddScaled(-alpha), self, other)
         return self - scaled("sub", self, other, alpha)
 
@@ -161,7 +161,7 @@ class Arithmetic(TensorBase):
 
     def addcmul(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
         """Return `self + value * tensor1 * tensor2`."""
-        if _with_number(self, value):
+        if _is_option(value, self):
             return record(ops.AddProduct(value), (self, tensor1, tensor2))
         return self.add(tensor1 * tensor2, alpha=value)
 

@@ -152,7 +152,11 @@ class Comparison(TensorBase):
         return where((a <= b) | b.isnan(), a, b)
 
     def clamp(self: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
-        """Limit each element to the range from `min` to `max`."""
+        """Limit each element to the range from `min` to `max`.
+
+        >>> lucid.arange(4).clamp(1, 2)
+        tensor([1, 1, 2, 2])
+        """
         if min is None and max is None:
             raise RuntimeError("clamp: give at least one of min and max")
         check_real("clamp", self, min, max)
@@ -208,7 +212,11 @@ class Comparison(TensorBase):
         return where(condition, self, other)
 
     def masked_fill(self: Tensor, mask: Tensor, value: Operand) -> Tensor:
-        """Return a copy that holds the number `value` where `mask` is true."""
+        """Return a copy that holds the number `value` where `mask` is true.
+
+        >>> lucid.ones(2).masked_fill(lucid.tensor([False, True]), -lucid.inf)
+        tensor([  1., -inf])
+        """
         if not isinstance(value, Tensor):
             number = checked_number("masked_fill", value, self.dtype)
             filling = number if self._data.dtype is FLOAT32 else self.new_full((), number)

@@ -56,6 +56,9 @@ class Conversion(TensorBase):
         """Return this tensor with a device, a dtype or those of another tensor.
 
         It is copied only if something changes, or if `copy` is true. Device 0 is the GPU.
+
+        >>> lucid.ones(1).to("cpu", lucid.float16)
+        tensor([1.], dtype=lucid.float16)
         """
         flags = [arg for arg in args if isinstance(arg, builtins.bool)]  # non_blocking, copy
         for arg in args:
@@ -87,6 +90,14 @@ class Conversion(TensorBase):
     def pin_memory(self: Tensor) -> Tensor:
         """Return this tensor: neither device has pinned memory."""
         return self
+
+    def is_pinned(self: Tensor) -> builtins.bool:
+        """Return False: neither device has pinned memory."""
+        return False
+
+    def get_device(self: Tensor) -> builtins.int:
+        """Return 0 on the GPU, and -1 on the CPU."""
+        return 0 if self.is_gpu else -1
 
     def type(self: Tensor, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
         """Convert to a dtype, or with no argument name the tensor's type as PyTorch does."""

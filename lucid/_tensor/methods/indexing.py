@@ -118,7 +118,11 @@ class Indexing(TensorBase):
 
     @numpy_keywords
     def gather(self: Tensor, dim: int, index: Tensor) -> Tensor:
-        """Return `out[i, j] = self[index[i, j], j]` for `dim=0`, and likewise for other axes."""
+        """Return `out[i, j] = self[index[i, j], j]` for `dim=0`, and likewise for other axes.
+
+        >>> lucid.tensor([[1, 2], [3, 4]]).gather(1, lucid.tensor([[1], [0]])).tolist()
+        [[2], [3]]
+        """
         axis = axis_of(dim, self.ndim, "gather")
         if isinstance(index, Tensor) and not index.numel():
             return self.reshape(-1)[:0].reshape(index.shape).clone()

@@ -16,7 +16,7 @@ from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.methods.comparison import check_real
 from lucid._tensor.promotion import cast
-from lucid._tensor.recording import record, record1
+from lucid._tensor.recording import FLOAT32, record, record1
 
 
 class ValuesAndIndices(NamedTuple):
@@ -105,7 +105,11 @@ class Reductions(TensorBase):
     def sum(
         self: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
     ) -> Tensor:
-        """Return the sum over `dim`, or over everything. Integers and bools sum in int64."""
+        """Return the sum over `dim`, or over everything. Integers and bools sum in int64.
+
+        >>> lucid.ones(2, 3).sum(1)
+        tensor([3., 3.])
+        """
         op = ops.Sum(axes_of(dim, self._data.ndim, "sum"), keepdim)
         return record1(op, self) if dtype is None else cast(record1(op, cast(self, dtype)), dtype)
 
@@ -114,7 +118,10 @@ class Reductions(TensorBase):
         self: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
     ) -> Tensor:
         """Return the mean over `dim`, or over everything."""
-        x, axes = cast(self, dtype or self.dtype), axes_of(dim, self.ndim, "mean")
+        axes = axes_of(dim, self._data.ndim, "mean")
+        if dtype is None and self._data.dtype is FLOAT32:
+            return record1(ops.Sum(axes, keepdim), self) / count_along(self, axes)
+        x = cast(self, dtype or self.dtype)
         total = record1(ops.Sum(axes, keepdim), widened("mean", x))
         return cast(total / count_along(x, axes), x.dtype)
 
@@ -141,7 +148,7 @@ class Reductions(TensorBase):
             raise RuntimeError(f"sum_to_size: shape {shape} does not expand to {self.shape}")
         padded = (None,) * (self.ndim - len(shape)) + shape
         axes = [axis for axis, size in enumerate(self.shape) if size != padded[axis]]
-        return self.sum(axes).reshape(shape) if axes else self
+        return self.sum(axes).reshape(shape) if axes else summable(self, None)
 
     @numpy_keywords
     def count_nonzero(self: Tensor, dim: Dims = None) -> Tensor:
@@ -188,6 +195,10 @@ class Reductions(TensorBase):
         """Return the greatest element, or `(values, indices)` along `dim`.
 
         With `axis=` it returns the values alone, as in NumPy. With a tensor it is `maximum`.
+
+        >>> values, indices = lucid.tensor([[1, 5], [7, 2]]).max(1)
+        >>> values.tolist(), indices.tolist()
+        ([5, 7], [1, 0])
         """
         return _extreme("max", self, dim, keepdim, numpy)
 

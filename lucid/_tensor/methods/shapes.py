@@ -47,7 +47,11 @@ class Shapes(TensorBase):
     __slots__ = ()
 
     def reshape(self: Tensor, *size: Any, shape: Any = None) -> Tensor:
-        """Return the elements in another shape, as a view if strides allow one."""
+        """Return the elements in another shape, as a view if strides allow one.
+
+        >>> lucid.arange(6).reshape(2, -1).tolist()
+        [[0, 1, 2], [3, 4, 5]]
+        """
         return reshaped(self, _resolved("reshape", self, size or (shape,)))
 
     def view(self: Tensor, *shape: Any, size: Any = None, dtype: DType | None = None) -> Tensor:
@@ -168,7 +172,11 @@ class Shapes(TensorBase):
     moveaxis = movedim
 
     def expand(self: Tensor, *shape: Any, size: Any = None) -> Tensor:
-        """Repeat axes of size 1, and add leading ones, without copying. -1 keeps a size."""
+        """Repeat axes of size 1, and add leading ones, without copying. -1 keeps a size.
+
+        >>> lucid.ones(3, 1).expand(2, -1, 4).stride()
+        (0, 1, 0)
+        """
         given, own = integers(shape or (size,), "expand"), self._data.shape
         padded = (-1,) * (len(given) - len(own)) + own
         full = tuple(

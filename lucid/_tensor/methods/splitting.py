@@ -40,7 +40,11 @@ class Splitting(TensorBase):
 
     @numpy_keywords
     def split(self: Tensor, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
-        """Cut into views along `dim`: of one size, with a shorter last one, or of listed sizes."""
+        """Cut into views along `dim`: of one size, with a shorter last one, or of listed sizes.
+
+        >>> lucid.arange(5).split(3)
+        (tensor([0, 1, 2]), tensor([3, 4]))
+        """
         axis = axis_of(dim, self.ndim, "split", scalar_ok=False)
         size = self._data.shape[axis]
         if isinstance(split_size, Sequence):

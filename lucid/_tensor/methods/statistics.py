@@ -93,7 +93,11 @@ class Statistics(TensorBase):
         *,
         correction: float | None = None,
     ) -> Tensor:
-        """Return the variance, dividing by the count less `correction`, which is 1 by default."""
+        """Return the variance, dividing by the count less `correction`, which is 1 by default.
+
+        >>> lucid.tensor([1.0, 3.0]).var()
+        tensor(2.)
+        """
         return var_mean(self, dim, unbiased, keepdim, correction=correction)[0]
 
     @numpy_keywords
