@@ -1,7 +1,7 @@
 """Running an operation on tensors, and linking it into the graph.
 
-`record` is the whole story. `record1` and `record2` shorten it for Lucid's own operations on
-float32 CPU tensors, where each check would be paid hundreds of times in a training step.
+`record` and `_run` are the whole story. `_run_view`, `record1` and `record2` shorten it for
+Lucid's own operations on the CPU, where each check is paid hundreds of times in a training step.
 """
 
 from typing import Any
@@ -23,7 +23,7 @@ from lucid._tensor.arguments import broadcast
 from lucid._tensor.base import Tensor, wrap
 from lucid._tensor.promotion import conform, narrowed
 
-FLOAT32 = numpy_xp.float32
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _KEEP_NUMBERS = (Dtypes.AS_GIVEN, Dtypes.MATCH)
 _new = object.__new__
 
@@ -31,8 +31,11 @@ _new = object.__new__
 def record(op: Operation, args: tuple[Any, ...]) -> Any:
     """Run `op` on tensors, and make it the node of its result if a gradient may flow."""
     observers = state.observers
-    if not observers and _ready(op, args):
-        return _run(op, args)
+    if not observers:
+        if op._is_view and type(args[0]._data) is ndarray and not op._retypes:  # type: ignore[attr-defined]
+            return _run_view(op, args[0])
+        if _ready(op, args):
+            return _run(op, args)
     for observer in observers:
         args = observer.prepare(op, args)
     args, half = conform(op, args)
@@ -44,16 +47,32 @@ def record(op: Operation, args: tuple[Any, ...]) -> Any:
 
 def _ready(op: Operation, args: tuple[Any, ...]) -> bool:
     """Tell, quickly, whether `conform` would change nothing."""
+    floats = None
     for arg in args:
         if isinstance(arg, Tensor):
             data = arg._data
-            if data.dtype is not FLOAT32 and not (
-                type(data) is ndarray and data.dtype.kind in "bi" and op._dtypes in _KEEP_NUMBERS
-            ):
+            if (dtype := data.dtype) is floats:
+                continue
+            if floats is None and (dtype is FLOAT32 or dtype is FLOAT64):
+                floats = dtype
+            elif not (type(data) is ndarray and dtype.kind in "bi" and op._dtypes in _KEEP_NUMBERS):
                 return False
         elif arg is not None:
             return False
     return True
+
+
+def _run_view(op: Any, x: Tensor) -> Tensor:
+    a = x._data if x._alias is None else x._array
+    step, out = op, op.cpu(a)
+    result = wrap(out)
+    if x._node is not None and state.recording:
+        step = op._copy()
+        op.needs_input_grad = (True,)
+        op._link((x._node,), (a,), out)
+        result._node = op
+    tie_view(result, x, step)
+    return result
 
 
 def _run(op: Operation, args: tuple[Any, ...]) -> Any:
@@ -152,9 +171,9 @@ def _explain(op: Operation, inputs: tuple[Any, ...]) -> None:
 
 
 def record1(op: Operation, x: Tensor) -> Tensor:
-    """`record` for an operation that makes one fresh float32 array from one."""
+    """`record` for an operation that makes one fresh array of the dtype of its one input."""
     a = x._data if x._alias is None else x._array
-    if a.dtype is not FLOAT32 or state.observers:
+    if (a.dtype is not FLOAT32 and a.dtype is not FLOAT64) or state.observers:
         return record(op, (x,))
     run = kernel_context().run
     out = run(op.forward, numpy_xp, a) if op._skips_cpu else run(op.cpu, a)
@@ -171,12 +190,13 @@ def record1(op: Operation, x: Tensor) -> Tensor:
 
 
 def record2(op: Operation, x: Tensor, y: Any) -> Tensor:
-    """`record` for an operation that makes one fresh float32 array from two."""
+    """`record` for an operation that makes one fresh array of the dtype of its two inputs."""
     if not isinstance(y, Tensor):
         return record(op, (x, y))
     a = x._data if x._alias is None else x._array
     b = y._data if y._alias is None else y._array
-    if a.dtype is not FLOAT32 or b.dtype is not FLOAT32 or state.observers:
+    dtype = a.dtype
+    if b.dtype is not dtype or (dtype is not FLOAT32 and dtype is not FLOAT64) or state.observers:
         return record(op, (x, y))
     run = kernel_context().run
     try:

@@ -84,6 +84,8 @@ class Indexing(TensorBase):
     __slots__ = ()
 
     def __getitem__(self: Tensor, key: Any) -> Tensor:
+        if type(key) is int and (shape := self._data.shape) and 0 <= key < shape[0]:
+            return record(Slice((key,)), (self,))  # as data sets do for each sample
         if isinstance(key, Tensor) and key.ndim > 1 and _is_leading_mask(key, self):
             return self.flatten(0, key.ndim - 1)[key.reshape(-1)]  # one vector of indices is faster
         basic, axes, indices = subscripts.parse(self, key)
