@@ -26,7 +26,7 @@ from unittest import mock
 
 import workloads
 
-STEPS_A_ROUND = 3
+STEPS_A_ROUND = 3  # few, so that a spell of noise on the machine meets all modes alike
 #: Assumed, not measured: bytes a second, and seconds for one small message.
 NETWORKS = {"1 Gb/s": (1.25e8, 100e-6), "10 Gb/s": (1.25e9, 30e-6), "100 Gb/s": (1.25e10, 5e-6)}
 
@@ -56,16 +56,17 @@ def traffic(workload: workloads.Workload) -> dict[str, int]:
 
 
 def measure(T: ModuleType, name: str, rounds: int) -> dict[str, float]:
-    """In a rank, return the median milliseconds of a step in each mode."""
+    """Return rank 0's median milliseconds for a step in each mode."""
     plain, wrapped = workloads.WORKLOADS[name](T), wrapped_workload(T, name)
     modes = {"alone": plain, "together": wrapped, "unconnected": plain}
     times: dict[str, list[float]] = {mode: [] for mode in modes}
-    for workload in (plain, wrapped, wrapped):
-        workload.step()
     for _ in range(rounds):
         for mode, workload in modes.items():
             T.distributed.barrier()
-            for _ in range(0 if mode == "alone" and T.distributed.get_rank() else STEPS_A_ROUND):
+            if mode == "alone" and T.distributed.get_rank():
+                continue
+            workload.step()  # not timed: the caches still hold the other mode's model
+            for _ in range(STEPS_A_ROUND):
                 start = time.perf_counter()
                 workload.step()
                 times[mode].append(1e3 * (time.perf_counter() - start))

@@ -22,6 +22,7 @@ from lucid.distributed._transfers import Transfers
 from lucid.distributed._witness import Witness
 
 _SECONDS_TO_ANSWER = 1.0
+_SECONDS_TO_SPIN = 0.002
 _give_way = getattr(os, "sched_yield", lambda: None)
 
 
@@ -82,7 +83,7 @@ class Job:
             if waited > 0.01:
                 self._check_on_others(work, waited > timeout, timeout)
             # Data moves only while it is polled. A wait for a slower rank leaves it the core.
-            if waited < 0.002 or work._channel.pending[0]._all_arrived:
+            if waited < _SECONDS_TO_SPIN or work._channel.pending[0]._all_arrived:
                 _give_way()
             else:
                 time.sleep(min(waited / 50, 0.002))

@@ -30,15 +30,19 @@ class Bucket:
         """Start averaging the gradients as they are now. A missing one counts as zero."""
         grads = [parameter.grad for _, parameter in self.members]
         self.marks[:] = [grad is not None for grad in grads]
-        for (name, _), grad, slot in zip(self.members, grads, self.slots, strict=True):
-            if grad is not None and grad.requires_grad:
-                raise RuntimeError(
-                    f"{NAME}: cannot average the gradient of {name!r}, which was made with "
-                    "create_graph=True. Use autograd.grad for the inner derivative."
-                )
-            slot[...] = 0 if grad is None else grad._host()
-        with np.errstate(all="ignore"):  # dividing first, so that the sum cannot overflow
-            self.values *= 1 / len(channel.ranks)
+        # Dividing before the sum keeps it from overflowing, and costs no pass of its own.
+        share = self.values.dtype.type(1 / len(channel.ranks))
+        with np.errstate(all="ignore"):
+            for (name, _), grad, slot in zip(self.members, grads, self.slots, strict=True):
+                if grad is None:
+                    slot[...] = 0
+                elif grad.requires_grad:
+                    raise RuntimeError(
+                        f"{NAME}: cannot average the gradient of {name!r}, which was made with "
+                        "create_graph=True. Use autograd.grad for the inner derivative."
+                    )
+                else:
+                    np.multiply(grad._host(), share, out=slot, dtype=slot.dtype)
         return channel.start(self.call, channel.transfers.all_reduce(self.values, "SUM"))
 
     def receive(self) -> None:
