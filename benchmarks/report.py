@@ -122,7 +122,7 @@ def draw(rows: list[Row], gflops: float, title: str, path: Path) -> None:
     heavy = {i: row for i, row in enumerate(rows) if row.flops >= LEAST_FLOPS}
     limits = [row.ms["torch"] * gflops * 1e6 / row.flops for row in heavy.values()]
     starts, ends = ([i + side for i in heavy] for side in (-0.42, 0.42))
-    handles.append(axes.hlines(limits, starts, ends, "black", "dotted", "Arithmetic limit"))
+    handles.append(axes.hlines(limits, starts, ends, "black", "dotted", label="Arithmetic limit"))
     handles.append(axes.axhline(1, color="black", linewidth=0.8, zorder=0, label="PyTorch eager"))
     axes.set_xticks(range(len(rows)), [row.spec for row in rows])
     axes.set(title=title, ylabel="Training steps a second, over PyTorch eager's")
