@@ -113,19 +113,19 @@ def draw(rows: list[Row], gflops: float, title: str, path: Path) -> None:
         ("compiled", "torch.compile", "#e8853a"),
         ("numpy", "Lucid, NumPy only", "#9aa4b1"),
     ]
-    handles = []
+    handles, backing = [], {"facecolor": "white", "linewidth": 0, "pad": 0.5}
     for slot, (variant, label, colour) in enumerate(bars):
         speeds = {i + 0.28 * (slot - 1): s for i, r in enumerate(rows) if (s := r.speed(variant))}
         if speeds:
             handles.append(axes.bar(list(speeds), speeds.values(), 0.27, label=label, color=colour))
-            axes.bar_label(handles[-1], fmt="%.1f", fontsize=8)
+            axes.bar_label(handles[-1], fmt="%.1f", padding=2, fontsize=8, bbox=backing)
     heavy = {i: row for i, row in enumerate(rows) if row.flops >= LEAST_FLOPS}
     limits = [row.ms["torch"] * gflops * 1e6 / row.flops for row in heavy.values()]
     starts, ends = ([i + side for i in heavy] for side in (-0.42, 0.42))
     handles.append(axes.hlines(limits, starts, ends, "black", "dotted", label="Arithmetic limit"))
     handles.append(axes.axhline(1, color="black", linewidth=0.8, zorder=0, label="PyTorch eager"))
     axes.set_xticks(range(len(rows)), [row.spec for row in rows])
-    axes.set(title=title, ylabel="Training steps a second, over PyTorch eager's")
+    axes.set(title=title, ylabel="Speed over PyTorch eager")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(handles=handles, loc="outside lower center", ncols=5, frameon=False)
     figure.savefig(path, metadata={"Date": None})
