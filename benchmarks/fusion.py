@@ -55,6 +55,7 @@ PATTERNS = {
     "log-softmax into NLL": lambda x: F.nll_loss(x.log_softmax(1), classes(x)),
     "linear into ReLU": linear_relu,
     "convolution into ReLU": convolution_relu,
+    "ReLU into max pooling": lambda x: F.max_pool1d(x.T.relu(), 4),
 }
 
 

@@ -71,7 +71,7 @@ struct Tiling {
             LUCID_UNROLL
             for (int j = 0; j < n; ++j) {
                 const Index offset = first + i * down + j * across;
-                pixels[i * n + j] = has_row & inside(3, j) ? x.data + offset : outside;
+                pixels[i * n + j] = (has_row & inside(3, j)) ? x.data + offset : outside;
             }
         }
         return pixels;
