@@ -1,6 +1,7 @@
 """Reductions over axes. Sums stay accurate however many terms they have."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -19,32 +20,36 @@ def count_terms(x: np.ndarray, axis: Axes) -> int:
     return x.shape[axis] if isinstance(axis, int) else math.prod([x.shape[a] for a in axis])
 
 
+def _reduced(ufunc: Any, x: np.ndarray, axis: Axes, keepdims: bool, dtype: Any = None) -> Any:
+    return ufunc.reduce(x, axis, dtype, None, keepdims)
+
+
 @accelerated
 def sum_over(x: np.ndarray, axis: Axes, keepdims: bool) -> np.ndarray:
     """Sum over the given axes, or all. Integers and booleans give int64."""
     if x.dtype.kind == "b" and x.size > LONG_SUM and count_terms(x, axis) == x.size:
-        shape = np.add.reduce(x[(slice(1),) * x.ndim], axis, keepdims=keepdims).shape
+        shape = _reduced(np.add, x[(slice(1),) * x.ndim], axis, keepdims).shape
         return np.full(shape, np.count_nonzero(x), np.int64)  # a hundred times faster than adding
     if x.dtype.kind in "biu":
-        return np.add.reduce(x, axis, np.int64, None, keepdims)
+        return _reduced(np.add, x, axis, keepdims, np.int64)
     if x.dtype.itemsize == 2 or (x.dtype == np.float32 and count_terms(x, axis) > LONG_SUM):
-        return np.add.reduce(x, axis, np.float64, None, keepdims).astype(x.dtype)
-    return np.add.reduce(x, axis, None, None, keepdims)
+        return _reduced(np.add, x, axis, keepdims, np.float64).astype(x.dtype)
+    return _reduced(np.add, x, axis, keepdims)
 
 
 @accelerated
 def product_over(x: np.ndarray, axis: Axes, keepdims: bool) -> np.ndarray:
-    return np.multiply.reduce(x, axis, None, None, keepdims)
+    return _reduced(np.multiply, x, axis, keepdims)
 
 
 @accelerated
 def max_over(x: np.ndarray, axis: Axes, keepdims: bool) -> np.ndarray:
-    return np.maximum.reduce(x, axis, None, None, keepdims)
+    return _reduced(np.maximum, x, axis, keepdims)
 
 
 @accelerated
 def min_over(x: np.ndarray, axis: Axes, keepdims: bool) -> np.ndarray:
-    return np.minimum.reduce(x, axis, None, None, keepdims)
+    return _reduced(np.minimum, x, axis, keepdims)
 
 
 @accelerated
