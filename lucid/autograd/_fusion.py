@@ -99,7 +99,7 @@ def _tile_one_axis(keys: list[Any], shape: Any) -> bool:
     return (*starts, size) == (0, *stops) and set(steps) == {1}
 
 
-_SHAPE, _PARENTS = operator.attrgetter("_shape"), operator.attrgetter("_parents")
+_MIN_SIZE, _PARENTS = operator.attrgetter("min_size"), operator.attrgetter("_parents")
 
 
 def _size(shape: Any) -> int:
@@ -114,10 +114,12 @@ def _usable(node: Node) -> bool:
 
 def fuse(order: list[Node], stand_ins: dict[Node, Any], observed: Collection[Node]) -> list[Fusion]:
     """Add fused stand-ins for a walk over `order`, and return what was fused."""
-    least = min(_IntoBuffer.min_size, *(pattern.min_size for pattern in PATTERNS.values()))
-    if max(map(_size, set(map(_SHAPE, order))), default=0) < least:
+    least = min(_IntoBuffer.min_size, *map(_MIN_SIZE, Pattern.__subclasses__()))
+    # Large values come in runs, so in a long graph every second node is enough to look at.
+    sample = order if len(order) < 128 else order[::2]
+    if max(map(_size, {node._shape for node in sample}), default=0) < least:
         return []
-    uses = collections.Counter(itertools.chain.from_iterable(map(_PARENTS, order)))
+    uses: dict[Node | None, int] = {}  # counted only once a pair is worth fusing
     groups: dict[Node, tuple[dict[str, None], list[Node]]] = {}
     slices: dict[Node, list[Node]] = {}
     for node in reversed(order):
@@ -126,12 +128,14 @@ def fuse(order: list[Node], stand_ins: dict[Node, Any], observed: Collection[Nod
             continue
         if type(outer) is Slice and _size(source._shape) >= _IntoBuffer.min_size and _usable(node):
             slices.setdefault(source, []).append(node)
-        while source is not None and uses[source] == 1:
+        while source is not None:
             inner = stand_ins.get(source, source)
             pattern = PATTERNS.get((type(outer), type(inner)))
+            if pattern is None or _size(source._shape) < pattern.min_size:
+                break
+            uses = uses or collections.Counter(itertools.chain.from_iterable(map(_PARENTS, order)))
             if (
-                pattern is None
-                or _size(source._shape) < pattern.min_size
+                uses[source] != 1
                 or any(outer._parents[1:])
                 or source._hooks
                 or source._keep
