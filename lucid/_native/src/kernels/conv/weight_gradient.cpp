@@ -44,29 +44,42 @@ namespace {
 // The elements of `grad` that are used for every tap before moving on, from the level-1 cache.
 constexpr Index elements_per_pass = 1 << 12;
 
-// Returns a panel of `count` pixels as rows of whole vectors: where they lie, or else in `copy`.
-const float* rows_of(const float* grad, const Index* pixels, Index count,
-                     const Panels::Panel& panel, float* copy) {
-    const Index stride = panel.stride;
-    const auto apart = [stride](Index a, Index b) { return b - a != stride; };
-    if (panel.columns == stride &&
-        std::adjacent_find(pixels, pixels + count, apart) == pixels + count) {
-        return grad + pixels[0];
+// The input under those pixels must fit there too, and each wide pixel takes a line of its own.
+Index pixels_per_pass(const WeightGradient& problem, const Panels::Panel& panel) {
+    const Index most = elements_per_pass / panel.stride;
+    if (problem.x.channels < 16) return most;
+    return std::min<Index>(most, problem.stencil.stride[3] > 1 ? 64 : 128);
+}
+
+struct Rows {
+    const float* data;
+    Index stride;
+};
+
+// Returns a panel of `count` pixels as rows of whole vectors: where they lie, if they are close
+// and evenly spaced, or else in `copy`.
+Rows rows_of(const Images<const float>& grad, const Index* pixels, Index count,
+             const Panels::Panel& panel, float* copy) {
+    const float* const from = grad.data + panel.output;
+    const Index step = grad.channels, stride = panel.stride;
+    const auto uneven = [step](Index a, Index b) { return b - a != step; };
+    if (panel.columns == stride && step <= 2 * stride &&
+        std::adjacent_find(pixels, pixels + count, uneven) == pixels + count) {
+        return {from + pixels[0], step};
     }
     for (Index p = 0; p < count; ++p) {
         vector_loop<float>(panel.columns, [&](auto at) {
-            store(copy + p * stride + at.index, at.load(grad + pixels[p]));
+            store(copy + p * stride + at.index, at.load(from + pixels[p]));
         });
     }
-    return copy;
+    return {copy, stride};
 }
 
-void add_rows(float* total, const float* rows, Index count, const Panels::Panel& panel) {
-    const Index stride = panel.stride;
+void add_rows(float* total, Rows rows, Index count, const Panels::Panel& panel) {
     vector_loop<float>(panel.columns, [=](auto at) {
         Vec<float> sums[2] = {};
         for (Index p = 0; p < count; ++p) {
-            sums[0] += load(rows + p * stride + at.index);
+            sums[0] += load(rows.data + p * rows.stride + at.index);
             std::swap(sums[0], sums[1]);  // so that no addition waits for the one before
         }
         at.store(total, at.load(total) + (sums[0] + sums[1]));
@@ -89,20 +102,19 @@ void add_share(const WeightGradient& problem, const Panels& panels,
     for (Index i = begin; i < end; ++i) {
         const Panels::Panel panel = panels[i];
         fill_offsets(targets.data(), {1, 1, 1, panels.depth}, {0, 0, 0, panel.stride});
-        const Index passes = ceil_div(pixels, elements_per_pass / panel.stride);
+        const Index passes = ceil_div(pixels, pixels_per_pass(problem, panel));
         for (Index pass = 0; pass < passes; ++pass) {
             const Index first = pass * pixels / passes,
                         count = (pass + 1) * pixels / passes - first;
-            const float* rows =
-                rows_of(grad.data + panel.output, &sources[first], count, panel, copy.data());
+            const Rows rows = rows_of(grad, &sources[first], count, panel, copy.data());
             multiply({.rows = panels.depth,
                       .depth = count,
                       .columns = panel.columns <= narrow_width ? narrow_width : panel.stride,
                       .a = patches.data() + (panel.input - first_input),
                       .a_rows = steps.data(),
                       .a_steps = patches.pixels() + first,
-                      .b = rows,
-                      .b_stride = panel.stride,
+                      .b = rows.data,
+                      .b_stride = rows.stride,
                       .c = packed + panel.offset,
                       .c_rows = targets.data(),
                       .accumulate = accumulate || pass > 0,
