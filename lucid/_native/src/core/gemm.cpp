@@ -114,23 +114,29 @@ void multiply_rows(Matrix<const T> a, const Panels<T>& b, Matrix<T> c, Epilogue<
 template <class T>
 void multiply_block(Matrix<const T> a, const Panels<T>& b, Matrix<T> c,
                     const Epilogue<T>& epilogue) {
-    // Far-apart columns of a would compete for a few cache sets, so copy them close together.
-    constexpr Index strip = 48;
-    const bool scattered =
-        a.row_step == 1 && a.column_step * Index(sizeof(T)) >= 4096 && a.columns > 32;
-    if (!scattered || a.rows <= tile_rows) return multiply_rows(a, b, c, epilogue);
-    const Scratch<T> copy(strip * a.columns);
-    for (Index i = 0; i < a.rows; i += strip) {
-        const Index count = std::min(strip, a.rows - i);
+    // Far-apart columns of a compete for a few cache sets, so that each panel would fetch them
+    // again. If there are many panels, or the sets are very few, copy each tile's rows together.
+    const Index gap = a.column_step * Index(sizeof(T));
+    const bool scattered = gap >= 4096 || (gap >= 256 && c.columns > 4 * panel_width<T>);
+    if (a.row_step != 1 || !scattered || a.columns <= 32) return multiply_rows(a, b, c, epilogue);
+    constexpr Index most_tiles = 8;
+    const Index tile_size = round_up(tile_rows * a.columns, 128 / sizeof(T)) + 64 / sizeof(T);
+    const Scratch<T> copy(most_tiles * tile_size);
+    Index i = 0;
+    while (const Index tiles = std::min(most_tiles, (a.rows - i) / tile_rows)) {
         for (Index k = 0; k < a.columns; ++k) {
             const T* from = &a(i, k);
-            prefetch(from + rows_ahead * a.column_step, strip + 1);
-            vector_loop<T>(count,
-                           [&](auto at) { store(&copy[k * strip + at.index], at.load(from)); });
+            prefetch(from + rows_ahead * a.column_step, tiles * tile_rows + 64 / sizeof(T));
+            T* to = &copy[k * tile_rows];
+            for (Index t = 0; t < tiles; ++t)
+                std::memcpy(to + t * tile_size, from + t * tile_rows, tile_rows * sizeof(T));
         }
-        multiply_rows<T>({copy.data(), count, a.columns, 1, strip}, b, c.row_range(i, count),
-                         epilogue);
+        for (Index t = 0; t < tiles; ++t, i += tile_rows) {
+            multiply_rows<T>({&copy[t * tile_size], tile_rows, a.columns, 1, tile_rows}, b,
+                             c.row_range(i, tile_rows), epilogue);
+        }
     }
+    multiply_rows(a.row_range(i, a.rows - i), b, c.row_range(i, a.rows - i), epilogue);
 }
 
 // Calls block(k, depth, j, width) for each block of a b with this shape.

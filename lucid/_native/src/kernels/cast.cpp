@@ -50,8 +50,8 @@ Result cast_bytes(In<std::uint8_t> x) {
 
 Result cast_flags(In<bool> x) {
     const In<std::uint8_t> bytes = {reinterpret_cast<const std::uint8_t*>(x.data), x};
-    return converted<float>(
-        bytes, [](Group<std::uint8_t> v) { return min(from_bytes(v), splat(1.0f)); });
+    return converted<float>(bytes,
+                            [](Group<std::uint8_t> v) { return min(from_bytes(v), splat(1.0f)); });
 }
 
 LUCID_KERNEL(to_float32, cast<float, double>, cast<float, std::int64_t>, cast<float, std::int32_t>,

@@ -20,7 +20,7 @@ constexpr ShortLoop short_loop(std::index_sequence<k...>) {
 }
 
 // LUCID_KERNEL, for a kernel that applies `f` to vectors of each of its `inputs` arguments.
-#define ELEMENTWISE_KERNEL(name, f, inputs, ...)                               \
+#define ELEMENTWISE_KERNEL(name, f, inputs, ...)                              \
     const Registration registration_of_##name(#name, call_first<__VA_ARGS__>, \
                                               short_loop<f>(std::make_index_sequence<inputs>()))
 
@@ -43,11 +43,11 @@ struct Binary {
     }
 };
 
-#define BINARY_KERNEL(name, expression)                                                    \
-    constexpr auto name = [](auto a, auto b) { return expression; };                       \
-    ELEMENTWISE_KERNEL(name, name, 2, Binary<name>::arrays<float>,                         \
+#define BINARY_KERNEL(name, expression)                                                     \
+    constexpr auto name = [](auto a, auto b) { return expression; };                        \
+    ELEMENTWISE_KERNEL(name, name, 2, Binary<name>::arrays<float>,                          \
                        Binary<name>::number_right<float>, Binary<name>::number_left<float>, \
-                       Binary<name>::arrays<double>, Binary<name>::number_right<double>,   \
+                       Binary<name>::arrays<double>, Binary<name>::number_right<double>,    \
                        Binary<name>::number_left<double>)
 
 BINARY_KERNEL(elementwise_add, a + b);

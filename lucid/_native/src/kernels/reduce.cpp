@@ -209,7 +209,7 @@ Result over_axis(const In<T>& x, Index axis, bool keepdims) {
     return over_axes<Op>(x, Dims{axis}, keepdims);
 }
 
-#define REDUCTION_KERNEL(name, Op)                                                       \
+#define REDUCTION_KERNEL(name, Op)                                                        \
     LUCID_KERNEL(name, over_axes<Op, float>, over_axis<Op, float>, over_axes<Op, double>, \
                  over_axis<Op, double>)
 
