@@ -48,7 +48,8 @@ constexpr Index elements_per_pass = 1 << 12;
 Index pixels_per_pass(const WeightGradient& problem, const Panels::Panel& panel) {
     const Index most = elements_per_pass / panel.stride;
     if (problem.x.channels < 16) return most;
-    return std::min<Index>(most, problem.stencil.stride[3] > 1 ? 64 : 128);
+    const Index strided = std::max<Index>(panel_width, 48);  // fewer products hide fewer misses
+    return std::min<Index>(most, problem.stencil.stride[3] > 1 ? strided : 128);
 }
 
 struct Rows {
