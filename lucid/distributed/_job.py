@@ -168,7 +168,7 @@ class Job:
             try:
                 self._leave()
             except BaseException as error:
-                self._abort(f"could not finish: {error or type(error).__name__}")
+                self._abort(f"could not finish: {str(error) or type(error).__name__}")
         self._witness.dismiss()
 
     def _leave(self) -> None:

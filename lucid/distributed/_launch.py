@@ -32,10 +32,10 @@ def connect(timeout: float) -> Any:
             f"init_process_group: the launcher started {promised} processes, but MPI connected "
             f"{size}. Use the mpiexec of the MPI library that mpi4py loads."
         )
-    if _first_number("WORLD_SIZE") not in (0, size):
+    if size == 1 and _first_number("WORLD_SIZE") > 1:
         raise RuntimeError(
-            f"init_process_group: WORLD_SIZE is {os.environ['WORLD_SIZE']}, but MPI connected "
-            f"{size}. Start the script with `mpiexec -n N python ...`, not with torchrun."
+            f"init_process_group: WORLD_SIZE is {os.environ['WORLD_SIZE']}, but this process is "
+            "alone. Start the script with `mpiexec -n N python ...`, not with torchrun."
         )
     return mpi if size > 1 else None
 

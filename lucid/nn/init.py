@@ -155,7 +155,8 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
         raise ValueError(f"dirac_: {outputs} output channels cannot form {groups} groups")
     values = np.zeros((groups, outputs // groups, inputs, *kernel), np.float32)
     channels = np.arange(min(outputs // groups, inputs))
-    centres = values[(..., *(slice(size // 2, size // 2 + 1) for size in kernel))]
+    middle = [slice(size // 2, size // 2 + 1) for size in kernel]
+    centres = values[tuple([slice(None)] * 3 + middle)]
     centres[:, channels, channels] = 1
     return _fill(tensor, values)
 

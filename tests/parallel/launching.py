@@ -18,14 +18,13 @@ def launch(ranks, arguments, folder, launcher="mpiexec.gforker", **variables):
     """Run Python in `folder`. Unlike MPICH's usual launcher, gforker opens no network port."""
     program = shutil.which(launcher, path=Path(sys.executable).parent) or shutil.which(launcher)
     assert program, f"these tests need MPICH's {launcher}: pip install mpi4py mpich"
-    inherited = {k: v for k, v in os.environ.items() if k not in ("RANK", "WORLD_SIZE")}
     path = [HERE.parent, Path(lucid.__file__).parent.parent]
     variables |= {"PYTHONPATH": os.pathsep.join(map(str, path)), "MPIEXEC_TIMEOUT": "120"}
     try:
         run = subprocess.run(
             [program, "-n", str(ranks), sys.executable, *map(str, arguments)],
             cwd=folder,
-            env={**inherited, "UCX_TLS": "self,sm", **variables},
+            env={**os.environ, "UCX_TLS": "self,sm", **variables},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
