@@ -46,10 +46,11 @@ def broadcastable(rng, shape):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", BINARY)
 def test_arithmetic_is_exact(rng, name, dtype):
+    number = np.array(0.3, dtype)
     for shape in SHAPES:
         a = any_layout(rng, sample(rng, shape, dtype))
         b = any_layout(rng, sample(rng, broadcastable(rng, shape), dtype))
-        for args in ((a, b), (b, a), (a, 0.1), (3, a)):
+        for args in ((a, b), (b, a), (a, 0.1), (3, a), (a, number), (number, a)):
             assert_matches_twin(kernel(name), *args, rtol=0, atol=0)
 
 

@@ -29,6 +29,8 @@ template <auto f>
 struct Binary {
     template <class T>
     static Result arrays(In<T> a, In<T> b) {
+        if (b.ndim() == 0) return number_right(a, *b.data);
+        if (a.ndim() == 0) return number_left(*a.data, b);
         Dims shape = a.shape;
         if (!broadcast_shapes(shape, b.shape)) return decline;
         return map(f, a, b);
@@ -133,7 +135,12 @@ LUCID_KERNEL(elementwise_erf, erf_of<float>, erf_of<double>);
 constexpr auto clip = [](Floats x, Floats low, Floats high) {
     return minimum(maximum(x, low), high);
 };
-ELEMENTWISE_KERNEL(elementwise_clip, clip, 3, of_floats<clip, In<float>, In<float>, In<float>>);
+Result clip_array(In<float> array, In<float> low, In<float> high) {
+    if (low.ndim() > 0 || high.ndim() > 0) return of_floats<clip>(array, low, high);
+    const float least = *low.data, most = *high.data;
+    return map([=](Floats x) { return clip(x, splat(least), splat(most)); }, array);
+}
+ELEMENTWISE_KERNEL(elementwise_clip, clip, 3, clip_array);
 
 constexpr auto tanh_slope = [](Floats scale, Floats y) { return scale * (1.0f - y * y); };
 ELEMENTWISE_KERNEL(tanh_slope, tanh_slope, 2, of_floats<tanh_slope, In<float>, In<float>>);
