@@ -78,12 +78,13 @@ bool all_in_range(const Places& places, In<Index> index) {
     const Index* given = contiguous(index).data;
     std::atomic<bool> bad = false;
     parallel_for(index.size(), 4 * elements_per_task, [&](Index begin, Index end) {
-        Index least = given[begin], greatest = least;
-        for (Index i = begin; i < end; ++i) {
-            least = std::min(least, given[i]);
-            greatest = std::max(greatest, given[i]);
-        }
-        if (least < -places.wrap || greatest >= places.size) bad = true;
+        Vec<Index> outside = {};
+        const Index lowest = -places.wrap, size = places.size;
+        vector_loop<Index>(end - begin, [&](auto at) {
+            const Vec<Index> v = at.load(given + begin);
+            outside |= (v < lowest) | (v >= size);
+        });
+        if (any(outside)) bad = true;
     });
     return !bad;
 }
