@@ -23,6 +23,8 @@ class _State(threading.local):
         self.observers: tuple[Observer, ...] = ()
         #: The grad modes to go back to, one for each open `with` block.
         self.outer_modes: list[bool] = []
+        #: How often values that may have a gradient have been taken out as arrays or numbers.
+        self.exports = 0
 
 
 state = _State()

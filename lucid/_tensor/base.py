@@ -110,10 +110,12 @@ class TensorBase:
         return self._node
 
     def _set_node(self, node: Node | None) -> None:
-        """Continue from another node, which takes over a wish to keep the gradient."""
+        """Continue from another node, which takes over a kept gradient and the wish for it."""
         old, self._node = self._node, node
         if old is not None and node is not None and old._keep:
             node._keep = True
+            if node._grad is None:
+                node._grad = old._grad
 
     @property
     def shape(self) -> Size:

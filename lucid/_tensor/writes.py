@@ -123,6 +123,7 @@ def _record_write(target: Tensor, value: Array, value_node: Node | None) -> None
     if alias is None:
         target._set_node(put)
     else:
+        put._keep = base_node is not None and base_node._keep  # the base may not be used again
         alias.history.node = put
         alias.storage.stamp += 1
 

@@ -8,11 +8,20 @@ from typing import Any
 import numpy as np
 
 from lucid._backend.generator import default_generator
-from lucid._graph import Operation, clock
+from lucid._backend.gpu import check_later, mx, track
+from lucid._graph import BackwardError, Operation, clock
 from lucid._graph.modes import Observer, enable_grad, state
 from lucid._tensor import Tensor
 from lucid._tensor.aliasing import last_write
+from lucid.autograd._context import tensors_in
 from lucid.autograd._rules import check_saved
+
+_DIFFERS = (
+    "checkpoint: the function computed something else when it was run again. It must not depend "
+    "on state that changes, such as a loop's variable, or on random numbers that are not replayed."
+)
+#: About how many elements of a result on the GPU are compared.
+_SAMPLE = 1024
 
 
 class _Collector(Observer):
@@ -24,28 +33,34 @@ class _Collector(Observer):
         self.made: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 
     def forward(self, op: Any, args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
-        self.outside.update({id(t): t for t in _tensors(args) if id(t) not in self.made})
+        self.outside.update({id(t): t for t in tensors_in(args) if id(t) not in self.made})
         result = run()
-        self.made.update({id(t): t for t in _tensors(result)})
+        self.made.update({id(t): t for t in tensors_in(result)})
         if op._tick:
             self.nodes.append(op)
         return result
 
 
-def _tensors(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, tuple | list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _tensors(item)
+def _digest(tensor: Tensor) -> Any:
+    """Return enough of a result to notice a recomputation that differs: a sum, or a sample."""
+    if tensor.is_cpu:
+        with np.errstate(all="ignore"):
+            return np.abs(tensor._array).sum(dtype=np.float64).tobytes()
+    step = tensor.numel() // _SAMPLE | 1
+    sample = mx.abs(tensor._array.reshape(-1)[::step]).astype(mx.float32)
+    track(sample)
+    return sample
 
 
-def _digest(result: Any) -> list[bytes]:
-    """Sum the CPU results, to notice a recomputation that differs. A GPU is not waited for."""
-    with np.errstate(all="ignore"):
-        return [
-            np.abs(t._array).sum(dtype=np.float64).tobytes() for t in _tensors(result) if t.is_cpu
-        ]
+def _compare(first: Any, second: Any) -> None:
+    """Raise if two digests differ. A GPU is not waited for, and may add in any order."""
+    if isinstance(first, bytes):
+        if first != second:
+            raise RuntimeError(_DIFFERS)
+        return
+    first, second = (mx.where(mx.isfinite(sample), sample, 0) for sample in (first, second))
+    differs = (mx.sum(mx.abs(first - second)) > 0.01 * mx.sum(first)).astype(mx.int32)
+    check_later("checkpoint", differs, 0, 0, lambda _: BackwardError(_DIFFERS))
 
 
 @contextlib.contextmanager
@@ -77,7 +92,7 @@ class _Region:
         # What the function itself writes, such as running statistics, is its own business.
         steady = [t for t in collector.outside.values() if last_write(t) < self.start]
         self.inputs = [*arguments, *steady]
-        self.digest = _digest(result)
+        self.digests = list(map(_digest, tensors_in(result)))
         self.kinds = [(node.name(), node._shape) for node in collector.nodes]
         self.nodes = [weakref.ref(node) for node in collector.nodes]
         for node in collector.nodes:
@@ -95,12 +110,11 @@ class _Region:
                     "been overwritten since, so the function cannot be run again"
                 )
         with _replaying(self.random_state, self.observers), _Collector() as collector:
-            digest = _digest(self.call())
-        if digest != self.digest or self.kinds != [(n.name(), n._shape) for n in collector.nodes]:
-            raise RuntimeError(
-                "checkpoint: the function computed something else when it was run again. It must "
-                "not depend on state that changes, or on random numbers that are not replayed."
-            )
+            digests = list(map(_digest, tensors_in(self.call())))
+        if self.kinds != [(node.name(), node._shape) for node in collector.nodes]:
+            raise RuntimeError(_DIFFERS)
+        for first, second in zip(self.digests, digests, strict=True):
+            _compare(first, second)
         for reference, twin in zip(self.nodes, collector.nodes, strict=True):
             node = reference()
             if node is not None and node._refill is self:
@@ -125,7 +139,7 @@ def checkpoint(
     if not state.recording:
         return function(*args, **kwargs)
     region = _Region(lambda: function(*args, **kwargs), preserve_rng_state)
-    return region.record(list(_tensors((args, kwargs))))
+    return region.record(list(tensors_in((args, kwargs))))
 
 
 def checkpoint_sequential(

@@ -30,6 +30,8 @@ class _Running(threading.local):
 
 
 _running = _Running()
+#: Threads may share leaves, and adding to a `.grad` lets go of the interpreter's lock.
+_accumulating = threading.RLock()
 
 
 def current_backward() -> "Walk":
@@ -190,9 +192,11 @@ class Walk:
         if not self.accumulate:
             self.found[node] = grad
         elif not isinstance(node, Leaf):
-            node._grad = grad if node._grad is None else node._grad + grad
+            with _accumulating:
+                node._grad = grad if node._grad is None else node._grad + grad
         elif (tensor := node.variable) is not None and tensor._node is not None:
-            self._add_to_grad(tensor, grad)
+            with _accumulating:
+                self._add_to_grad(tensor, grad)
             for hook in list(node._after.values()) if node._after else ():
                 hook(tensor)
 

@@ -1,8 +1,10 @@
 """PyTorch's way to define an operation: `forward` and `backward` on tensors."""
 
+import inspect
 import itertools
+import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from lucid._backend.dtypes import dtype_of, is_inexact
 from lucid._backend.types import Array, Namespace
@@ -13,42 +15,9 @@ from lucid._tensor import Tensor
 from lucid._tensor.aliasing import last_write
 from lucid._tensor.recording import record
 from lucid._tensor.writes import assign
+from lucid.autograd._context import FunctionCtx, in_backward, is_overwritten, tensors_in
 
 wrap = Tensor._wrap
-
-
-class FunctionCtx:
-    """What `forward` hands to `backward`. Any attribute may be set on it."""
-
-    #: For each input, whether its gradient is wanted.
-    needs_input_grad: tuple[bool, ...] = ()
-    #: In `backward`, what `save_for_backward` was given.
-    saved_tensors: tuple[Any, ...] = ()
-    _dirty: tuple[Tensor, ...] = ()
-    _constant: tuple[Tensor, ...] = ()
-    _materialize = True
-
-    def save_for_backward(self, *tensors: Tensor | None) -> None:
-        """Keep tensors until backward has passed, and notice if they are overwritten."""
-        for tensor in tensors:
-            if not (tensor is None or isinstance(tensor, Tensor)):
-                raise TypeError(
-                    f"save_for_backward: expected tensors, got {type(tensor).__name__}; "
-                    "keep other values as attributes of ctx"
-                )
-        self.saved_tensors = tensors
-
-    def mark_dirty(self, *tensors: Tensor) -> None:
-        """Declare inputs that `forward` changes in place and returns."""
-        self._dirty = tensors
-
-    def mark_non_differentiable(self, *tensors: Tensor) -> None:
-        """Declare outputs that carry no gradient."""
-        self._constant = tensors
-
-    def set_materialize_grads(self, value: bool) -> None:
-        """With False, `backward` gets None rather than zeros for outputs that nothing used."""
-        self._materialize = value
 
 
 class Function:
@@ -85,8 +54,15 @@ class Function:
         raise NotImplementedError("this autograd.Function defines no backward")
 
     @classmethod
-    def apply(cls, *args: Any) -> Any:
-        """Run `forward`, and record it as one node."""
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Run `forward`, and record it as one node. Keywords take their places in its signature."""
+        takes_ctx = cls.setup_context is Function.setup_context
+        if kwargs or not takes_ctx:
+            bound = inspect.signature(cls.forward).bind(*[None] * takes_ctx, *args, **kwargs)
+            bound.apply_defaults()
+            if kwargs.keys() & bound.kwargs.keys():
+                raise TypeError(f"{cls.__name__}.apply: forward cannot take keyword-only arguments")
+            args = bound.args[takes_ctx:]
         node = _FunctionNode(cls, args)
         found = record(node, tuple(arg if isinstance(arg, Tensor) else None for arg in args))
         return node.outputs_for(found, args)
@@ -98,20 +74,10 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _Slot(NamedTuple):
-    """Stands for a tensor that a context keeps: an input, an output or an intermediate."""
+    """Stands for a tensor of a call: an input, an output or an intermediate."""
 
     kind: str
     position: int
-
-
-def _replaced(value: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
-    if isinstance(value, kind):
-        return replace(value)
-    if type(value) in (tuple, list):
-        return type(value)(_replaced(item, kind, replace) for item in value)
-    if type(value) is dict:
-        return {key: _replaced(item, kind, replace) for key, item in value.items()}
-    return value
 
 
 def _position(tensor: Tensor, among: Any) -> int | None:
@@ -125,7 +91,7 @@ def _is_rewritten(tensor: Tensor, since: int) -> bool:
 
 
 class _FunctionNode(Operation):
-    """One call of a `Function`. It keeps the context's tensors as arrays, like any node."""
+    """One call of a `Function`. It keeps the saved tensors as arrays, like any node."""
 
     _complex = Complex.OWN
     _hides_intermediates = False  # `_guarded` refuses their second derivative instead
@@ -157,40 +123,51 @@ class _FunctionNode(Operation):
         self.layout = [_Slot("out", next(count)) if isinstance(i, Tensor) else i for i in items]
         returned_inputs = [out for out in outputs if _position(out, inputs) is not None]
         ctx._dirty = (*ctx._dirty, *(t for t in returned_inputs if _is_rewritten(t, start)))
-        self._keep_context(ctx, inputs, outputs)
-        return tuple(out._array if out._alias is None else xp.copy(out._array) for out in outputs)
-
-    def _keep_context(
-        self, ctx: FunctionCtx, inputs: tuple[Any, ...], outputs: list[Tensor]
-    ) -> None:
-        saves: list[int | str] = []
-        inner: list[Array] = []
-
-        def slot(tensor: Tensor) -> _Slot:
-            source, result = _position(tensor, inputs), _position(tensor, outputs)
-            if source is not None and _position(tensor, ctx._dirty) is None:
-                saves.append(source)
-                return _Slot("in", len(saves) - 1)
-            if result is not None:
-                saves.append("out")
-                return _Slot("out", result)
-            inner.append(tensor._array)
-            return _Slot("inner", len(inner) - 1)
-
         self.dirty = {_position(t, outputs): _position(t, inputs) for t in ctx._dirty}
         if None in (*self.dirty, *self.dirty.values()):
             raise RuntimeError(f"{self.name()}: mark_dirty takes inputs that forward also returns")
         self.constant = [_position(tensor, outputs) for tensor in ctx._constant]
         self._zero_fills = ctx._materialize
-        self.context = {
-            name: _replaced(value, Tensor, slot)
-            for name, value in vars(ctx).items()
-            if name not in ("_dirty", "_constant")
-        }
-        self.saves = tuple(saves)
-        self.inner = inner
+        intact = [t if isinstance(t, Tensor) and last_write(t) < start else None for t in inputs]
+        for source in self.dirty.values():
+            intact[source] = None  # type: ignore[index]
+        self._keep_saved(ctx.saved_tensors, intact, outputs)
+        self._keep_attributes(ctx, intact)
+        return tuple(out._array if out._alias is None else xp.copy(out._array) for out in outputs)
+
+    def _keep_saved(self, tensors: tuple[Any, ...], inputs: list[Any], outputs: list[Any]) -> None:
+        """Keep what `save_for_backward` was given. `inputs` lacks those that `forward` changed."""
+        saves: list[int | str] = []
+        inner: list[tuple[Array, Node | None, Tensor]] = []
+
+        def slot(tensor: Tensor) -> _Slot:
+            if (source := _position(tensor, inputs)) is not None:
+                saves.append(source)
+                return _Slot("in", len(saves) - 1)
+            if (result := _position(tensor, outputs)) is not None:
+                saves.append("out")
+                return _Slot("out", result)
+            inner.append((tensor._array, tensor._history, tensor))
+            return _Slot("inner", len(inner) - 1)
+
+        self.slots = [None if tensor is None else slot(tensor) for tensor in tensors]
+        self.saves, self.inner = tuple(saves), inner
+        self.originals = [None if tensor is None else weakref.ref(tensor) for tensor in inputs]
         if inner:
             self.save(inner=inner)
+
+    def _keep_attributes(self, ctx: FunctionCtx, inputs: list[Any]) -> None:
+        """Keep the context itself, whose attributes stay the user's own objects."""
+        dirty = ctx._dirty
+        for name in ("saved_tensors", "_dirty", "_constant"):
+            vars(ctx).pop(name, None)
+        held = list(tensors_in(vars(ctx)))
+        others = [t._array for t in held if _position(t, inputs) is None]
+        values = arrays_in((self.inner, others, vars(ctx)))
+        self.uses_intermediates = any(is_inexact(dtype_of(array)) for array in values)
+        self.context, self.held = ctx, [t for t in held if _position(t, dirty) is None]
+        if held:
+            self.save(context=ctx, held=self.held)
 
     def _link(self, parents: tuple[Node | None, ...], inputs: tuple[Any, ...], out: Any) -> None:
         super()._link(parents, inputs, out)
@@ -204,24 +181,38 @@ class _FunctionNode(Operation):
         items = [tensors[i.position] if isinstance(i, _Slot) else i for i in self.layout]
         return tuple(items) if self.returns_tuple else items[0]
 
+    def _restored(self, slot: _Slot, saved: tuple[Any, ...]) -> Tensor:
+        """Return a saved tensor: the very one, unless it has taken other values or history."""
+        assert self.saves is not None
+        if slot.kind == "out":
+            return _as_tensor(saved[self.saves.index("out")][slot.position])
+        original: Tensor | None
+        if slot.kind == "inner":
+            array, node, original = self.inner[slot.position]
+        else:
+            source = cast(int, self.saves[slot.position])
+            array, node = _as_tensor(saved[slot.position])._data, self.input_nodes[source]
+            original = reference() if (reference := self.originals[source]) else None
+        if original is not None and original._array is array and original._history is node:
+            return original
+        return wrap(array, node)
+
     def __grad__(self, xp: Namespace, grads: tuple[Any, ...], *saved: Any) -> tuple[Any, ...]:
-        def tensor_of(value: Any) -> Any:
-            return value if value is None or isinstance(value, Tensor) else wrap(value)
-
-        def restore(slot: _Slot) -> Tensor:
-            if slot.kind == "out":
-                return tensor_of(saved[(self.saves or ()).index("out")][slot.position])
-            return tensor_of((saved if slot.kind == "in" else self.inner)[slot.position])
-
-        ctx = FunctionCtx()
-        vars(ctx).update({name: _replaced(v, _Slot, restore) for name, v in self.context.items()})
-        ctx.needs_input_grad = self.needs_input_grad
+        for tensor in self.held:
+            if is_overwritten(tensor, self._refilled or self._tick):
+                raise self._error(
+                    f"a tensor of shape {tensor.shape} that it keeps on ctx was changed since. "
+                    "Keep a .clone(), or move the write after backward."
+                )
+        tensors = tuple(slot and self._restored(slot, saved) for slot in self.slots)
         # Copies, because `backward` may write to them, and tracked, to see what depends on them.
-        given = [None if grad is None else _own_copy(tensor_of(grad)) for grad in grads]
+        given = [None if grad is None else _own_copy(_as_tensor(grad)) for grad in grads]
         arguments = [
             given[item.position] if isinstance(item, _Slot) else None for item in self.layout
         ]
-        results = self.function.backward(ctx, *arguments)
+        exports = state.exports
+        with in_backward(self.context, tensors, self.needs_input_grad) as ctx:
+            results = self.function.backward(ctx, *arguments)
         results = list(results) if isinstance(results, tuple | list) else [results]
         while len(results) > len(self._parents) and results[-1] is None:
             results.pop()
@@ -232,20 +223,30 @@ class _FunctionNode(Operation):
                 )
         if not state.recording:
             return tuple(None if result is None else result._array for result in results)
-        return tuple(None if result is None else self._guarded(result, given) for result in results)
+        left = state.exports > exports
+        return tuple(None if r is None else self._guarded(r, given, left) for r in results)
 
-    def _guarded(self, result: Tensor, grads: list[Tensor | None]) -> Tensor:
+    def _guarded(self, result: Tensor, grads: list[Tensor | None], left_graph: bool) -> Tensor:
         """Make differentiating a gradient raise, if its graph would miss part of the truth."""
-        if any(is_inexact(dtype_of(array)) for array in arrays_in((self.inner, self.context))):
+        if self.uses_intermediates:
             reason = "uses a saved value that is neither an input nor an output of forward"
-        elif result._history is None and result.any():
-            reason = "does not compute its result with recorded tensor operations"
+        elif left_graph:
+            reason = "takes values out of the graph, with numpy(), item() or tolist()"
+        elif result._history is None:  # even zeros may have a slope, as at a minimum
+            reason = (
+                "does not compute its result with recorded tensor operations. "
+                "If that gradient is always zero, return None."
+            )
         else:
             return result
         guard = _NoDerivative(f"the backward of {self.name()} {reason}")
         parents = (*self.input_nodes, *(grad._history for grad in grads if grad is not None))
         guard._link(parents, (), result._array)
         return wrap(result._array, guard)
+
+
+def _as_tensor(value: Any) -> Tensor:
+    return value if isinstance(value, Tensor) else wrap(value)
 
 
 def _own_copy(grad: Tensor) -> Tensor:

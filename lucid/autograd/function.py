@@ -1,5 +1,6 @@
 """`Function` and its helpers, under the module name that PyTorch gives them."""
 
-from lucid.autograd._function import Function, FunctionCtx, once_differentiable
+from lucid.autograd._context import FunctionCtx
+from lucid.autograd._function import Function, once_differentiable
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]

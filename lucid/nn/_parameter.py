@@ -36,6 +36,8 @@ class Parameter(Tensor):
     True
     """
 
+    _copies_grad = False  # a copied model starts with no gradients
+
     # Built in `__new__`, as in PyTorch, so that subclasses written for it work unchanged.
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         parameter = _alias(cls, data)

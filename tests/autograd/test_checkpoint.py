@@ -71,10 +71,19 @@ def test_refuses_to_replay_after_a_weight_changed(device, rng):
         y.backward()
 
 
-def test_refuses_a_replay_that_differs(rng):
-    y = checkpoint(network(), lucid.randn(4, 3), preserve_rng_state=False)
+def test_refuses_a_replay_with_other_random_numbers(device, rng):
+    x = lucid.randn(4, 3, device=device, requires_grad=True)
+    y = checkpoint(network(device), x, preserve_rng_state=False)
     with pytest.raises(lucid.BackwardError, match="computed something else"):
-        y.backward()
+        autograd.grad(y, x).tolist()
+
+
+def test_refuses_a_replay_that_sees_a_later_layer_of_a_loop(device, rng):
+    y = x = lucid.randn(4, 3, device=device, requires_grad=True)
+    for layer in nn.Linear(3, 3).to(device), nn.Linear(3, 3).to(device):
+        y = checkpoint(lambda x: layer(x).sin(), y)  # noqa: B023
+    with pytest.raises(lucid.BackwardError, match="computed something else"):
+        autograd.grad(y, x).tolist()
 
 
 def test_bad_segment_count():

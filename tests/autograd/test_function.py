@@ -139,6 +139,11 @@ def _keep_array(ctx, x):
     [
         (_save_intermediate, lambda ctx, grad: grad * ctx.slope),
         (_keep_array, lambda ctx, grad: grad * lucid.tensor(ctx.slope)),
+        (
+            _save_input,
+            lambda ctx, g: g * lucid.tensor(np.cos(ctx.saved_tensors[0].detach().numpy())),
+        ),
+        (_save_input, lambda ctx, g: g * np.cos(ctx.saved_tensors[0].item())),
         (_save_input, once_differentiable(lambda ctx, grad: grad * ctx.saved_tensors[0].cos())),
         (
             _save_input,
@@ -152,6 +157,97 @@ def test_a_second_derivative_that_would_be_wrong_raises(forward, backward):
     assert slope.tolist() == [1]
     with pytest.raises(lucid.BackwardError, match=r"no second derivative.*Custom"):
         autograd.grad(slope, x)
+
+
+def test_a_backward_outside_the_graph_raises_even_where_it_gives_zeros():
+    backward = once_differentiable(lambda ctx, grad: grad * ctx.saved_tensors[0].cos())
+    sine = function(_save_input, backward).apply
+    with pytest.raises(lucid.BackwardError, match="no second derivative"):
+        autograd.functional.jvp(sine, lucid.ones(1), lucid.ones(1))
+
+
+def test_an_input_changed_before_it_is_saved_keeps_the_new_values(device):
+    def forward(ctx, x, scale):
+        ctx.save_for_backward(scale.mul_(2))
+        return x * scale
+
+    x, backward = leaf([1.0], device), lambda ctx, grad: (grad * ctx.saved_tensors[0], None)
+    y = function(forward, backward).apply(x, lucid.full((1,), 3.0, device=device))
+    assert autograd.grad(y, x).tolist() == [6]
+
+
+def test_backward_can_recompute_with_the_saved_inputs(device):
+    x, weight = leaf([2.0], device), leaf([3.0], device)
+
+    def forward(ctx, x, given):
+        ctx.save_for_backward(x, given)
+        return x * weight
+
+    def backward(ctx, grad):
+        saved, given = ctx.saved_tensors
+        assert given is weight
+        again = saved.detach().requires_grad_(saved.requires_grad)
+        with lucid.enable_grad():
+            return autograd.grad(again * weight, (again, given), grad)
+
+    function(forward, backward).apply(x * 5, weight).backward()
+    assert (x.grad.tolist(), weight.grad.tolist()) == ([15], [10])
+
+
+def test_a_graph_built_in_forward_is_there_in_backward(device):
+    def forward(ctx, x):
+        with lucid.enable_grad():
+            inner = x.detach().requires_grad_()
+            cube = inner**3
+        ctx.save_for_backward(inner, cube)
+        return cube.detach()
+
+    def backward(ctx, grad):
+        inner, cube = ctx.saved_tensors
+        cube.backward(grad)
+        return inner.grad
+
+    x = leaf([2.0], device)
+    assert autograd.grad(function(forward, backward).apply(x), x).tolist() == [12]
+
+
+def test_the_attributes_of_ctx_are_the_users_own_objects(device):
+    total, log = lucid.zeros(1, device=device), []
+
+    def forward(ctx, x):
+        ctx.total, ctx.log, ctx.calls = total, log, 0
+        return x * 1
+
+    def backward(ctx, grad):
+        ctx.calls += 1
+        ctx.log.append(ctx.calls)
+        ctx.total.add_(grad)
+        return grad
+
+    probe = function(forward, backward).apply
+    y = probe(3 * probe(leaf([1.0], device)))
+    y.backward(retain_graph=True)
+    y.backward()
+    assert (total.tolist(), log) == ([8], [1, 1, 2, 2])
+
+
+def test_an_input_kept_on_ctx_is_differentiated_and_watched(device):
+    def forward(ctx, x):
+        ctx.x = x
+        return x**3
+
+    cube, x = function(forward, lambda ctx, g: 3 * g * ctx.x**2).apply, leaf([2.0], device)
+    assert autograd.grad(autograd.grad(cube(x), x, create_graph=True), x).tolist() == [12]
+    hidden = x * 1
+    y = cube(hidden)
+    hidden.add_(1)
+    with pytest.raises(lucid.BackwardError, match="keeps on ctx was changed"):
+        y.backward()
+
+
+def test_keyword_arguments_take_their_places():
+    a, b = leaf(2.0), leaf(5.0)
+    assert autograd.grad(ScaledProduct.apply(a, b=b, scale=3), b).item() == 6
 
 
 def test_malformed_functions():

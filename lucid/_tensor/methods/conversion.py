@@ -15,6 +15,7 @@ from lucid._backend.dtypes import DType
 from lucid._backend.gpu import to_host
 from lucid._backend.namespaces import namespace_of
 from lucid._graph import Leaf
+from lucid._graph.modes import state
 from lucid._ops.conversion import Copy, Transfer
 from lucid._tensor import aliasing, printing
 from lucid._tensor.base import Tensor, TensorBase
@@ -43,6 +44,8 @@ class Conversion(TensorBase):
 
     # NumPy's operators give way to the tensor's own.
     __array_priority__ = 1000
+    #: Whether a deep copy takes `.grad` along.
+    _copies_grad = True
 
     def to(
         self: Tensor,
@@ -179,6 +182,7 @@ class Conversion(TensorBase):
 
         An untracked CPU tensor shares its memory. Lucid cannot see a write through the array.
         """
+        state.exports += dtypes.is_inexact(self.dtype)
         if self._history is None:
             return aliasing.pin(self).view() if self.is_cpu else self._host()
         values = self._host().view()
@@ -186,16 +190,21 @@ class Conversion(TensorBase):
         return values
 
     def __array__(self: Tensor, dtype: Any = None, copy: builtins.bool | None = None) -> np.ndarray:
+        state.exports += dtypes.is_inexact(self.dtype)
         return np.array(self._host() if copy else self.numpy(), dtype, copy=copy)
 
     def item(self: Tensor) -> Any:
         """Return the one element as a Python number."""
         if self._data.size != 1:
             raise RuntimeError(f"item: expected one element, got a tensor of shape {self.shape}")
+        if self._node is not None:
+            state.exports += 1
         return self._host().item()
 
     def tolist(self: Tensor) -> Any:
         """Return the elements as nested lists of Python numbers."""
+        if self._node is not None:
+            state.exports += 1
         return self._host().tolist()
 
     def __bool__(self: Tensor) -> builtins.bool:
@@ -263,7 +272,10 @@ class Conversion(TensorBase):
             history = aliasing.History(twin._node, alias.steps)
             twin._alias = aliasing.Alias(storage, alias.steps, history)
             twin._alias.refresh(twin)
-        vars(twin).update(copy.deepcopy(self._attributes(), memo))
+        attributes = self._attributes()
+        if not self._copies_grad:
+            attributes.pop("_grad", None)
+        vars(twin).update(copy.deepcopy(attributes, memo))
         return twin
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from lucid._backend.dtypes import is_inexact
 from lucid._graph import Leaf, Node, clock
+from lucid._graph.modes import state
 from lucid._hook_table import HookHandle
 from lucid._tensor import aliasing
 from lucid._tensor.base import Tensor, TensorBase, wrap
@@ -25,7 +27,7 @@ def _required_arguments(function: Callable[..., Any]) -> int:
 class Gradients(TensorBase):
     __slots__ = ()
 
-    #: The node of a leaf, kept while it is frozen so that its hooks survive.
+    #: The node of a leaf, kept while it is frozen so that its hooks and graphs survive.
     _frozen_leaf: Leaf | None = None
 
     @property
@@ -50,9 +52,14 @@ class Gradients(TensorBase):
         aliasing.restart_history(self, self._new_leaf() if wanted else None, with_views=True)
 
     def _new_leaf(self: Tensor) -> Leaf:
+        """Return a node for this tensor as a leaf: the old one, which graphs hold, if it fits."""
         leaf, old = Leaf(self, self._data), self._node or vars(self).pop("_frozen_leaf", None)
-        if isinstance(old, Leaf):
-            leaf._hooks, leaf._after = old._hooks, old._after
+        if not isinstance(old, Leaf):
+            return leaf
+        alike = type(old._dtype) is type(leaf._dtype)  # MLX's dtypes do not compare with NumPy's
+        if alike and (old._shape, old._dtype) == (leaf._shape, leaf._dtype):
+            return old
+        leaf._hooks, leaf._after = old._hooks, old._after
         return leaf
 
     def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
@@ -75,6 +82,8 @@ class Gradients(TensorBase):
     def grad(self: Tensor) -> Tensor | None:
         """The sum of the gradients that `backward` has brought here."""
         node = self._node
+        if node is not None and node._keep:
+            node = self._history
         return self._grad if node is None or node._grad is None else node._grad
 
     @grad.setter
@@ -89,7 +98,7 @@ class Gradients(TensorBase):
                         *ours, *theirs
                     )
                 )
-        if (node := self._node) is not None and type(node) is not Leaf:
+        if type(self._node) is not Leaf and (node := self.grad_fn) is not None:
             node._grad = grad
         else:
             self._grad = grad
@@ -128,7 +137,9 @@ class Gradients(TensorBase):
 
     def detach_(self: Tensor) -> Tensor:
         """Forget how this tensor was computed."""
-        if self._history is not None or self._alias is not None:
+        if isinstance(node := self._history, Leaf):
+            self._frozen_leaf = node
+        if node is not None or self._alias is not None:
             aliasing.restart_history(self, None, with_views=False)
         return self
 
@@ -152,6 +163,30 @@ class Gradients(TensorBase):
         self._written = clock.tick()
         if tracked and not same:
             aliasing.restart_history(self, self._new_leaf(), with_views=False)
+
+    def set_(
+        self: Tensor,
+        source: Tensor | None = None,
+        storage_offset: int = 0,
+        size: Sequence[int] | None = None,
+        stride: Sequence[int] | None = None,
+    ) -> Tensor:
+        """Share the values of `source`, or of its `as_strided` view. With none, become empty."""
+        source = self.new_zeros(0) if source is None else source
+        if state.recording and (self.requires_grad or source.requires_grad):
+            raise RuntimeError("set_: no gradient can pass it. Use `with lucid.no_grad():`.")
+        if (source.dtype, source.device) != (self.dtype, self.device):
+            raise RuntimeError(
+                f"set_: a {self.dtype} tensor on '{self.device}' cannot share {source.dtype} "
+                f"values on '{source.device}'"
+            )
+        if size is not None:
+            stride = stride or [math.prod(size[i + 1 :]) for i in range(len(size))]
+            source = source.as_strided(size, stride, source.storage_offset() + storage_offset)
+        elif storage_offset or stride:
+            raise TypeError("set_: storage_offset and stride need a size")
+        self.data = source
+        return self
 
     def _become_alias_of(self: Tensor, source: Tensor) -> None:
         """Do `self.data = source`, also for an instance that `__init__` has not filled."""

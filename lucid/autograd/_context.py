@@ -1,0 +1,76 @@
+"""The context that a `Function` carries from `forward` to `backward`."""
+
+import contextlib
+import copy
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from lucid._graph import clock
+from lucid._tensor import Tensor
+from lucid._tensor.aliasing import last_write
+
+
+class FunctionCtx:
+    """What `forward` hands to `backward`. Any attribute may be set on it."""
+
+    #: For each input, whether its gradient is wanted.
+    needs_input_grad: tuple[bool, ...] = ()
+    #: In `backward`, what `save_for_backward` was given.
+    saved_tensors: tuple[Any, ...] = ()
+    _dirty: tuple[Tensor, ...] = ()
+    _constant: tuple[Tensor, ...] = ()
+    _materialize = True
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors until backward has passed, and notice if they are overwritten."""
+        for tensor in tensors:
+            if not (tensor is None or isinstance(tensor, Tensor)):
+                raise TypeError(
+                    f"save_for_backward: expected tensors, got {type(tensor).__name__}; "
+                    "keep other values as attributes of ctx"
+                )
+        self.saved_tensors = tensors
+
+    def mark_dirty(self, *tensors: Tensor) -> None:
+        """Declare inputs that `forward` changes in place and returns."""
+        self._dirty = tensors
+
+    def mark_non_differentiable(self, *tensors: Tensor) -> None:
+        """Declare outputs that carry no gradient."""
+        self._constant = tensors
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """With False, `backward` gets None rather than zeros for outputs that nothing used."""
+        self._materialize = value
+
+
+#: The tensors on contexts that a `backward` has written to, as it does to gather statistics.
+_accumulators: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+
+
+def tensors_in(value: Any) -> Iterator[Tensor]:
+    """Yield the tensors in a value, looking inside tuples, lists and dicts."""
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, tuple | list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from tensors_in(item)
+
+
+def is_overwritten(tensor: Tensor, since: int) -> bool:
+    """Tell whether a tensor that is an attribute of a context was spoiled after a time."""
+    written = last_write(tensor) > since or clock.write_since(tensor._array, since)
+    return bool(written) and id(tensor) not in _accumulators
+
+
+@contextlib.contextmanager
+def in_backward(
+    ctx: FunctionCtx, saved: tuple[Any, ...], needs: tuple[bool, ...]
+) -> Iterator[FunctionCtx]:
+    """Give one call of `backward` a context of its own, and keep the attributes that it sets."""
+    own, start, held = copy.copy(ctx), clock.tick(), list(tensors_in(vars(ctx)))
+    own.saved_tensors, own.needs_input_grad = saved, needs
+    yield own
+    ctx.__dict__ = {name: value for name, value in vars(own).items() if name != "saved_tensors"}
+    _accumulators.update({id(tensor): tensor for tensor in held if last_write(tensor) > start})

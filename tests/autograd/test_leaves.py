@@ -1,0 +1,60 @@
+"""Where gradients end up, when tensors are frozen, rewritten, copied or shared by threads."""
+
+import copy
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import lucid
+from lucid import autograd, nn
+
+
+@pytest.mark.parametrize("freeze", [lambda w: w.requires_grad_(False), lucid.Tensor.detach_])
+def test_uses_before_and_after_freezing_count_alike(freeze, device):
+    w, seen = lucid.tensor([3.0], requires_grad=True, device=device), []
+    w.register_hook(lambda grad: seen.append(grad.item()))
+    early = w * w
+    freeze(w).requires_grad_()
+    assert (autograd.grad(early + w, w).tolist(), seen) == ([7], [7])
+
+
+def test_a_leaf_converted_while_frozen_gets_gradients_of_its_new_dtype(device):
+    w = lucid.ones(1, requires_grad=True).requires_grad_(False)
+    w.data = w.to(device, lucid.float16)
+    grad = autograd.grad(w.requires_grad_() * 2, w)
+    assert (grad.tolist(), grad.dtype, grad.device) == ([2], lucid.float16, w.device)
+
+
+def test_a_kept_gradient_is_that_of_the_values_after_a_write_through_a_view(device):
+    y = lucid.ones(2, requires_grad=True, device=device) * 2
+    y.retain_grad()
+    column = y.view(2, 1).mul_(3)
+    column.square().sum().backward()
+    assert y.grad.tolist() == [12, 12]
+    y.add_(1)
+    assert y.grad.tolist() == [12, 12]
+
+
+def test_threads_lose_none_of_each_others_gradients():
+    w = lucid.zeros(300_000, requires_grad=True)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: (w * 1).sum().backward(), range(160)))
+    assert w.grad.unique().tolist() == [160]
+
+
+def test_a_copied_model_starts_with_no_gradients():
+    model, x = nn.Linear(1, 1), lucid.ones(1, requires_grad=True)
+    model(x).backward()
+    assert copy.deepcopy(model).weight.grad is None
+    assert copy.deepcopy(x).grad.tolist() == model.weight[0].tolist()
+
+
+def test_set_shares_another_tensors_values(device):
+    w, flat = lucid.ones(1, requires_grad=True, device=device), lucid.arange(6.0, device=device)
+    with pytest.raises(RuntimeError, match="set_: no gradient"):
+        w.set_(flat)
+    with lucid.no_grad():
+        w.set_(flat, 2, (2, 2)).mul_(10)
+    w.square().sum().backward()
+    assert (flat.tolist(), w.grad.tolist()) == ([0, 1, 20, 30, 40, 50], [[40, 60], [80, 100]])
+    assert flat.set_().shape == (0,)
