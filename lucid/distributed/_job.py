@@ -158,6 +158,10 @@ class Job:
 
     def _on_exception(self, kind: type[BaseException], error: BaseException, trace: Any) -> None:
         try:
+            if isinstance(error, DistError) and self._is_connected():
+                # Most ranks raise this at once, and a launcher would splice their tracebacks.
+                # With a head start, rank 0 or 1 has usually ended the job before the rest speak.
+                time.sleep(0.5 * min(self.rank, 2))
             self._report_exception(kind, error, trace)
         finally:
             if self._is_connected():

@@ -28,6 +28,8 @@ FAULTS = {
 
 
 def main(fault):
+    if fault in ("exit", "stall", "uneven"):  # which several ranks may report at the same moment
+        os.dup2(os.open(f"{os.getpid()}.errors", os.O_WRONLY | os.O_CREAT), 2)
     rank, _ = join()
     model = nn.parallel.DistributedDataParallel(nn.Linear(2, 2))
     for step in range(5):

@@ -22,9 +22,10 @@ def test_a_fault_ends_the_job(fault, message, tmp_path):
     # Naming a killed rank depends on the launcher, so that case takes the one that users run.
     launcher = "mpiexec.hydra" if fault == "kill" else "mpiexec.gforker"
     run = launch(3, ["-m", "parallel.faults", fault], tmp_path, launcher)
-    assert re.search(message, run.stdout, re.DOTALL), run.stdout
+    said = run.stdout + "".join(path.read_text() for path in tmp_path.glob("*.errors"))
+    assert re.search(message, said, re.DOTALL), said
     assert run.returncode != 0 and "finished" not in run.stdout
-    assert run.stdout.count("was killed") == (fault == "kill")
+    assert said.count("was killed") == (fault == "kill")
     saved = lucid.load(tmp_path / "checkpoint")
     assert saved["step"] == 2 and saved["model"]["module.weight"].shape == (2, 2)
 
