@@ -63,6 +63,8 @@ class Operation(Node):
 
     _dtypes = Dtypes.AS_GIVEN
     _complex = Complex.REFUSE
+    #: Whether it builds up totals, so that 16-bit floats are computed in float32 on the GPU too.
+    _totals: ClassVar[bool] = False
     #: Whether the result shares the memory of the one input.
     _is_view: ClassVar[bool] = False
     #: Whether Lucid itself defines the class. Recording takes more care with the others.

@@ -50,7 +50,9 @@ class Max(Reduction):
     def __grad__(self, xp: Namespace, grad: Array, x: Array, out: Array) -> Grads:
         chosen = (x == self._unreduced(xp, out)) | xp.isnan(x)
         ties = xp.sum(chosen, axis=self.axes, keepdims=True)
-        return (xp.where(chosen, self._unreduced(xp, grad) / xp.astype(ties, grad.dtype), 0),)
+        wide = grad.dtype if grad.itemsize > 2 else xp.float32  # float16 cannot count far
+        share = xp.astype(self._unreduced(xp, grad), wide) / xp.astype(ties, wide)
+        return (xp.where(chosen, xp.astype(share, grad.dtype), 0),)
 
 
 class Min(Max):
@@ -62,6 +64,7 @@ class LogSumExp(Reduction):
     """The logarithm of a sum of exponentials. Where that is `-inf`, the gradient is 0."""
 
     _dtypes = Dtypes.FLOAT
+    _totals = True
 
     def _terms(self, xp: Namespace, x: Array) -> tuple[Array, Array]:
         """Return the exponentials over a factor that keeps them in range, and its logarithm."""
@@ -106,6 +109,7 @@ class Prod(Reduction):
     """The product along one axis."""
 
     _dtypes = Dtypes.PROMOTE
+    _totals = True
     _complex = Complex.HOLOMORPHIC
 
     def forward(self, xp: Namespace, x: Array) -> Array:

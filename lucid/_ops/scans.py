@@ -64,12 +64,13 @@ class CumulativeProduct(Scan):
 class LogCumSumExp(Scan):
     saves = (0, "out")
     _dtypes = Dtypes.FLOAT
+    _totals = True
 
     def cpu(self, x: np.ndarray) -> Array:
         return np.logaddexp.accumulate(x, self.axis, np.float64).astype(x.dtype)
 
     def gpu(self, x: Array) -> Array:
-        return mx.logcumsumexp(x.astype(mx.float32), self.axis).astype(x.dtype)
+        return mx.logcumsumexp(x, self.axis)
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array, out: Array) -> Grads:
         grad, x, out = (xp.moveaxis(array, self.axis, 0) for array in (grad, x, out))

@@ -1,6 +1,9 @@
 """Bringing the inputs of an operation to one device and the right dtypes."""
 
-from typing import Any
+import functools
+import typing
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,6 +15,8 @@ from lucid._graph.modes import state
 from lucid._ops.conversion import Cast, Transfer
 from lucid._tensor.base import Tensor, wrap
 from lucid._tensor.construction import array_from, constant
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 NUMBERS = (bool, int, float, complex)
 #: The numbers, and their greatest size, that a dtype takes in with no promotion or overflow.
@@ -69,7 +74,7 @@ def dtypes_clash(*found: DType) -> bool:
 
 
 def same_device(name: str, args: tuple[Any, ...], lists: bool = False) -> list[Any]:
-    """Turn NumPy arrays into tensors, and move those and 0-d CPU tensors to the GPU if it is used."""
+    """Turn NumPy arrays into tensors, and move those and 0-d CPU tensors to a GPU in use."""
     on_gpu = any(isinstance(arg, Tensor) and arg.is_gpu for arg in args)
     moved = []
     for arg in map(as_number, args):
@@ -152,8 +157,9 @@ def conform(op: Operation, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], DTyp
     if policy is Dtypes.FLOAT and not dtypes.is_inexact(dtype):
         dtype = dtypes.get_default_dtype()
     if dtype in HALVES and policy is not Dtypes.COMMON:
-        # On the GPU only a number calls for float32: it may be out of the 16-bit range.
-        if tensors[0].is_cpu or any(isinstance(operand, NUMBERS) for operand in operands):
+        # On the GPU only a total or a number calls for float32: it may be out of the 16-bit range.
+        unbounded = op._totals or any(isinstance(operand, NUMBERS) for operand in operands)
+        if unbounded or tensors[0].is_cpu:
             return tuple(_converted(operands, dtypes.float32)), dtype
     return tuple(_converted(operands, dtype)), None
 
@@ -168,3 +174,18 @@ def narrowed(result: Any, dtype: DType) -> Any:
     if isinstance(result, tuple):
         return tuple(narrowed(part, dtype) for part in result)
     return cast(result, dtype) if result.dtype is dtypes.float32 else result
+
+
+def in_float32(function: _Function) -> _Function:
+    """Make a composed function round 16-bit floats once, at its end, as an operation does."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        found = {arg.dtype for arg in (*args, *kwargs.values()) if isinstance(arg, Tensor)}
+        floats = list(filter(dtypes.is_inexact, found))
+        if len(floats) != 1 or floats[0] not in HALVES:
+            return function(*args, **kwargs)
+        options = {name: _widened(value) for name, value in kwargs.items()}
+        return narrowed(function(*map(_widened, args), **options), floats[0])
+
+    return typing.cast(_Function, call)

@@ -13,7 +13,7 @@ from lucid._ops.norms import Norm
 from lucid._tensor.arguments import Dims, axes_of, axis_of
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.keywords import numpy_keywords
-from lucid._tensor.promotion import cast
+from lucid._tensor.promotion import cast, in_float32
 from lucid._tensor.recording import record, record1
 from lucid._tensor.writes import update
 
@@ -97,6 +97,7 @@ class Norms(TensorBase):
     def renorm_(self: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
         return update(self, "renorm_", Norms.renorm, p, dim, maxnorm)
 
+    @in_float32
     def cov(
         self: Tensor,
         *,
@@ -133,6 +134,7 @@ class Norms(TensorBase):
         freedom = total - correction * (weights * importance).sum() / total
         return ((spread * weights) @ spread.conj().T).squeeze() / freedom.clamp(min=0)
 
+    @in_float32
     def corrcoef(self: Tensor) -> Tensor:
         """Return the correlation matrix of variables in rows, observed once in each column."""
         covariance = self.cov()

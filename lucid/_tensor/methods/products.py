@@ -14,7 +14,7 @@ from lucid._ops.matmul import Matmul
 from lucid._tensor.arguments import axis_of, broadcast, fits
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.keywords import numpy_keywords
-from lucid._tensor.promotion import same_device
+from lucid._tensor.promotion import in_float32, same_device
 from lucid._tensor.recording import record, record2
 from lucid._tensor.writes import update
 
@@ -154,6 +154,7 @@ class Products(TensorBase):
         """Return `beta * self + alpha * (mat @ vec)` for a matrix and a vector."""
         return _added("addmv", self, _product("addmv", mat, vec, (2, 1)), beta, alpha)
 
+    @in_float32
     def addr(
         self: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
     ) -> Tensor:

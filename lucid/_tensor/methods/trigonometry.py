@@ -9,6 +9,7 @@ from lucid._ops.binary import Atan2, Hypot
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.methods.arithmetic import Operand
 from lucid._tensor.methods.comparison import check_real
+from lucid._tensor.promotion import in_float32
 from lucid._tensor.recording import record1, record2
 from lucid._tensor.writes import update
 
@@ -82,6 +83,7 @@ class Trigonometry(TensorBase):
         check_real("hypot", self, other)
         return record2(Hypot(), self, other)
 
+    @in_float32
     def sinc(self: Tensor) -> Tensor:
         """Return `sin(pi * x) / (pi * x)` for each element, which is 1 at 0."""
         angle = self * math.pi

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lucid._backend.types import Array, Namespace
-from lucid._graph import Operation
+from lucid._graph import Complex, Operation
 
 
 class ConstantPad(Operation):
     """Adds `(before, after)` entries, none negative, around each axis."""
 
     saves = ()
+    _complex = Complex.OWN
 
     def __init__(self, widths: Sequence[tuple[int, int]], value: complex) -> None:
         self.widths = list(widths)

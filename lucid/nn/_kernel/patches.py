@@ -9,7 +9,7 @@ import numpy as np
 
 from lucid._backend.gpu import mx, to_device
 from lucid._backend.types import Array, Namespace, Shape
-from lucid._graph import Operation
+from lucid._graph import Complex, Operation
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Patches:
 
 class _PatchOperation(Operation):
     saves = ()
+    _complex = Complex.OWN
 
     def __init__(self, patches: Patches) -> None:
         self.patches = patches

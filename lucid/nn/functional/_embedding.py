@@ -130,17 +130,19 @@ def embedding_bag(
         bags = lucid.where(indices == padding_idx, -1, bags)
     if max_norm is not None:
         _limit_norms(name, weight, indices, max_norm, norm_type)
+    # The sum of a bag can overflow float16 where its mean does not.
+    table = weight.float() if mode == "mean" and weight.dtype is lucid.float16 else weight
     if mode == "max" or scale_grad_by_freq or sparse:
-        rows = Embedding(None, scale_grad_by_freq, sparse)(weight, indices)
+        rows = Embedding(None, scale_grad_by_freq, sparse)(table, indices)
         total = (
             MaxRows(count)(rows, bags) if mode == "max" else SumRows(count)(rows, None, bags, scale)
         )
     else:
-        total = SumRows(count)(weight, indices, bags, scale)
+        total = SumRows(count)(table, indices, bags, scale)
     if mode != "mean":
         return total
     ones = lucid.ones((bags.numel(), 1), dtype=lucid.float32, device=bags.device)
-    return (total / SumRows(count)(ones, None, bags, None).clamp(min=1)).to(total.dtype)
+    return (total / SumRows(count)(ones, None, bags, None).clamp(min=1)).to(weight.dtype)
 
 
 def check_bag_mode(name: str, mode: str) -> None:

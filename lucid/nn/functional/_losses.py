@@ -15,6 +15,7 @@ import lucid
 from lucid._backend.gpu import check_later
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
+from lucid._tensor.promotion import in_float32
 from lucid.nn._kernel import losses as ops
 from lucid.nn.functional._activation import logsigmoid
 from lucid.nn.functional._arguments import require_floating, require_tensor
@@ -239,6 +240,7 @@ def binary_cross_entropy_with_logits(
     return _weighted(name, losses, weight, reduction)
 
 
+@in_float32
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -285,6 +287,7 @@ def poisson_nll_loss(
     return apply_reduction(losses, reduction)
 
 
+@in_float32
 def gaussian_nll_loss(
     input: Tensor,
     target: Tensor,

@@ -10,6 +10,7 @@ from functools import partial
 
 import lucid
 from lucid._tensor import Tensor
+from lucid._tensor.promotion import in_float32
 from lucid.nn._kernel.losses import LogitCrossEntropy
 from lucid.nn._kernel.rows import CheckedIndices
 from lucid.nn.functional._activation import logsigmoid
@@ -61,6 +62,7 @@ def soft_margin_loss(
     return apply_reduction(-logsigmoid(input * target), reduction)
 
 
+@in_float32
 def multilabel_soft_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -106,6 +108,7 @@ def margin_ranking_loss(
     return apply_reduction((float(margin) - target * (input1 - input2)).clamp(min=0), reduction)
 
 
+@in_float32
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,

@@ -8,6 +8,7 @@ import lucid
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
 from lucid._tensor.keywords import numpy_keywords
+from lucid._tensor.promotion import in_float32
 from lucid.nn._kernel.normalization import GroupNorm, LayerNorm, RmsNorm
 from lucid.nn.functional._arguments import require_floating, require_tensor
 
@@ -111,6 +112,7 @@ def group_norm(
     return _normalized("group_norm", op, input, weight, bias, input.shape[1:2])
 
 
+@in_float32
 def local_response_norm(
     input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Tensor:

@@ -5,6 +5,7 @@ from typing import Any
 
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
+from lucid._tensor.promotion import in_float32
 from lucid.nn._kernel.pooling import AveragePool, MaxPool, MaxPoolWithIndices, MaxUnpool
 from lucid.nn._kernel.windows import Windows, sliding_windows, window_count
 from lucid.nn.functional._arguments import require_tensor
@@ -229,6 +230,7 @@ def avg_pool(
     return take_averages(name, input, windows, count_include_pad, divisor_override)
 
 
+@in_float32
 def lp_pool(
     rank: int,
     input: Tensor,
