@@ -14,8 +14,12 @@ from lucid._graph.modes import enable_grad, is_grad_enabled
 from lucid._tensor import Tensor
 from lucid.autograd._jacobian import by_rows
 from lucid.autograd._plan import ancestors
+from lucid.autograd._stateless import functional_call
 
-__all__ = ["functional_call", "grad", "jacrev", "value_and_grad"]
+__all__ = [
+    "functional_call", "grad", "grad_and_value", "hessian", "jacfwd", "jacrev", "jvp",
+    "value_and_grad", "vjp",
+]  # fmt: skip
 
 _ArgNums = int | tuple[int, ...]
 
@@ -129,14 +133,31 @@ def grad(
     return call
 
 
-def jacrev(
-    func: Callable[..., Any], argnums: _ArgNums = 0, *, has_aux: bool = False
+def grad_and_value(
+    func: Callable[..., Any], argnums: _ArgNums = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
-    """Return a function that gives the Jacobian of `func`, by one backward pass for each row."""
+    """Return `value_and_grad` with its pair in the other order."""
+    both = value_and_grad(func, argnums, has_aux)
+    return functools.wraps(func)(lambda *args, **kwargs: both(*args, **kwargs)[::-1])
+
+
+def jacrev(
+    func: Callable[..., Any],
+    argnums: _ArgNums = 0,
+    *,
+    has_aux: bool = False,
+    chunk_size: int | None = None,
+) -> Callable[..., Any]:
+    """Return a function that gives the Jacobian of `func`, by one backward pass for each row.
+
+    It therefore keeps to any `chunk_size`.
+    """
 
     @functools.wraps(func)
     def call(*args: Any, **kwargs: Any) -> Any:
         traced = _Traced("jacrev", func, argnums, has_aux, args, kwargs)
+        if any(tensor.is_complex() for tensor in _leaves((traced.wrt, traced.output))):
+            raise RuntimeError("jacrev: inputs and results must be real; see lucid.view_as_real")
 
         def blocks(y: Tensor) -> Any:
             row = functools.partial(traced.gradients, y, retain=True)
@@ -148,55 +169,78 @@ def jacrev(
     return call
 
 
-def functional_call(
-    module: Any,
-    parameter_and_buffer_dicts: Mapping[str, Tensor] | Sequence[Mapping[str, Tensor]],
-    args: Any = (),
-    kwargs: Mapping[str, Any] | None = None,
-    *,
-    tie_weights: bool = True,
-    strict: bool = False,
-) -> Any:
-    """Call a module with other tensors in place of some of its parameters and buffers.
+def jacfwd(
+    func: Callable[..., Any], argnums: _ArgNums = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """Return `jacrev`, which gives the same Jacobian: Lucid has no forward mode."""
+    return jacrev(func, argnums, has_aux=has_aux)
 
-    Tied weights stay tied if `tie_weights`. With `strict`, the names must cover them all.
 
-    >>> layer = nn.Linear(1, 1, bias=False)
-    >>> lucid.func.functional_call(layer, {"weight": lucid.tensor([[3.0]])}, lucid.ones(1))
-    tensor([3.])
+def hessian(func: Callable[..., Any], argnums: _ArgNums = 0) -> Callable[..., Any]:
+    """Return a function that gives the second derivatives of `func`.
+
+    >>> lucid.func.hessian(lambda x: x.prod())(lucid.ones(2)).tolist()
+    [[0.0, 1.0], [1.0, 0.0]]
     """
-    dicts = parameter_and_buffer_dicts
-    values = {
-        k: v for d in ([dicts] if isinstance(dicts, Mapping) else dicts) for k, v in d.items()
-    }
-    slots = {
-        f"{prefix}.{key}" if prefix else key: (table, key, old)
-        for prefix, owner in module.named_modules(remove_duplicate=False)
-        for table in (owner._parameters, owner._buffers)
-        for key, old in table.items()
-    }
-    if unknown := sorted(values.keys() - slots.keys()):
-        raise KeyError(f"functional_call: the module has no parameter or buffer {unknown}")
-    if tie_weights:
-        by_tensor: dict[int, Tensor] = {}
-        for name, value in values.items():
-            old = slots[name][2]
-            if old is not None and by_tensor.setdefault(id(old), value) is not value:
-                raise ValueError(
-                    f"functional_call: {name!r} is tied to a name given another tensor"
-                )
-        values.update(
-            {n: by_tensor[id(old)] for n, (_, _, old) in slots.items() if id(old) in by_tensor}
-        )
-    if strict and (
-        missing := [n for n, s in slots.items() if n not in values and s[2] is not None]
+    return jacrev(jacrev(func, argnums), argnums)
+
+
+def _matched(name: str, vectors: Any, like: Any) -> list[Tensor]:
+    """List the tensors in `vectors` in the order of those in `like`, whose form they must have."""
+    if isinstance(like, Mapping) and isinstance(vectors, Mapping) and like.keys() == vectors.keys():
+        return [t for key in like for t in _matched(name, vectors[key], like[key])]
+    if all(isinstance(tree, list | tuple) for tree in (like, vectors)) and len(like) == len(
+        vectors
     ):
-        raise KeyError(f"functional_call: no tensors were given for {missing}")
-    try:
-        for name, value in values.items():
-            slots[name][0][slots[name][1]] = value
-        return module(*(args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
-    finally:
-        for name in values:
-            table, key, old = slots[name]
-            table[key] = old
+        return [t for pair in zip(vectors, like, strict=True) for t in _matched(name, *pair)]
+    given, wanted = (_mapped(lambda t: tuple(t.shape), tree) for tree in (vectors, like))
+    if given != wanted:
+        raise RuntimeError(f"{name}: expected vectors of the shapes {wanted}, got {given}")
+    return _leaves(vectors)
+
+
+def _products(ys: list[Tensor], xs: list[Tensor], vs: list[Tensor], tracked: bool) -> Any:
+    """Return the products of `vs` with the Jacobians of `ys`, summed for each of `xs`."""
+    live = [(y, v) for y, v in zip(ys, vs, strict=True) if y.requires_grad]
+    if not live:
+        return [x.new_zeros(x.shape) for x in xs]
+    outputs, seeds = zip(*live, strict=True)
+    tracked = tracked or (is_grad_enabled() and any(v.requires_grad for v in seeds))
+    return autograd.grad(outputs, xs, seeds, True, tracked, materialize_grads=True)
+
+
+def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """Return `func(*primals)`, a function that multiplies vectors by its Jacobian, and any aux.
+
+    That function takes vectors in the form of the result, and gives one product for each primal.
+    """
+    traced = _Traced("vjp", func, tuple(range(len(primals))), has_aux, primals, {})
+
+    def pull(cotangents: Any) -> Any:
+        vs = _matched("vjp", cotangents, traced.output)
+        products = _products(_leaves(traced.output), _leaves(traced.wrt), vs, traced.nested)
+        return _refilled(traced.wrt, products)
+
+    return (traced.result[0], pull, traced.result[1]) if has_aux else (traced.result, pull)
+
+
+def jvp(
+    func: Callable[..., Any],
+    primals: tuple[Any, ...],
+    tangents: tuple[Any, ...],
+    *,
+    has_aux: bool = False,
+) -> tuple[Any, ...]:
+    """Return `func(*primals)`, its Jacobian times `tangents`, and any aux, by two backward passes.
+
+    >>> lucid.func.jvp(lucid.square, (lucid.tensor(3.0),), (lucid.tensor(0.5),))
+    (tensor(9.), tensor(3.))
+    """
+    if not (isinstance(primals, tuple) and isinstance(tangents, tuple)):
+        raise TypeError("jvp: primals and tangents must be tuples, with one item for each argument")
+    traced = _Traced("jvp", func, tuple(range(len(primals))), has_aux, primals, {})
+    ys, vs = _leaves(traced.output), _matched("jvp", tangents, primals)
+    probes = [y.new_zeros(y.shape, requires_grad=True) for y in ys]
+    pulled = _products(ys, _leaves(traced.wrt), probes, True)
+    pushed = _refilled(traced.output, _products(list(pulled), probes, vs, traced.nested))
+    return (traced.result[0], pushed, traced.result[1]) if has_aux else (traced.result, pushed)

@@ -174,3 +174,28 @@ def test_misuse_of_the_scaler():
     half.backward()
     with pytest.raises(ValueError, match="float16"):
         GradScaler().unscale_(lucid.optim.SGD([half]))
+
+
+@pytest.mark.parametrize("cast, inside", [(None, lucid.bfloat16), (lucid.float32, lucid.float32)])
+def test_a_function_runs_backward_in_the_autocast_of_its_forward(cast, inside, device):
+    seen = []
+
+    class Gram(lucid.autograd.Function):
+        @staticmethod
+        @lucid.amp.custom_fwd(device_type=device, cast_inputs=cast)
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x @ x.T
+
+        @staticmethod
+        @lucid.amp.custom_bwd(device_type=device)
+        def backward(ctx, grad):
+            result = (grad + grad.T) @ ctx.saved_tensors[0]
+            seen.append(result.dtype)
+            return result
+
+    x = lucid.ones(1, 2, dtype=lucid.float16, device=device, requires_grad=True)
+    with autocast(device, lucid.bfloat16):
+        y = Gram.apply(x)
+    y.backward()
+    assert (y.dtype, seen, x.grad.tolist()) == (inside, [inside], [[2, 2]])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend.devices import DeviceMismatchError
+from lucid._functions.joining import stack
 from lucid._graph import Node
 from lucid._graph.modes import set_grad_enabled
 from lucid._tensor import Tensor
@@ -124,14 +125,15 @@ def grad(
     create_graph: bool = False,
     only_inputs: bool = True,
     allow_unused: bool | None = None,
-    *,
+    is_grads_batched: bool = False,
     materialize_grads: bool = False,
 ) -> Any:
     """Return the gradient of the sum of `outputs` for each of `inputs`, touching no `.grad`.
 
     The result mirrors `inputs`: a tensor gives a tensor, a dict gives a dict, and any other
     iterable gives a tuple. An input that the outputs do not depend on is an error, or gives None
-    with `allow_unused`, or zeros with `materialize_grads`.
+    with `allow_unused`, or zeros with `materialize_grads`. With `is_grads_batched`, the seeds and
+    the results have one more axis in front, and each row takes one backward pass.
 
     >>> x = lucid.tensor([1.0, 2.0], requires_grad=True)
     >>> slope = lucid.autograd.grad((x**3).sum(), x, create_graph=True)
@@ -142,21 +144,46 @@ def grad(
         raise ValueError("grad: only_inputs=False is not supported; use backward to fill .grad")
     if materialize_grads and allow_unused is False:
         raise ValueError("grad: materialize_grads=True needs allow_unused to be True or unset")
-    seeds = _seeds("grad", outputs, grad_outputs, create_graph)
     tensors = _tensors("grad", "inputs", inputs)
-    nodes = _nodes("grad", "input", tensors)
     retain = create_graph if retain_graph is None else retain_graph
-    walk = Walk(set(nodes), accumulate=False, create_graph=create_graph, retain_graph=retain)
-    walk.run(seeds, required=() if allow_unused or materialize_grads else nodes)
+
+    def one_pass(given: Any, retain: bool) -> list[Any]:
+        seeds = _seeds("grad", outputs, given, create_graph)
+        nodes = _nodes("grad", "input", tensors)
+        walk = Walk(set(nodes), accumulate=False, create_graph=create_graph, retain_graph=retain)
+        walk.run(seeds, required=() if allow_unused or materialize_grads else nodes)
+        return _collected(walk, tensors, nodes, materialize_grads or not allow_unused)
+
+    if is_grads_batched:
+        rows = _rows(grad_outputs)
+        found = [one_pass(row, retain or row is not rows[-1]) for row in rows]
+        results = [None if one[0] is None else stack(one) for one in zip(*found, strict=True)]
+    else:
+        results = one_pass(grad_outputs, retain)
+    if isinstance(inputs, Mapping):
+        return dict(zip(inputs, results, strict=True))
+    return results[0] if isinstance(inputs, Tensor) else tuple(results)
+
+
+def _collected(walk: Walk, tensors: list[Tensor], nodes: list[Node], zeros: bool) -> list[Any]:
     results, given = [], set()
     for tensor, node in zip(tensors, nodes, strict=True):
         found = walk.found.get(node)
-        if found is None and (materialize_grads or not allow_unused):
+        if found is None and zeros:
             found = tensor.new_zeros(tensor.shape)
         elif found is not None and node in given:
             found = found.clone()
         given.add(node)
         results.append(found)
-    if isinstance(inputs, Mapping):
-        return dict(zip(inputs, results, strict=True))
-    return results[0] if isinstance(inputs, Tensor) else tuple(results)
+    return results
+
+
+def _rows(grad_outputs: Any) -> list[Any]:
+    """Split batched seeds into those of each pass."""
+    seeds = _tensors("grad", "batched grad_outputs", grad_outputs)
+    if len({seed.shape[:1] for seed in seeds}) > 1 or seeds[0].shape[:1] in ((), (0,)):
+        shapes = [tuple(seed.shape) for seed in seeds]
+        raise RuntimeError(f"grad: batched seeds need a common first axis, got shapes {shapes}")
+    rows = list(zip(*seeds, strict=True))
+    named = isinstance(grad_outputs, Mapping)
+    return [dict(zip(grad_outputs, row, strict=True)) for row in rows] if named else rows

@@ -25,6 +25,11 @@ def _as_tuple(name: str, what: str, value: Any) -> _Tensors:
     return items
 
 
+def _check_strategy(name: str, strategy: str) -> None:
+    if strategy not in ("reverse-mode", "forward-mode"):
+        raise ValueError(f"{name}: unknown strategy {strategy!r}")
+
+
 def _like(model: Any, items: Any) -> Any:
     return items[0] if isinstance(model, Tensor) else tuple(items)
 
@@ -101,8 +106,7 @@ def jacobian(
     >>> lucid.autograd.functional.jacobian(lambda x: x * x, lucid.tensor([1.0, 2.0])).tolist()
     [[2.0, 0.0], [0.0, 4.0]]
     """
-    if strategy not in ("reverse-mode", "forward-mode"):
-        raise ValueError(f"jacobian: unknown strategy {strategy!r}")
+    _check_strategy("jacobian", strategy)
     call = _Call("jacobian", func, inputs, create_graph, strict)
     return _like(call.output, [_like(inputs, call.blocks(y)) for y in call.ys])
 
@@ -114,8 +118,10 @@ def hessian(
     create_graph: bool = False,
     strict: bool = False,
     vectorize: bool = False,
+    outer_jacobian_strategy: str = "reverse-mode",
 ) -> Any:
     """Return the second derivatives of a scalar function, for each pair of inputs."""
+    _check_strategy("hessian", outer_jacobian_strategy)
     call = _Call("hessian", func, inputs, create_graph, strict)
     return _like(inputs, [_like(inputs, call.blocks(slope)) for slope in call.gradient()])
 

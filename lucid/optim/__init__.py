@@ -7,6 +7,7 @@ a 16-bit parameter is kept in float32.
 
 from lucid.optim import lr_scheduler as lr_scheduler
 from lucid.optim import optimizer as optimizer
+from lucid.optim import swa_utils as swa_utils
 from lucid.optim._adam import *
 from lucid.optim._adaptive import *
 from lucid.optim._lbfgs import *

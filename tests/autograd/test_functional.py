@@ -118,3 +118,43 @@ def test_functional_call_keeps_ties_and_restores_the_module():
     with pytest.raises(KeyError, match=r"2.weight"):
         loss({"2.weight": original})
     assert model[0].weight is original and model[1].weight is original
+
+
+def test_func_products_and_hessian(x):
+    v, u = x.new_tensor(V), x.new_tensor([1.0, 2.0, 3.0])
+    value, pull = func.vjp(vector, x)
+    assert_close((value, pull(u)), (np.sin(A @ X), (np.float32([1, 2, 3]) @ JACOBIAN,)))
+    assert_close(func.jvp(vector, (x,), (v,)), (np.sin(A @ X), JACOBIAN @ V))
+    assert_close(func.jvp(func.grad(scalar), (x,), (v,))[1], HESSIAN @ V)
+    assert_close(func.jacfwd(vector)(x), JACOBIAN)
+    assert_close(func.hessian(scalar)(x), HESSIAN)
+    assert_close(func.grad_and_value(scalar)(x), (JACOBIAN.sum(0), np.sin(A @ X).sum()))
+
+
+def test_func_products_are_differentiable_for_points_and_vectors(rng):
+    x, v, u = lucid.rand(2), lucid.rand(2), lucid.rand(3)
+    check_gradients(lambda x, v: func.jvp(vector, (x,), (v,))[1], x, v)
+    check_gradients(lambda x, u: func.vjp(vector, x)[1](u)[0], x, u)
+
+
+def test_func_products_match_vectors_by_key():
+    one, ten = lucid.tensor(1.0), lucid.tensor(10.0)
+    weighted, point = lambda d: d["a"] + 2 * d["b"], {"a": one, "b": one}
+    assert func.jvp(weighted, (point,), ({"b": ten, "a": one},))[1].item() == 21
+    with pytest.raises(RuntimeError, match="jvp: expected vectors of the shapes"):
+        func.jvp(weighted, (point,), ({"a": one},))
+
+
+def test_jacrev_refuses_to_drop_an_imaginary_part(x):
+    with pytest.raises(RuntimeError, match="must be real"):
+        func.jacrev(lambda x: x * 1j)(x)
+
+
+def test_batched_seeds(x):
+    x, seeds = x.detach().requires_grad_(), x.new_tensor(np.eye(3))
+    unused = x * 2
+    rows = autograd.grad(vector(x), (x, unused), seeds, allow_unused=True, is_grads_batched=True)
+    assert_close(rows[0], JACOBIAN)
+    assert rows[1] is None
+    with pytest.raises(RuntimeError, match="common first axis"):
+        autograd.grad(scalar(x), x, x.new_ones(()), is_grads_batched=True)

@@ -58,3 +58,10 @@ def test_set_shares_another_tensors_values(device):
     w.square().sum().backward()
     assert (flat.tolist(), w.grad.tolist()) == ([0, 1, 20, 30, 40, 50], [[40, 60], [80, 100]])
     assert flat.set_().shape == (0,)
+
+
+def test_reading_the_gradient_of_an_intermediate_says_why_there_is_none():
+    w = lucid.ones(1, requires_grad=True) * 2
+    w.backward()
+    with pytest.warns(UserWarning, match="retain_grad"):
+        assert w.grad is None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
+import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,6 +15,12 @@ from lucid._graph.modes import state
 from lucid._hook_table import HookHandle
 from lucid._tensor import aliasing
 from lucid._tensor.base import Tensor, TensorBase, wrap
+
+_NOT_A_LEAF = (
+    "grad: this tensor was computed from others, so backward leaves its .grad as None. Call "
+    ".retain_grad() on it first. To update a weight, write `w -= step` under no_grad, not "
+    "`w = w - step`; to convert one, do so before requires_grad_()."
+)
 
 
 def _required_arguments(function: Callable[..., Any]) -> int:
@@ -82,9 +89,12 @@ class Gradients(TensorBase):
     def grad(self: Tensor) -> Tensor | None:
         """The sum of the gradients that `backward` has brought here."""
         node = self._node
-        if node is not None and node._keep:
-            node = self._history
-        return self._grad if node is None or node._grad is None else node._grad
+        if type(node) is Leaf or (node := self._history) is None:
+            return self._grad
+        grad = self._grad if node._grad is None else node._grad
+        if grad is None and not (node._keep or type(node) is Leaf):
+            warnings.warn(_NOT_A_LEAF, stacklevel=2)
+        return grad
 
     @grad.setter
     def grad(self: Tensor, grad: Tensor | None) -> None:

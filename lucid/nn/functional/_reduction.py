@@ -20,6 +20,11 @@ def resolve_reduction(
     `size_average` and `reduce` override `reduction` when either is given.
     """
     if size_average is not None or reduce is not None:
+        if isinstance(size_average, Tensor):
+            raise TypeError(
+                f"{name}: got a tensor as size_average. A loss class is made first and called "
+                "afterwards, as in nn.MSELoss()(input, target)."
+            )
         if reduce is not None and not reduce:
             reduction = "none"
         else:
