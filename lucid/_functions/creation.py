@@ -16,6 +16,7 @@ from lucid._tensor.arguments import sizes
 from lucid._tensor.construction import filled
 from lucid._tensor.promotion import as_number, result_type
 from lucid._tensor.sampling import placed
+from lucid._tensor.untracking import refuse_tracked
 
 __all__ = [
     "arange", "as_tensor", "asarray", "empty", "empty_like", "eye", "from_numpy", "frombuffer",
@@ -113,6 +114,7 @@ def full(
     requires_grad: bool = False,
 ) -> Tensor:
     """Return a tensor filled with a number, whose type gives the dtype by default."""
+    refuse_tracked(fill_value)
     value = fill_value.item() if isinstance(fill_value, Tensor) else as_number(fill_value)
     dtype = dtypes.dtype_of_number(value) if dtype is None else as_dtype(dtype)
     return filled("full", sizes((size,), "full"), value, dtype, device).requires_grad_(
@@ -200,6 +202,7 @@ def arange(
 def _number(name: str, value: Any) -> Any:
     if isinstance(value, Tensor) and value.ndim:
         raise RuntimeError(f"{name}: a bound must be a number or 0-d, got shape {value.shape}")
+    refuse_tracked(value)
     return value.item() if isinstance(value, Tensor) else as_number(value)
 
 

@@ -16,6 +16,7 @@ from lucid._functions._from_method import function
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import sizes
 from lucid._tensor.sampling import placed
+from lucid._tensor.untracking import refuse_tracked
 
 __all__ = [
     "bartlett_window", "blackman_window", "hamming_window", "hann_window", "istft",
@@ -50,7 +51,9 @@ def window(name: str, curve: Curve, length: int, periodic: bool, **options: Any)
     (count,) = sizes((length,), name)
     if count <= 1:
         return sampled(name, np.ones(count), **options)
-    return sampled(name, curve(np.linspace(-1, 1, count + bool(periodic))[:count]), **options)
+    values = curve(np.linspace(-1, 1, count + bool(periodic))[:count])
+    refuse_tracked(values)
+    return sampled(name, values, **options)
 
 
 def cosines(weights: Sequence[float]) -> Curve:

@@ -4,8 +4,10 @@ import enum
 import weakref
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from lucid._backend import numpy_xp
-from lucid._backend.gpu import on_host
+from lucid._backend.gpu import mx, on_host
 from lucid._backend.namespaces import is_array, mlx_xp
 from lucid._backend.types import Array, Namespace
 from lucid._graph.clock import tick
@@ -93,6 +95,7 @@ class Operation(Node):
                 for name in special:
                     if _definer(cls, name)._builtin:
                         setattr(cls, name, getattr(Operation, name))
+        cls._plain = cls._builtin  # the others get arguments that they cannot change
         cls._skips_cpu = cls._builtin and cls.cpu is Operation.cpu
         cls._skips_grad_cpu = cls._builtin and cls.__grad_cpu__ is Operation.__grad_cpu__
 
@@ -175,6 +178,9 @@ class Operation(Node):
         twin = self._copy()
         for name in (*self._extras, *_RECORDED):
             twin.__dict__.pop(name, None)
+        for name, value in () if self._builtin else vars(twin).items():
+            if isinstance(value, list | dict) and arrays_in(value):  # `forward` may fill it again
+                vars(twin)[name] = value.copy()
         return twin
 
     def _adopt_attributes(self, before: dict[str, Any]) -> None:
@@ -199,6 +205,20 @@ def arrays_in(value: Any) -> list[Array]:
     if isinstance(value, tuple | list):
         return [array for item in value for array in arrays_in(item)]
     return [value] if is_array(value) else []
+
+
+def protected(value: Any) -> Any:
+    """Return arrays for a custom operation, whose `*=` must not reach those of the graph."""
+    if isinstance(value, tuple):
+        return tuple(map(protected, value))
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
+    elif hasattr(value, "_record"):  # a tensor, under `create_graph`
+        return value._wrap(protected(value._array), value._history)
+    elif is_array(value) and not isinstance(value, np.generic):
+        return mx.array(value)
+    return value
 
 
 class HostOperation(Operation):

@@ -10,9 +10,10 @@ from lucid._backend.dtypes import DType
 from lucid._backend.gpu import mlx_dtype, mx, to_device, to_host
 from lucid._backend.namespaces import is_array
 from lucid._backend.types import Array, Shape
-from lucid._graph.modes import kernel_context
+from lucid._graph.modes import kernel_context, state
 from lucid._ops.conversion import Cast
 from lucid._tensor.base import Tensor, wrap
+from lucid._tensor.untracking import refuse_tracked, warn_if_tracked
 
 
 def array_from(
@@ -37,10 +38,13 @@ def _convert(host: np.ndarray, dtype: DType) -> np.ndarray:
 
 
 def _read(data: Any) -> np.ndarray:
+    exports = state.exports
     try:
         host = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"tensor: the nested lists differ in length or depth ({error})") from None
+    if state.exports != exports:  # so lists of plain numbers are not searched
+        warn_if_tracked(data)
     if not host.dtype.isnative:
         host = host.astype(host.dtype.newbyteorder("="))
     if not dtypes.is_supported(host.dtype):
@@ -88,6 +92,7 @@ def filled(name: str, shape: Shape, value: Any, dtype: DType, device: DeviceLike
 
 def checked_number(name: str, value: Any, dtype: DType) -> Any:
     if isinstance(value, Tensor | np.ndarray | np.generic) and not value.ndim:
+        refuse_tracked(value)
         value = value.item()
     if not isinstance(value, int | float | complex):
         raise TypeError(f"{name}: expected a number, got {value!r}")

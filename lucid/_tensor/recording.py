@@ -17,6 +17,7 @@ from lucid._backend.types import Array
 from lucid._graph import Dtypes, Node, Operation
 from lucid._graph.clock import owner
 from lucid._graph.modes import kernel_context, observed, state
+from lucid._graph.operation import protected
 from lucid._ops.arithmetic import Elementwise
 from lucid._tensor.aliasing import tie_view
 from lucid._tensor.arguments import broadcast
@@ -92,15 +93,15 @@ def _run(op: Operation, args: tuple[Any, ...]) -> Any:
         needs.append(parent is not None)
     inputs = tuple(arrays)
     op.needs_input_grad = tuple(needs)
-    before = None if op._builtin else dict(vars(op))
+    before, given = (None, inputs) if op._builtin else (_options(op), protected(inputs))
     step = op._copy() if op._is_view else None
     try:
         if not on_cpu:
-            out = kernel_context().run(_run_on_gpu, op, inputs)
+            out = kernel_context().run(_run_on_gpu, op, given)
         elif op._skips_cpu:
             out = kernel_context().run(op.forward, numpy_xp, *inputs)
         else:
-            out = kernel_context().run(op.cpu, *inputs)
+            out = kernel_context().run(op.cpu, *given)
     except ValueError:
         _explain(op, inputs)
         raise
@@ -121,6 +122,17 @@ def _run(op: Operation, args: tuple[Any, ...]) -> Any:
     if step is not None:
         tie_view(result, args[0], step)  # type: ignore[arg-type]
     return result
+
+
+def _options(op: Operation) -> dict[str, Any]:
+    """Return the attributes of a custom operation, none of which may need a gradient."""
+    for name, value in vars(op).items():
+        if isinstance(value, Tensor) and state.recording and value._history is not None:
+            raise TypeError(
+                f"{op.name()}: self.{name} requires grad, but only the arguments of the call get "
+                "gradients. Pass it as one, or keep its .detach()."
+            )
+    return dict(vars(op))
 
 
 def _run_on_gpu(op: Operation, inputs: tuple[Any, ...]) -> Any:

@@ -29,16 +29,22 @@ class _Collector(Observer):
 
     def __init__(self) -> None:
         self.nodes: list[Operation] = []
+        self.last: Any = None
         self.outside: dict[int, Tensor] = {}
         self.made: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 
     def forward(self, op: Any, args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
         self.outside.update({id(t): t for t in tensors_in(args) if id(t) not in self.made})
         result = run()
+        self.last = result
         self.made.update({id(t): t for t in tensors_in(result)})
         if op._tick:
             self.nodes.append(op)
         return result
+
+    def digests(self, result: Any) -> list[Any]:
+        """Digest the function's result or, if its form hides the tensors, the last one made."""
+        return list(map(_digest, list(tensors_in(result)) or tensors_in(self.last)))
 
 
 def _digest(tensor: Tensor) -> Any:
@@ -92,7 +98,7 @@ class _Region:
         # What the function itself writes, such as running statistics, is its own business.
         steady = [t for t in collector.outside.values() if last_write(t) < self.start]
         self.inputs = [*arguments, *steady]
-        self.digests = list(map(_digest, tensors_in(result)))
+        self.digests = collector.digests(result)
         self.kinds = [(node.name(), node._shape) for node in collector.nodes]
         self.nodes = [weakref.ref(node) for node in collector.nodes]
         for node in collector.nodes:
@@ -110,7 +116,7 @@ class _Region:
                     "been overwritten since, so the function cannot be run again"
                 )
         with _replaying(self.random_state, self.observers), _Collector() as collector:
-            digests = list(map(_digest, tensors_in(self.call())))
+            digests = collector.digests(self.call())
         if self.kinds != [(node.name(), node._shape) for node in collector.nodes]:
             raise RuntimeError(_DIFFERS)
         for first, second in zip(self.digests, digests, strict=True):

@@ -10,7 +10,7 @@ from lucid._backend.dtypes import BY_NATIVE, dtype_of, is_inexact
 from lucid._backend.namespaces import is_array, namespace_of
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Node, Operation
-from lucid._graph.operation import arrays_in
+from lucid._graph.operation import arrays_in, protected
 from lucid._ops.conversion import Cast
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import fits
@@ -64,6 +64,8 @@ def run_rule(node: Any, op: Operation, grad: Any) -> Any:
         saved = _tracked(node) if saved else ()
     else:
         rule = op.__grad_gpu__
+    if not op._builtin:
+        grad, saved = protected((grad, saved))
     if node._plain or op._complex is Complex.OWN or not _is_complex(node):
         return rule(grad, *saved)
     if op._complex is Complex.REFUSE:

@@ -1,5 +1,6 @@
 """Activation checkpointing."""
 
+import collections
 import weakref
 
 import pytest
@@ -78,10 +79,11 @@ def test_refuses_a_replay_with_other_random_numbers(device, rng):
         autograd.grad(y, x).tolist()
 
 
-def test_refuses_a_replay_that_sees_a_later_layer_of_a_loop(device, rng):
+@pytest.mark.parametrize("box", [dict, lambda y: collections.UserDict(y=y)], ids=["dict", "other"])
+def test_refuses_a_replay_that_sees_a_later_layer_of_a_loop(box, device, rng):
     y = x = lucid.randn(4, 3, device=device, requires_grad=True)
     for layer in nn.Linear(3, 3).to(device), nn.Linear(3, 3).to(device):
-        y = checkpoint(lambda x: layer(x).sin(), y)  # noqa: B023
+        y = checkpoint(lambda x: box(y=layer(x).sin()), y)["y"]  # noqa: B023
     with pytest.raises(lucid.BackwardError, match="computed something else"):
         autograd.grad(y, x).tolist()
 

@@ -1,5 +1,7 @@
 """Custom operations written as subclasses of `lucid.Operation`."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -141,3 +143,60 @@ def test_malformed_calls():
         Hypot()(3, 4)
     with pytest.raises(TypeError, match="forward must return arrays, got list"):
         with_rule(None, forward=lambda self, xp, x: [1.0])(lucid.ones(1))
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_a_rule_that_changes_its_gradient_spoils_no_other(create_graph, device):
+    class Double(lucid.Operation):
+        def forward(self, xp, x):
+            return x * 2
+
+        def __grad__(self, xp, grad, x):
+            grad *= 2
+            return (grad,)
+
+    x = lucid.ones(1, device=device, requires_grad=True)
+    y = x * 1 + Double()(x)
+    if device == "cpu" and not create_graph:
+        with pytest.raises(lucid.BackwardError, match=r"Double.*read-only"):
+            y.backward()
+    else:
+        assert lucid.autograd.grad(y, x, create_graph=create_graph).tolist() == [3]
+
+
+def test_a_forward_cannot_change_its_input(device):
+    class Double(lucid.Operation):
+        def forward(self, xp, x):
+            x *= 2
+            return x
+
+    x = lucid.ones(1, device=device)
+    with contextlib.suppress(ValueError):  # NumPy refuses, and MLX changes a copy
+        Double()(x)
+    assert x.tolist() == [1]
+
+
+def test_each_use_of_an_instance_keeps_its_own_cache(device):
+    class Times(lucid.Operation):
+        def __init__(self):
+            self.cache = {}
+
+        def forward(self, xp, x, factor):
+            self.cache["factor"] = factor
+            return x * factor
+
+        def __grad__(self, xp, grad, *_):
+            return grad * self.cache["factor"], None
+
+    times, x = Times(), lucid.ones(1, device=device, requires_grad=True)
+    y = times(x, x.new_full((1,), 2)) + times(x, x.new_full((1,), 30))
+    assert lucid.autograd.grad(y, x).tolist() == [32]
+
+
+def test_an_option_cannot_need_a_gradient():
+    class Scaled(lucid.Operation):
+        def __init__(self, scale):
+            self.scale = scale
+
+    with pytest.raises(TypeError, match=r"Scaled: self.scale requires grad"):
+        Scaled(lucid.ones(1, requires_grad=True))(lucid.ones(1))

@@ -17,7 +17,7 @@ from lucid._backend.namespaces import namespace_of
 from lucid._graph import Leaf
 from lucid._graph.modes import state
 from lucid._ops.conversion import Copy, Transfer
-from lucid._tensor import aliasing, printing
+from lucid._tensor import aliasing, printing, untracking
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.construction import array_from
 from lucid._tensor.formats import MemoryFormat
@@ -216,12 +216,14 @@ class Conversion(TensorBase):
         return bool(self.item())
 
     def __float__(self: Tensor) -> builtins.float:
+        untracking.check_conversion(self)
         return float(self.item())
 
     def __int__(self: Tensor) -> builtins.int:
         return int(self.item())
 
     def __complex__(self: Tensor) -> complex:
+        untracking.check_conversion(self)
         return complex(self.item())
 
     def __index__(self: Tensor) -> builtins.int:

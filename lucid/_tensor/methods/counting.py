@@ -15,6 +15,7 @@ from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.methods.comparison import check_real
 from lucid._tensor.recording import record
 from lucid._tensor.sampling import placed
+from lucid._tensor.untracking import refuse_tracked
 
 
 class Histogram(NamedTuple):
@@ -70,6 +71,7 @@ def histogram_of(
     """Count the rows of `points` in a grid of bins, with the dtype and device of `x`."""
     if weight is not None and weight.numel() != len(points):
         raise RuntimeError(f"{name}: got {weight.numel()} weights for {len(points)} points")
+    refuse_tracked(weight)
     weights = None if weight is None else host_values(name, weight).ravel()
     with np.errstate(all="ignore"):
         counts, _ = np.histogramdd(points, edges, density=density, weights=weights)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import lucid
 from lucid._tensor import Tensor
+from lucid._tensor.untracking import refuse_tracked
 from lucid.nn._kernel.padding import ConstantPad
 
 __all__ = ["pad"]
@@ -50,6 +51,7 @@ def _pad_with_constant(call: str, x: Tensor, widths: list[tuple[int, int]], valu
             raise RuntimeError(f"{call}; it crops more than dimension {dim} holds")
         if before < 0 or after < 0:
             x = x.narrow(dim, start, stop - start)
+    refuse_tracked(value)
     growth = [(max(before, 0), max(after, 0)) for before, after in widths]
     return ConstantPad(growth, value)(x) if any(map(any, growth)) else x.clone()
 

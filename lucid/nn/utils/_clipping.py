@@ -32,7 +32,7 @@ def _scale(name: str, grads: list[Tensor], max_norm: float, total_norm: Tensor) 
     if not max_norm >= 0:
         raise ValueError(f"{name}: max_norm cannot be negative, got {max_norm}")
     if on_cpu := [grad for grad in grads if grad.is_cpu]:
-        factor = max_norm / (float(total_norm) + 1e-6)
+        factor = max_norm / (total_norm.item() + 1e-6)
         if not factor >= 1:
             scale_in_place([grad._writable(name) for grad in on_cpu], factor)
     if len(on_cpu) < len(grads):
