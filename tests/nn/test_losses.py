@@ -193,3 +193,9 @@ class TestCtc:
         x, twice = tensor(self.SCORES[:2, 0], device).requires_grad_(), lucid.tensor([1, 1])
         loss = F.ctc_loss(x, twice, [2], [2], zero_infinity=zero_infinity)
         assert loss.item() == expected and not lucid.autograd.grad(loss, x).any()
+
+
+@pytest.mark.parametrize("loss", [lucid.nn.MSELoss, lucid.nn.CrossEntropyLoss])
+def test_calling_a_loss_class_on_tensors_says_to_make_it_first(loss):
+    with pytest.raises(TypeError, match="made first"):
+        loss(lucid.ones(3), lucid.ones(3))
