@@ -235,6 +235,7 @@ class FixedPower(Elementwise):
         if self.exponent == 3 and x.dtype == np.float32:
             return scaled_product(x, x, x, 1.0)
         return super().cpu(x)
+
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
         if self.exponent == 0:
             return (xp.zeros_like(grad),)
