@@ -235,6 +235,11 @@ class Walk:
             grad = grad.to(tensor)
         if total is None:
             tensor._grad = grad
+        elif total._data.shape != grad._data.shape:
+            raise BackwardError(
+                f"backward: a leaf of shape {tensor.shape} still has a .grad of shape "
+                f"{total.shape}. Set it to None after resizing the leaf."
+            )
         elif self.create_graph or total._history is not None:
             tensor._grad = total + grad
         elif type(grad._data) is ndarray:

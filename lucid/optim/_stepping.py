@@ -89,6 +89,8 @@ class RuleOptimizer(Optimizer):
     def _step_group(self, group: Group) -> None:
         batches: dict[tuple[Any, ...], tuple[list[dict[str, Any]], list[list[Tensor]]]] = {}
         slots, counters, all_state = self._slots(group), self._counters, self.state
+        # Parameters that share memory take turns, or one update would overwrite another.
+        turns: dict[Any, int] = {}
         for parameter in group["params"]:
             grad = parameter.grad
             if grad is None:
@@ -98,11 +100,14 @@ class RuleOptimizer(Optimizer):
                 row, first = [parameter, grad, *map(state.__getitem__, slots)], False
             except KeyError:
                 row, first = [parameter, grad, *self._make_state(parameter, state, group)], True
-            key = (type(parameter._array), first, *map(state.get, counters))
+            turn = 0
+            if (alias := parameter._alias) is not None:
+                turn = turns[alias.storage] = turns.get(alias.storage, -1) + 1
+            key = (type(parameter._array), turn, first, *map(state.get, counters))
             states, rows = batches.get(key) or batches.setdefault(key, ([], []))
             states.append(state)
             rows.append(row)
-        for (_, first, *values), (states, rows) in batches.items():
+        for (_, _, first, *values), (states, rows) in batches.items():
             advanced = dict(zip(counters, values, strict=True))
             if counters:
                 advanced["step"] = (advanced["step"] or 0) + 1

@@ -65,3 +65,12 @@ def test_reading_the_gradient_of_an_intermediate_says_why_there_is_none():
     w.backward()
     with pytest.warns(UserWarning, match="retain_grad"):
         assert w.grad is None
+
+
+@pytest.mark.parametrize("size", [1, 4])
+def test_a_gradient_from_before_a_resize_is_not_added_to(size, device):
+    w = lucid.ones(3, requires_grad=True, device=device)
+    w.backward()
+    w.data = w.new_ones(size)
+    with pytest.raises(lucid.BackwardError, match=r"\.grad of shape \(3,\)"):
+        w.backward()

@@ -249,3 +249,14 @@ def test_state_that_was_left_on_another_device_is_reported_and_can_follow():
 def test_bad_arguments(make, error):
     with pytest.raises(error):
         make(parameter())
+
+
+def test_parameters_that_share_memory_each_get_their_step(device):
+    encoder = lucid.nn.Parameter(lucid.zeros(512, 512, device=device))
+    tied = [encoder, lucid.nn.Parameter(encoder), lucid.nn.Parameter(encoder.T)]
+    for parameter in tied:
+        parameter.grad = lucid.ones_like(parameter)
+    optimizer = lucid.optim.SGD(tied, 1.0)
+    for _ in range(20):
+        optimizer.step()
+    assert encoder.unique().tolist() == [-60]
