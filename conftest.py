@@ -1,5 +1,7 @@
 """Fixtures for the tests, and for the examples in docstrings and in `docs/`."""
 
+import os
+
 import numpy as np
 import pytest
 from gpu_device import guard
@@ -7,6 +9,16 @@ from gpu_device import guard
 guard.choose_device()
 
 pytest_plugins = ["lucid.testing.plugin", "pytester"]
+
+
+@pytest.fixture
+def uncompiled():
+    """Run MLX functions as they are written, and afterwards as the environment says."""
+    import mlx.core as mx
+
+    mx.disable_compile()
+    yield
+    (mx.disable_compile if "MLX_DISABLE_COMPILE" in os.environ else mx.enable_compile)()
 
 
 @pytest.fixture(autouse=True)

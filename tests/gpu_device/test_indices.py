@@ -32,7 +32,7 @@ CALLS = {
 
 
 @pytest.fixture
-def table(monkeypatch):
+def table(monkeypatch, uncompiled):
     """A tensor to index, while MLX's gathers assert that their indices are in range."""
 
     def watched(function):

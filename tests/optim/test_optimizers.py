@@ -40,11 +40,8 @@ START = np.array([[1.0, -2.0, 0.5], [0.25, 1.5, -1.0]], np.float32)
 
 
 @pytest.fixture(autouse=True)
-def uncompiled():
+def _uncompiled(uncompiled):
     """MLX's CPU back end takes a second to compile each rule, so only one test lets it."""
-    mx.disable_compile()
-    yield
-    mx.enable_compile()
 
 
 def parameter(device="cpu", dtype=lucid.float32, values=START):
