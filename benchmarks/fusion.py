@@ -97,7 +97,7 @@ def main() -> None:
         for name, make in chosen.items():
             print(f"{name:28}{gain(make(lucid).step, 10 * args.seconds):8.3f}")
         return
-    for pattern in (_fusion._IntoBuffer, *map(type, _fusion.PATTERNS.values())):
+    for pattern in (_fusion.IntoBuffer, *map(type, _fusion.PATTERNS.values())):
         pattern.min_size = 0
     print(f"{'elements':28}" + "".join(f"{size:8}" for size in SIZES))
     for name, build in chosen.items():

@@ -13,9 +13,9 @@ from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
-from lucid._backend import numpy_xp
 from lucid._graph import Node, Operation, clock
 from lucid._ops.views import Slice
+from lucid.autograd._slice_buffers import Buffer, IntoBuffer
 
 
 class Pattern:
@@ -53,52 +53,6 @@ class Fusion(NamedTuple):
         return f"{', '.join(self.patterns)}: {' + '.join(node.name() for node in self.nodes)}"
 
 
-class _IntoBuffer(Operation):
-    """Stands in for one of several slices of a base: adds its gradient to a shared buffer."""
-
-    name_of_pattern = "slices of one base"
-    min_size = 65536
-    saves = ()
-
-    def __init__(self, buffer: "_Buffer", index: int) -> None:
-        self._parents, self._tick, self.buffer, self.index = (buffer,), buffer._tick, buffer, index
-
-    def __grad_cpu__(self, grad: np.ndarray) -> tuple[np.ndarray | None]:
-        buffer, first = self.buffer, self.buffer.array is None
-        if first:
-            buffer.array = (np.empty if buffer.tiled else np.zeros)(buffer._shape, grad.dtype)
-        write = numpy_xp.assign if first or buffer.tiled else numpy_xp.add_into
-        write(buffer.array[(*buffer.pending.pop(self.index), ...)], grad)
-        return (buffer.array if first else None,)
-
-
-class _Buffer(Operation):
-    """Hands the shared buffer on to the base, once every slice has added to it."""
-
-    def __init__(self, base: Node, keys: list[Any]) -> None:
-        self._parents, self._shape, self._dtype = (base,), base._shape, base._dtype
-        self._tick, self.pending = clock.tick(), dict(enumerate(keys))
-        self.tiled = _tile_one_axis(keys, base._shape)  # then the buffer needs no zeros first
-        self.array: Any = None
-
-    def __grad_cpu__(self, grad: np.ndarray) -> tuple[np.ndarray]:
-        for key in self.pending.values() if self.tiled else ():  # these got no gradient
-            grad[key] = 0
-        self.array = None
-        return (grad,)
-
-
-def _tile_one_axis(keys: list[Any], shape: Any) -> bool:
-    """Tell whether basic indices select every element once, as those of `split` do."""
-    before = (slice(None),) * (len(keys[0]) - 1)
-    if any(not key or key[:-1] != before or key[-1] is None for key in keys):
-        return False
-    size, items = shape[len(before)], [key[-1] for key in keys]
-    spans = sorted(i.indices(size) if type(i) is slice else (i, i + 1, 1) for i in items)
-    starts, stops, steps = zip(*spans, strict=True)
-    return (*starts, size) == (0, *stops) and set(steps) == {1}
-
-
 _MIN_SIZE, _PARENTS = operator.attrgetter("min_size"), operator.attrgetter("_parents")
 
 
@@ -114,7 +68,7 @@ def _usable(node: Node) -> bool:
 
 def fuse(order: list[Node], stand_ins: dict[Node, Any], observed: Collection[Node]) -> list[Fusion]:
     """Add fused stand-ins for a walk over `order`, and return what was fused."""
-    least = min(_IntoBuffer.min_size, *map(_MIN_SIZE, Pattern.__subclasses__()))
+    least = min(IntoBuffer.min_size, *map(_MIN_SIZE, Pattern.__subclasses__()))
     # Large values come in runs, so in a long graph every second node is enough to look at.
     sample = order if len(order) < 128 else order[::2]
     if max(map(_size, {node._shape for node in sample}), default=0) < least:
@@ -126,7 +80,7 @@ def fuse(order: list[Node], stand_ins: dict[Node, Any], observed: Collection[Nod
         outer = stand_ins.get(node, node)
         if outer is None or not outer._parents or (source := outer._parents[0]) is None:
             continue
-        if type(outer) is Slice and _size(source._shape) >= _IntoBuffer.min_size and _usable(node):
+        if type(outer) is Slice and _size(source._shape) >= IntoBuffer.min_size and _usable(node):
             slices.setdefault(source, []).append(node)
         while source is not None:
             inner = stand_ins.get(source, source)
@@ -163,9 +117,9 @@ def _gather_slices(
     for base, nodes in slices.items():
         if len(nodes) > 1:
             keys = [cast(Slice, node).key for node in nodes]
-            buffer = buffers[nodes[0]] = _Buffer(base, keys)  # the oldest slice runs last
-            stand_ins.update((node, _IntoBuffer(buffer, i)) for i, node in enumerate(nodes))
-            found.append(Fusion((_IntoBuffer.name_of_pattern,), tuple(nodes)))
+            buffer = buffers[nodes[0]] = Buffer(base, keys)  # the oldest slice runs last
+            stand_ins.update((node, IntoBuffer(buffer, i)) for i, node in enumerate(nodes))
+            found.append(Fusion((IntoBuffer.name_of_pattern,), tuple(nodes)))
     if buffers:
         order[:] = [step for node in order for step in (node, buffers.get(node)) if step]
     return found
