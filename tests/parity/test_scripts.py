@@ -20,7 +20,9 @@ def on_pytorch(monkeypatch):
             runpy.run_path(str(script), run_name="__main__")
         return output.getvalue()
 
-    yield run
+    # Importing PyTorch's test databases, as other tests do, forbids setting `cudnn.benchmark`.
+    with torch.backends.__allow_nonbracketed_mutation():
+        yield run
     torch.set_default_dtype(torch.float32)
     torch.set_float32_matmul_precision("highest")
 
