@@ -37,7 +37,7 @@ class Row:
 
 
 def step_flops(session: Session) -> float:
-    """Count the forward arithmetic, and as much again for each of two operands' gradients."""
+    """Count the forward arithmetic, and as much again for the gradient of each factor."""
 
     class Counter(session.library.count_flops):
         with_backward = 0
@@ -45,7 +45,8 @@ def step_flops(session: Session) -> float:
         def forward(self, op: Any, args: tuple[Any, ...], run: Any) -> Any:
             before = self.total
             result = super().forward(op, args, run)
-            gradients = sum(getattr(arg, "requires_grad", False) for arg in args[:2])
+            tracked = [arg for arg in args if getattr(arg, "requires_grad", False)]
+            gradients = min(2, sum(arg.ndim > 1 for arg in tracked))  # a bias costs no product
             self.with_backward += (self.total - before) * (1 + gradients)
             return result
 
