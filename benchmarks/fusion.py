@@ -43,6 +43,12 @@ def convolution_relu(x):
     return F.conv2d(images, weight, bias, padding=1).relu()
 
 
+def relu_max_pool(x):
+    pixels = x.reshape(-1, 4, min(len(x) // 4, 32), 64).detach().requires_grad_()
+    images = pixels.permute(0, 3, 1, 2)  # channels last, as after a convolution
+    return F.max_pool2d(images.relu(), 2)
+
+
 # Each takes a leaf of 64 columns.
 PATTERNS = {
     "log of exp": lambda x: x.exp().log(),
@@ -55,7 +61,7 @@ PATTERNS = {
     "log-softmax into NLL": lambda x: F.nll_loss(x.log_softmax(1), classes(x)),
     "linear into ReLU": linear_relu,
     "convolution into ReLU": convolution_relu,
-    "ReLU into max pooling": lambda x: F.max_pool1d(x.T.relu(), 4),
+    "ReLU into max pooling": relu_max_pool,
 }
 
 

@@ -54,6 +54,8 @@ class Fusion(NamedTuple):
 
 
 _MIN_SIZE, _PARENTS = operator.attrgetter("min_size"), operator.attrgetter("_parents")
+#: Up to this many nodes, searching a graph is quicker than asking whether it is worth a search.
+_SHORT = 32
 
 
 def _size(shape: Any) -> int:
@@ -66,12 +68,16 @@ def _usable(node: Node) -> bool:
     return on_cpu and node._plain and node._saved is not None and not node._spoiled_by()
 
 
-def fuse(order: list[Node], stand_ins: dict[Node, Any], observed: Collection[Node]) -> list[Fusion]:
-    """Add fused stand-ins for a walk over `order`, and return what was fused."""
+def _has_large_values(order: list[Node]) -> bool:
     least = min(IntoBuffer.min_size, *map(_MIN_SIZE, Pattern.__subclasses__()))
     # Large values come in runs, so in a long graph every second node is enough to look at.
     sample = order if len(order) < 128 else order[::2]
-    if max(map(_size, {node._shape for node in sample}), default=0) < least:
+    return max(map(_size, {node._shape for node in sample})) >= least
+
+
+def fuse(order: list[Node], stand_ins: dict[Node, Any], observed: Collection[Node]) -> list[Fusion]:
+    """Add fused stand-ins for a walk over `order`, and return what was fused."""
+    if len(order) > _SHORT and not _has_large_values(order):
         return []
     uses: dict[Node | None, int] = {}  # counted only once a pair is worth fusing
     groups: dict[Node, tuple[dict[str, None], list[Node]]] = {}
@@ -106,6 +112,8 @@ def fuse(order: list[Node], stand_ins: dict[Node, Any], observed: Collection[Nod
             groups[node] = {**names, **later_names, pattern.name: None}, nodes
             outer = stand_ins[node] = fused
             source = outer._parents[0]
+    if not (groups or slices):
+        return []
     found = [Fusion(tuple(names), tuple(nodes)) for names, nodes in groups.values()]
     return found + _gather_slices(slices, order, stand_ins)
 

@@ -18,7 +18,7 @@ _AFFINE = (Scale, Shift, Negate, DivideBy, SubtractFrom)
 class Inverses(Pattern):
     name = "log and exp"
     outer = inner = (Log, Exp)
-    min_size = 65536
+    min_size = 262144
 
     def fuse(self, outer: Any, inner: Any) -> Operation | None:
         return Scale(1.0) if type(outer) is not type(inner) else None
@@ -62,7 +62,7 @@ class Views(Pattern):
 
     name = "reshapes and transposes"
     outer = inner = (Reshape, ReshapeCopy, Permute, _Rearrange)
-    min_size = 65536
+    min_size = 262144
     _LONGEST = 8
 
     def fuse(self, outer: Any, inner: Any) -> Operation | None:

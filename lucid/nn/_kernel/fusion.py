@@ -140,7 +140,7 @@ class ReluIntoMaxPool(Pattern):
 
     name = "ReLU into max pooling"
     outer, inner = (MaxPool,), (Relu,)
-    min_size = 1 << 16
+    min_size = 1 << 18
 
     def fuse(self, outer: Any, inner: Any) -> Operation | None:
         return _PooledRelu(outer, inner)
