@@ -10,7 +10,7 @@ def explain(output: Tensor) -> list[Fusion]:
 
     Each has the `patterns` that apply and its `nodes`, in the order in which they were recorded.
 
-    >>> lucid.autograd.explain(lucid.ones(300_000, requires_grad=True).exp().log().sum())
+    >>> lucid.autograd.explain(lucid.ones(100_000, requires_grad=True).exp().log().sum())
     [log and exp: Exp + Log]
     """
     root = output._history

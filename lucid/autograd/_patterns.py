@@ -18,7 +18,7 @@ _AFFINE = (Scale, Shift, Negate, DivideBy, SubtractFrom)
 class Inverses(Pattern):
     name = "log and exp"
     outer = inner = (Log, Exp)
-    min_size = 262144
+    min_size = 65536
 
     def fuse(self, outer: Any, inner: Any) -> Operation | None:
         return Scale(1.0) if type(outer) is not type(inner) else None

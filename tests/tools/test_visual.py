@@ -19,9 +19,9 @@ def texts(graph):
 
 @needs_graphviz
 def test_shows_names_shapes_and_fused_groups():
-    model = nn.Linear(2, 300_000)
+    model = nn.Linear(2, 70_000)
     shown = texts(draw_graph(model(lucid.ones(1, 2)).exp().log(), params=model))
-    assert {"weight", "(300000, 2)", "Linear", "(1, 300000)", "fused: log and exp"} <= set(shown)
+    assert {"weight", "(70000, 2)", "Linear", "(1, 70000)", "fused: log and exp"} <= set(shown)
 
 
 @needs_graphviz
