@@ -45,11 +45,9 @@ function(add_kernels name)
   add_library(${target} MODULE ${kernel_sources})
   set_target_properties(${target} PROPERTIES PREFIX "" SUFFIX ".so")
   target_compile_options(${target} PRIVATE ${ARGN})
-  # Reading these headers is half of the build. Compiler caches do better without this.
-  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
-    target_precompile_headers(${target} PRIVATE
-      ${src}/core/simd.h <algorithm> <array> <atomic> <optional> <string_view> <tuple> <vector>)
-  endif()
+  # Reading these headers is half of the build.
+  target_precompile_headers(${target} PRIVATE
+    ${src}/core/simd.h <algorithm> <array> <atomic> <optional> <string_view> <tuple> <vector>)
   if(APPLE)
     target_link_options(${target} PRIVATE LINKER:-exported_symbol,_lucid_kernels)
   else()
