@@ -72,6 +72,8 @@ def load(library: str, name: str, tokens: int) -> tuple[Any, Callable, Callable]
     if name == RESNET:
         forward = torch_resnet18(name)
         return torch, forward, forward
+    # transformers imports torchvision if it finds it, and a CUDA build fails beside CPU PyTorch.
+    sys.modules["torchvision"] = None
     from transformers import AutoModelForCausalLM
 
     model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
