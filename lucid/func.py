@@ -5,10 +5,10 @@ it depends on something that was tracked outside the call.
 """
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from lucid import autograd
+from lucid import _tree, autograd
 from lucid._graph import Leaf
 from lucid._graph.modes import enable_grad, is_grad_enabled
 from lucid._tensor import Tensor
@@ -25,25 +25,15 @@ _ArgNums = int | tuple[int, ...]
 
 
 def _mapped(function: Callable[[Tensor], Any], tree: Any) -> Any:
-    if isinstance(tree, Tensor):
-        return function(tree)
-    if isinstance(tree, Mapping):
-        return {key: _mapped(function, value) for key, value in tree.items()}
-    if isinstance(tree, list | tuple):
-        items = [_mapped(function, item) for item in tree]
-        return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
-    return tree
+    return _tree.mapped(function, tree, Tensor)
 
 
 def _leaves(tree: Any) -> list[Tensor]:
-    found: list[Tensor] = []
-    _mapped(found.append, tree)
-    return found
+    return _tree.leaves(tree, Tensor)
 
 
 def _refilled(tree: Any, values: Any) -> Any:
-    remaining: Iterator[Any] = iter(values)
-    return _mapped(lambda _: next(remaining), tree)
+    return _tree.refilled(tree, values, Tensor)
 
 
 class _Traced:

@@ -14,12 +14,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
-
+from lucid import _tree
 from lucid._backend.gpu import mx
-from lucid._backend.namespaces import is_array
+from lucid._backend.kinds import MLX, is_array, kind_of
 from lucid._graph import Node
 from lucid._graph.modes import Observer, state
+from lucid._ops.creation import Draw
 from lucid._tensor import Tensor
 
 __all__ = [
@@ -124,13 +124,12 @@ def schedule(
 
 
 def _arrays(values: Any) -> list[Any]:
-    if isinstance(values, tuple | list):
-        return [array for value in values for array in _arrays(value)]
-    return [values._array] if isinstance(values, Tensor) else [values] * is_array(values)
+    found = [x._array if isinstance(x, Tensor) else x for x in _tree.leaves(values)]
+    return list(filter(is_array, found))
 
 
 class profile(Observer):
-    """Record every operation and backward step in a `with` block.
+    """Record the operations, writes, random draws and backward steps in a `with` block.
 
     On `"gpu"` it waits for each, to time it. Shapes, memory and FLOPs are always recorded.
 
@@ -208,13 +207,15 @@ class profile(Observer):
         with self._timing(name) as event:
             result = run()
             outputs = _arrays(result)
-            if on_gpu := [a for a in outputs if not isinstance(a, np.ndarray | np.generic)]:
+            if on_gpu := [a for a in outputs if kind_of(a) is MLX]:
                 mx.eval(on_gpu)
         event.shapes = tuple(array.shape for array in _arrays(inputs))
         event.memory = sum(array.nbytes for array in outputs)
         return result, event
 
     def forward(self, op: Any, args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
+        if op._kind is not None and not isinstance(op, Draw):
+            return run()  # constants would crowd out the work
         result, event = self._measure(op.name(), args, run)
         event.flops, event.memory = _flops(op, args), 0 if op._is_view else event.memory
         return result

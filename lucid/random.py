@@ -129,8 +129,10 @@ def randint(
     elif high is None:
         low, high = 0, low
     dtype = as_dtype(dtype or dtypes.int64)
-    values = sampling.whole("randint", low, high, sizes((size,), "randint"), dtype, generator)
-    return sampling.placed(values, dtype, device).requires_grad_(requires_grad)
+    values = sampling.whole(
+        "randint", low, high, sizes((size,), "randint"), dtype, device, generator
+    )
+    return values.requires_grad_(requires_grad)
 
 
 def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options: Any) -> Tensor:
@@ -151,8 +153,8 @@ def randperm(
     dtype, (count,) = as_dtype(dtype or dtypes.int64), sizes((n,), "randperm")
     if count - 1 > sampling.whole_range(dtype)[1]:
         raise RuntimeError(f"randperm: {dtype} does not hold every integer below {count}")
-    order = sampling.stream(generator).permutation(count)
-    return sampling.placed(order, dtype, device).requires_grad_(requires_grad)
+    order = sampling.drawn(lambda stream: stream.permutation(count), dtype, device, generator)
+    return order.requires_grad_(requires_grad)
 
 
 def normal(
@@ -180,10 +182,14 @@ def normal(
 
 def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     """Draw counts of events whose expected numbers are the elements of `input`."""
-    rates = input._host().real.astype(np.float64)
-    if not (input.is_floating_point() and ((rates >= 0) & (rates < 2.0**62)).all()):
-        raise RuntimeError(f"poisson: expected floating-point rates in [0, 2**62), got {input}")
-    return sampling.placed(sampling.stream(generator).poisson(rates), input.dtype, input.device)
+
+    def sample(stream: Any, values: np.ndarray) -> np.ndarray:
+        rates = values.real.astype(np.float64)
+        if not (input.is_floating_point() and ((rates >= 0) & (rates < 2.0**62)).all()):
+            raise RuntimeError(f"poisson: expected floating-point rates in [0, 2**62), got {input}")
+        return stream.poisson(rates)
+
+    return sampling.drawn(sample, input.dtype, input.device, generator, input)
 
 
 bernoulli = function(Tensor.bernoulli)

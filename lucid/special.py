@@ -28,7 +28,7 @@ from lucid._ops import special as ops
 from lucid._tensor import Tensor
 from lucid._tensor.methods.arithmetic import Operand
 from lucid._tensor.methods.elementwise import floating, times_logarithm
-from lucid._tensor.recording import record1, record2
+from lucid._tensor.recording import record
 
 __all__ = [
     "airy_ai", "bessel_j0", "bessel_j1", "bessel_y0", "bessel_y1", "digamma", "entr", "erf", "erfc",
@@ -73,7 +73,7 @@ def ndtr(input: Tensor) -> Tensor:
 @takes_operands
 def zeta(input: Tensor, other: Operand) -> Tensor:
     """Return the sum of `(k + other) ** -input` over k from 0. Only `other` has a gradient."""
-    return record2(ops.Zeta(), input, other)
+    return record(ops.Zeta(), input, other)
 
 
 @takes_operands
@@ -86,91 +86,91 @@ def spherical_bessel_j0(input: Tensor) -> Tensor:
 @takes_operands
 def erfcx(input: Tensor) -> Tensor:
     """Return `exp(x**2) * erfc(x)`, computed without overflow, for each element."""
-    return record1(ops.Erfcx(), input)
+    return record(ops.Erfcx(), input)
 
 
 @takes_operands
 def log_ndtr(input: Tensor) -> Tensor:
     """Return the logarithm of `ndtr`, exact in both tails, for each element."""
-    return record1(ops.LogNdtr(), input)
+    return record(ops.LogNdtr(), input)
 
 
 @takes_operands
 def ndtri(input: Tensor) -> Tensor:
     """Return the inverse of `ndtr` for each element."""
-    return record1(ops.Ndtri(), input)
+    return record(ops.Ndtri(), input)
 
 
 @takes_operands
 def i0e(input: Tensor) -> Tensor:
     """Return `exp(-abs(x)) * i0(x)` for each element."""
-    return record1(ops.Bessel("ie", 0), input)
+    return record(ops.Bessel("ie", 0), input)
 
 
 @takes_operands
 def i1(input: Tensor) -> Tensor:
     """Return the modified Bessel function I1 of each element."""
-    return record1(ops.Bessel("i", 1), input)
+    return record(ops.Bessel("i", 1), input)
 
 
 @takes_operands
 def i1e(input: Tensor) -> Tensor:
     """Return `exp(-abs(x)) * i1(x)` for each element."""
-    return record1(ops.Bessel("ie", 1), input)
+    return record(ops.Bessel("ie", 1), input)
 
 
 @takes_operands
 def bessel_j0(input: Tensor) -> Tensor:
     """Return the Bessel function J0 of each element. It needs SciPy."""
-    return record1(ops.Bessel("j", 0), input)
+    return record(ops.Bessel("j", 0), input)
 
 
 @takes_operands
 def bessel_j1(input: Tensor) -> Tensor:
     """Return the Bessel function J1 of each element. It needs SciPy."""
-    return record1(ops.Bessel("j", 1), input)
+    return record(ops.Bessel("j", 1), input)
 
 
 @takes_operands
 def bessel_y0(input: Tensor) -> Tensor:
     """Return the Bessel function Y0 of each element. It needs SciPy."""
-    return record1(ops.Bessel("y", 0), input)
+    return record(ops.Bessel("y", 0), input)
 
 
 @takes_operands
 def bessel_y1(input: Tensor) -> Tensor:
     """Return the Bessel function Y1 of each element. It needs SciPy."""
-    return record1(ops.Bessel("y", 1), input)
+    return record(ops.Bessel("y", 1), input)
 
 
 @takes_operands
 def modified_bessel_k0(input: Tensor) -> Tensor:
     """Return the modified Bessel function K0 of each element. It needs SciPy."""
-    return record1(ops.Bessel("k", 0), input)
+    return record(ops.Bessel("k", 0), input)
 
 
 @takes_operands
 def scaled_modified_bessel_k0(input: Tensor) -> Tensor:
     """Return `exp(x) * modified_bessel_k0(x)` for each element. It needs SciPy."""
-    return record1(ops.Bessel("ke", 0), input)
+    return record(ops.Bessel("ke", 0), input)
 
 
 @takes_operands
 def modified_bessel_k1(input: Tensor) -> Tensor:
     """Return the modified Bessel function K1 of each element. It needs SciPy."""
-    return record1(ops.Bessel("k", 1), input)
+    return record(ops.Bessel("k", 1), input)
 
 
 @takes_operands
 def scaled_modified_bessel_k1(input: Tensor) -> Tensor:
     """Return `exp(x) * modified_bessel_k1(x)` for each element. It needs SciPy."""
-    return record1(ops.Bessel("ke", 1), input)
+    return record(ops.Bessel("ke", 1), input)
 
 
 @takes_operands
 def airy_ai(input: Tensor) -> Tensor:
     """Return Airy's function Ai of each element. It needs SciPy."""
-    return record1(ops.Airy(), input)
+    return record(ops.Airy(), input)
 
 
 modified_bessel_i1 = i1

@@ -10,7 +10,7 @@ from typing import Any
 from lucid._backend.dtypes import BY_NATIVE
 from lucid._graph import Leaf, Node, Output
 from lucid._tensor import Tensor
-from lucid.autograd._fusion import fuse
+from lucid.autograd._explain import fusions
 from lucid.autograd._plan import ancestors
 
 __all__ = ["Graph", "draw_graph"]
@@ -64,10 +64,10 @@ def _label(*lines: str) -> str:
 
 
 def _value(node: Node) -> str:
-    if isinstance(node._dtype, tuple):
-        return f"{len(node._dtype)} results"
-    dtype = BY_NATIVE[node._dtype].name
-    return f"{tuple(node._shape)}" + ("" if dtype == "float32" else f" {dtype}")
+    if isinstance(node.dtype, tuple):
+        return f"{len(node.dtype)} results"
+    dtype = BY_NATIVE[node.dtype].name
+    return f"{tuple(node.shape)}" + ("" if dtype == "float32" else f" {dtype}")
 
 
 def draw_graph(
@@ -105,11 +105,11 @@ def draw_graph(
     for node, id in ids.items():
         title = [names[node]] if node in names else []
         if not (title and isinstance(node, Leaf)):
-            title.append(f"[{node.index}]" if isinstance(node, Output) else node.name())
+            title.append(f"[{node.op.index}]" if isinstance(node.op, Output) else node.name())
         color = _RESULT if node in roots else _LEAF if isinstance(node, Leaf) else _OPERATION
         lines.append(f'{id} [label={_label(*title, _value(node))}, fillcolor="{color}"]')
-        lines += [f"{ids[parent]} -> {id}" for parent in node._parents if parent is not None]
-    for number, group in enumerate(fuse(nodes, {}, set(roots))):
+        lines += [f"{ids[parent]} -> {id}" for parent in node.parents if parent is not None]
+    for number, group in enumerate(fusions(roots)):
         label = _label(*(f"fused: {name}" for name in group.patterns))
         style = f"label={label}; {_FUSED}"
         lines.append(

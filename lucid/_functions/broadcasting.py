@@ -12,8 +12,8 @@ from lucid._ops.joining import Stack
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import broadcast, sizes
 from lucid._tensor.base import Size
+from lucid._tensor.construction import placed
 from lucid._tensor.recording import record
-from lucid._tensor.sampling import placed
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_shapes", "broadcast_tensors",
@@ -94,7 +94,7 @@ def cartesian_prod(*tensors: Tensor) -> Tensor:
         raise RuntimeError(f"cartesian_prod: expected vectors, got shapes {shapes}")
     if len(tensors) == 1:
         return tensors[0]
-    return record(Stack(len(tensors)), meshgrid(*tensors)).flatten(0, -2)
+    return record(Stack(len(tensors)), *meshgrid(*tensors)).flatten(0, -2)
 
 
 def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:

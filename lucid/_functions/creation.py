@@ -10,12 +10,12 @@ from lucid._backend.devices import CPU, DeviceLike, as_device
 from lucid._backend.dtypes import DType, as_dtype, get_default_dtype
 from lucid._backend.types import Number
 from lucid._functions._from_method import makes_tensor
+from lucid._graph import write_log
 from lucid._graph.modes import kernel_context
 from lucid._tensor import Tensor, aliasing
 from lucid._tensor.arguments import sizes
-from lucid._tensor.construction import filled
-from lucid._tensor.promotion import as_number, result_type
-from lucid._tensor.sampling import placed
+from lucid._tensor.construction import filled, placed
+from lucid._tensor.promotion import result_type, unboxed
 from lucid._tensor.untracking import refuse_tracked
 
 __all__ = [
@@ -57,6 +57,7 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
         raise TypeError(f"from_numpy: expected a NumPy array, got {type(ndarray).__name__}")
     shared = Tensor._wrap(np.asarray(ndarray).view(dtypes.dtype_of(ndarray).numpy))
     aliasing.alias_of(shared).storage.pinned = True
+    write_log.share(shared._data)
     return shared
 
 
@@ -114,8 +115,8 @@ def full(
     requires_grad: bool = False,
 ) -> Tensor:
     """Return a tensor filled with a number, whose type gives the dtype by default."""
-    refuse_tracked(fill_value)
-    value = fill_value.item() if isinstance(fill_value, Tensor) else as_number(fill_value)
+    refuse_tracked(fill_value, "full")
+    value = fill_value.item() if isinstance(fill_value, Tensor) else unboxed(fill_value)
     dtype = dtypes.dtype_of_number(value) if dtype is None else as_dtype(dtype)
     return filled("full", sizes((size,), "full"), value, dtype, device).requires_grad_(
         requires_grad
@@ -202,8 +203,8 @@ def arange(
 def _number(name: str, value: Any) -> Any:
     if isinstance(value, Tensor) and value.ndim:
         raise RuntimeError(f"{name}: a bound must be a number or 0-d, got shape {value.shape}")
-    refuse_tracked(value)
-    return value.item() if isinstance(value, Tensor) else as_number(value)
+    refuse_tracked(value, name)
+    return value.item() if isinstance(value, Tensor) else unboxed(value)
 
 
 def _evenly(name: str, start: Any, end: Any, steps: int, dtype: DType | None) -> tuple[Any, DType]:
@@ -251,7 +252,7 @@ def logspace(
 ) -> Tensor:
     """Return `base ** linspace(start, end, steps)`."""
     exponents, dtype = _evenly("logspace", start, end, steps, dtype)
-    values = kernel_context().run(np.power, base, exponents)
+    values = kernel_context().run(np.power, _number("logspace", base), exponents)
     return placed(values, dtype, device).requires_grad_(requires_grad)
 
 

@@ -4,6 +4,7 @@ from lucid._backend.types import Number
 from lucid._functions._from_method import function, takes_operands, written_to
 from lucid._tensor import Tensor
 from lucid._tensor.methods.arithmetic import Operand, scaled
+from lucid._tensor.operators import is_one
 
 __all__ = [
     "abs",
@@ -207,7 +208,7 @@ igammac = function(Tensor.igammac)
 @takes_operands
 def rsub(input: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
     """Return `other - alpha * input`."""
-    part: Tensor = input if alpha == 1 else scaled("rsub", other, input, alpha)
+    part: Tensor = input if is_one(alpha) else scaled("rsub", other, input, alpha)
     return part.__rsub__(other)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend.devices import DeviceLike, as_device
-from lucid._backend.namespaces import is_array
+from lucid._backend.kinds import is_array
 from lucid._functions.creation import from_numpy
 from lucid._tensor import Tensor, dlpack
 

@@ -45,7 +45,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -
     shapes = [part._data.shape for part in parts]
     if len({(len(shape), *shape[:axis], *shape[axis + 1 :]) for shape in shapes}) > 1:
         raise RuntimeError(f"cat: shapes {shapes} differ outside dimension {axis}")
-    return written_to(out, record(Concat(axis), tuple(parts)), "cat")
+    return written_to(out, record(Concat(axis), *parts), "cat")
 
 
 concat = concatenate = cat
@@ -62,7 +62,7 @@ def stack(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None)
     if len(shapes := list(dict.fromkeys(part._data.shape for part in parts))) > 1:
         raise RuntimeError(f"stack: expected one shape, got {shapes[0]} and {shapes[1]}")
     axis = axis_of(dim, parts[0].ndim + 1, "stack")
-    return written_to(out, record(Stack(axis), tuple(parts)), "stack")
+    return written_to(out, record(Stack(axis), *parts), "stack")
 
 
 def hstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
@@ -99,4 +99,4 @@ def block_diag(*tensors: Tensor) -> Tensor:
         raise RuntimeError(f"block_diag: expected at most 2 dimensions, got shape {shapes[0]}")
     edges = [0, *itertools.accumulate(block.shape[1] for block in blocks)]
     margins = [((0, 0), (left, edges[-1] - right)) for left, right in itertools.pairwise(edges)]
-    return cat([record(Pad(pad), (block,)) for pad, block in zip(margins, blocks, strict=True)])
+    return cat([record(Pad(pad), block) for pad, block in zip(margins, blocks, strict=True)])

@@ -55,7 +55,7 @@ def searchsorted(
         ordered = ordered.gather(-1, sorter)
     rows, each = math.prod(batch), values.shape[-1] if batch else values.numel()
     matrices = ordered.reshape(rows, ordered.shape[-1]), values.reshape(rows, each)
-    found = record(SearchSorted(bool(right) or side == "right"), matrices).reshape(values.shape)
+    found = record(SearchSorted(bool(right) or side == "right"), *matrices).reshape(values.shape)
     return found.int() if out_int32 else found
 
 

@@ -15,8 +15,8 @@ from lucid._backend.dtypes import DType
 from lucid._functions._from_method import function
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import sizes
-from lucid._tensor.sampling import placed
-from lucid._tensor.untracking import refuse_tracked
+from lucid._tensor.construction import placed
+from lucid._tensor.untracking import as_number, refuse_tracked
 
 __all__ = [
     "bartlett_window", "blackman_window", "hamming_window", "hann_window", "istft",
@@ -52,12 +52,13 @@ def window(name: str, curve: Curve, length: int, periodic: bool, **options: Any)
     if count <= 1:
         return sampled(name, np.ones(count), **options)
     values = curve(np.linspace(-1, 1, count + bool(periodic))[:count])
-    refuse_tracked(values)
+    refuse_tracked(values, name)
     return sampled(name, values, **options)
 
 
 def cosines(weights: Sequence[float]) -> Curve:
-    return lambda at: np.cos(np.pi * np.outer(at, range(len(weights)))) @ np.array(weights, float)
+    numbers = np.array([as_number(weight, "window") for weight in weights])
+    return lambda at: np.cos(np.pi * np.outer(at, range(len(numbers)))) @ numbers
 
 
 def triangle(at: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from lucid._graph.node import Node
 __all__ = ["enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Result = TypeVar("_Result")
 
 
 class _State(threading.local):
@@ -25,9 +26,25 @@ class _State(threading.local):
         self.outer_modes: list[bool] = []
         #: How often values that may have a gradient have been taken out as arrays or numbers.
         self.exports = 0
+        #: The backward pass under way: the outermost, if they nest.
+        self.walk: Any = None
 
 
 state = _State()
+
+
+def call_with(run: Callable[[], _Result], **settings: Any) -> _Result:
+    """Return `run()`, with these attributes of `state` set meanwhile, whatever interrupts it."""
+    own = vars(state)
+    before = {name: own[name] for name in settings}
+    try:
+        try:
+            own.update(settings)
+            return run()
+        finally:
+            own.update(before)
+    finally:  # again, because Ctrl-C may arrive just before the first
+        own.update(before)
 
 
 def prepare_context() -> None:
@@ -45,6 +62,13 @@ _kernel_context.run(prepare_context)
 kernel_context = _kernel_context.copy
 
 
+def callers_context() -> contextvars.Context:
+    """Return a prepared copy of the current context, in which to run a user's code."""
+    context = contextvars.copy_context()
+    context.run(prepare_context)
+    return context
+
+
 class Observer:
     """Wraps each operation that this thread runs inside its `with` block."""
 
@@ -56,11 +80,15 @@ class Observer:
         return args
 
     def forward(self, op: Any, args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
-        """Return `run()`, which computes and records `op` on the tensors `args`."""
+        """Return `run()`, which carries out and records `op` on the tensors `args`."""
         return run()
 
     def backward(self, node: Node, grad: Any, run: Callable[[], Any]) -> Any:
         """Return `run()`, which gives the gradients of the inputs of `node`."""
+        return run()
+
+    def collect(self, nodes: Any, grads: Any, run: Callable[[], Any]) -> Any:
+        """Return `run()`, the walk's own work: it adds up or hands over gradients."""
         return run()
 
     def __enter__(self) -> Self:
@@ -73,10 +101,10 @@ class Observer:
         state.observers = tuple(observers)
 
 
-def observed(stage: str, node: Node, values: Any, run: Callable[[], Any]) -> Any:
-    """Call `run` inside every observer's `forward` or `backward`."""
+def observed(stage: str, run: Callable[[], Any], subject: Any, values: Any = None) -> Any:
+    """Call `run` inside every observer's `forward`, `backward` or `collect`."""
     for observer in reversed(state.observers):
-        run = functools.partial(getattr(observer, stage), node, values, run)
+        run = functools.partial(getattr(observer, stage), subject, values, run)
     return run()
 
 
@@ -103,21 +131,21 @@ class _GradMode:
     def __exit__(self, *exception: object) -> None:
         state.recording = state.outer_modes.pop()
 
+    if _native.extension is not None:  # Ctrl-C can stop a Python function before its first line
+        __exit__ = _native.extension.mode_restorer(state)
+
     def __call__(self, function: _Function) -> _Function:
-        mode = _GradMode()
-        mode._enabled = self._enabled
+        mode = {} if self._enabled is None else {"recording": self._enabled}
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            with mode:
-                return function(*args, **kwargs)
+            return call_with(functools.partial(function, *args, **kwargs), **mode)
 
         def iterate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
             inner = function(*args, **kwargs)
             resume, message = inner.send, None
             while True:
                 try:
-                    with mode:
-                        item = resume(message)
+                    item = call_with(functools.partial(resume, message), **mode)
                 except StopIteration as stop:
                     return stop.value
                 try:
@@ -161,8 +189,8 @@ class set_grad_enabled(_GradMode):
         state.recording = self._enabled
 
     def __enter__(self) -> None:
-        state.recording = self._before
-        super().__enter__()
+        state.outer_modes.append(self._before)
+        state.recording = bool(self._enabled)
 
     def __call__(self, function: _Function) -> _Function:
         state.recording = self._before

@@ -1,17 +1,12 @@
 """`Operation`: a forward computation on arrays, and the rule for its gradient."""
 
 import enum
-import weakref
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 from lucid._backend import numpy_xp
-from lucid._backend.gpu import mx, on_host
-from lucid._backend.namespaces import is_array, mlx_xp
+from lucid._backend.gpu import on_host
+from lucid._backend.kinds import Kind, mlx_xp
 from lucid._backend.types import Array, Namespace
-from lucid._graph.clock import tick
-from lucid._graph.node import Node, Output
 
 
 class Dtypes(enum.Enum):
@@ -35,18 +30,12 @@ class Complex(enum.Enum):
     OWN = "it follows PyTorch's convention by itself"
 
 
-_RECORDED = (
-    "_parents", "_saved", "_extras", "_tick", "_plain", "_hooks", "_keep", "_grad",
-    "_outputs", "_refill", "_refilled", "_origin",
-)  # fmt: skip
-
-
-class Operation(Node):
-    """A differentiable function of arrays. An instance is one node of the graph.
+class Operation:
+    """A differentiable function of arrays.
 
     Options go to `__init__`, and every call argument is an input. `xp` holds the array
     functions of the device, or tensor functions under `create_graph`, so that one rule serves
-    every device and order.
+    every device and order. A call takes a snapshot of the options, so an instance can be reused.
 
     >>> class Cube(lucid.Operation):
     ...     def forward(self, xp, x):
@@ -63,52 +52,60 @@ class Operation(Node):
     #: For each input, whether its gradient is wanted.
     needs_input_grad: tuple[bool, ...] = ()
 
+    # The core reads these of Lucid's own operations only. A user's runs inside a `Custom`.
     _dtypes = Dtypes.AS_GIVEN
     _complex = Complex.REFUSE
+    #: For each saved value, the one input whose gradient reads it, or None. Unread ones go.
+    _serves: tuple[int | None, ...] = ()
+    #: Whether its slope is constant between kinks, so that its second derivative is zero.
+    _piecewise = False
     #: Whether it builds up totals, so that 16-bit floats are computed in float32 on the GPU too.
     _totals: ClassVar[bool] = False
-    #: Whether the result shares the memory of the one input.
-    _is_view: ClassVar[bool] = False
-    #: Whether Lucid itself defines the class. Recording takes more care with the others.
-    _builtin: ClassVar[bool] = False
-    #: Whether `cpu` and `__grad_cpu__` only pass the call on, so that hot paths may skip them.
-    _skips_cpu: ClassVar[bool] = False
-    _skips_grad_cpu: ClassVar[bool] = False
-    #: The `Output` nodes, if there are several results.
-    _outputs: "list[weakref.ref[Output] | None] | None" = None
-    #: Brings back saved values that checkpointing has dropped.
-    _refill: Any = None
     #: Whether its rule gets zeros, rather than None, for results that nothing used.
     _zero_fills = True
-    #: Whether reading a floating-point intermediate raises under `create_graph`.
-    _hides_intermediates = True
+    #: Whether the result shares the memory of the one input.
+    _is_view: ClassVar[bool] = False
+    #: How many of its first inputs it overwrites, if it is a `Write`.
+    _targets = 0
+    #: The kind of array that it makes, if it is a `Creation`.
+    _kind: Kind | None = None
+    #: The names of the attributes that `save` has set.
+    _intermediates: tuple[str, ...] = ()
+    #: Whether Lucid itself defines the class.
+    _builtin: ClassVar[bool] = False
+    #: Whether it defines `cpu` and `__grad_cpu__`, which otherwise only pass the call on.
+    _has_cpu: ClassVar[bool] = False
+    _has_grad_cpu: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         cls._builtin = cls.__module__.startswith("lucid.")
-        # A subclass that redefines the mathematics must not inherit fast paths for the old one.
-        for general, special in (
-            ("forward", ("cpu", "gpu")),
-            ("__grad__", ("__grad_cpu__", "__grad_gpu__")),
-        ):
-            if general in vars(cls) and not cls._builtin:
-                for name in special:
-                    if _definer(cls, name)._builtin:
-                        setattr(cls, name, getattr(Operation, name))
-        cls._plain = cls._builtin  # the others get arguments that they cannot change
-        cls._skips_cpu = cls._builtin and cls.cpu is Operation.cpu
-        cls._skips_grad_cpu = cls._builtin and cls.__grad_cpu__ is Operation.__grad_cpu__
+        cls._has_cpu = cls.cpu is not Operation.cpu
+        cls._has_grad_cpu = cls.__grad_cpu__ is not Operation.__grad_cpu__
 
     def __call__(self, *args: Any) -> Any:
         for arg in args:
             if hasattr(arg, "_record"):
-                return arg._record(self._fresh() if self._tick else self, args)
-        raise TypeError(f"{self.name()}: expected at least one tensor among the arguments")
+                return arg._record(self, *args)
+        raise TypeError(f"{name_of(self)}: expected at least one tensor among the arguments")
+
+    def name(self) -> str:
+        """Return the name that errors, profiles and pictures give it."""
+        return type(self).__name__
+
+    @property
+    def next_functions(self) -> tuple[tuple[Any, int], ...]:
+        """For a tensor's `grad_fn`, those of the inputs, in PyTorch's form."""
+        parents = vars(self).get("_lucid_parents", ())
+        return tuple((parent and parent.shown(), 0) for parent in parents)
+
+    def __repr__(self) -> str:
+        return f"<{name_of(self)}>"
 
     def forward(self, xp: Namespace, *args: Any, **kwargs: Any) -> Any:
         """Compute the result, or a tuple of results, from the input arrays."""
         device = "cpu" if xp is numpy_xp else "gpu"
-        raise NotImplementedError(f"{self.name()} defines neither forward nor {device}")
+        raise NotImplementedError(f"{name_of(self)} defines neither forward nor {device}")
 
     def cpu(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the result from NumPy arrays."""
@@ -121,7 +118,7 @@ class Operation(Node):
     def __grad__(self, xp: Namespace, grad: Any, *args: Any, **kwargs: Any) -> Any:
         """Return one gradient, or None, for each input."""
         raise NotImplementedError(
-            f"{self.name()} defines no __grad__, which is needed on a device without its own "
+            f"{name_of(self)} defines no __grad__, which is needed on a device without its own "
             "rule and for create_graph=True"
         )
 
@@ -139,86 +136,38 @@ class Operation(Node):
 
     def save(self, **arrays: Array) -> None:
         """Keep intermediates as attributes, until backward has passed this node."""
-        for name, array in arrays.items():
-            setattr(self, name, array)
-        self._extras = tuple({*self._extras, *arrays})
+        vars(self).update(arrays)
+        if type(self)._builtin:  # `Custom` finds a user's by itself
+            self._intermediates = tuple({*self._intermediates, *arrays})
 
-    def _link(self, parents: tuple[Node | None, ...], inputs: tuple[Any, ...], out: Any) -> None:
-        """Become the node of `out`. Every recorded operation pays for these lines."""
-        self._parents = parents
-        saves = self.saves
-        if saves is None:
-            self._saved = inputs
-        elif not saves:
-            self._saved = ()
-        elif saves == ("out",):
-            self._saved = (out,)
-        else:
-            self._saved = tuple([out if key == "out" else inputs[key] for key in saves])  # type: ignore[index]
-        self._tick = tick()
-        if type(out) is tuple:
-            self._shape = tuple([array.shape for array in out])
-            self._dtype = tuple([array.dtype for array in out])
-            self._outputs, self._plain = [None] * len(out), False
-        else:
-            self._shape, self._dtype = out.shape, out.dtype
+    def _drop_intermediates(self) -> None:
+        vars(self).update(dict.fromkeys(self._intermediates))
 
-    def _output(self, index: int) -> Output:
-        """Return the node of one of several results."""
-        assert self._outputs is not None
-        known = self._outputs[index]
-        node = known() if known else None
-        if node is None:
-            node = Output(self, index)
-            self._outputs[index] = weakref.ref(node)
-        return node
+    def _take_intermediates(self, twin: Any) -> None:
+        """Get back what was dropped, from a second run of the same call."""
+        vars(self).update({name: getattr(twin, name) for name in twin._intermediates})
 
-    def _fresh(self) -> Self:
-        """Return a copy with the same options that is not part of any graph."""
-        twin = self._copy()
-        for name in (*self._extras, *_RECORDED):
-            twin.__dict__.pop(name, None)
-        for name, value in () if self._builtin else vars(twin).items():
-            if isinstance(value, list | dict) and arrays_in(value):  # `forward` may fill it again
-                vars(twin)[name] = value.copy()
+    def _face(self) -> "Operation":
+        """Return the operation as its user wrote it."""
+        return self
+
+    def _copy(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        twin.__dict__.pop("_lucid_parents", None)
         return twin
 
-    def _adopt_attributes(self, before: dict[str, Any]) -> None:
-        """Treat arrays that `forward` kept as plain attributes as saved intermediates."""
-        kept = {
-            name: value
-            for name, value in vars(self).items()
-            if value is not before.get(name) and arrays_in(value)
-        }
-        if kept:
-            self.save(**kept)
+    def _fresh(self) -> "Operation":
+        """Return an operation with the same options that has not been called."""
+        twin = self._copy()
+        for name in (*self._intermediates, "_intermediates", "needs_input_grad"):
+            twin.__dict__.pop(name, None)
+        return twin
 
 
-def _definer(cls: type, name: str) -> Any:
-    return next(base for base in cls.__mro__ if name in vars(base))
-
-
-def arrays_in(value: Any) -> list[Array]:
-    """List the arrays in a value, looking inside tuples, lists and dicts."""
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, tuple | list):
-        return [array for item in value for array in arrays_in(item)]
-    return [value] if is_array(value) else []
-
-
-def protected(value: Any) -> Any:
-    """Return arrays for a custom operation, whose `*=` must not reach those of the graph."""
-    if isinstance(value, tuple):
-        return tuple(map(protected, value))
-    if isinstance(value, np.ndarray):
-        value = value.view()
-        value.flags.writeable = False
-    elif hasattr(value, "_record"):  # a tensor, under `create_graph`
-        return value._wrap(protected(value._array), value._history)
-    elif is_array(value) and not isinstance(value, np.generic):
-        return mx.array(value)
-    return value
+def name_of(op: Any) -> str:
+    """Name an operation, also if it has an option called `name`."""
+    return op.name() if callable(op.name) else type(op).__name__
 
 
 class HostOperation(Operation):

@@ -12,8 +12,9 @@ from lucid._backend.dtypes import DType
 from lucid._functions.joining import stack
 from lucid._graph.modes import state
 from lucid._tensor import Tensor
-from lucid._tensor.numpy_dispatch import HANDLERS, leaves
+from lucid._tensor.numpy_dispatch import HANDLERS
 from lucid._tensor.promotion import result_type, same_device
+from lucid._tree import leaves, mapped
 
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
 _ON_GPU = {dtypes.float64: dtypes.float32, dtypes.complex128: dtypes.complex64}
@@ -62,12 +63,8 @@ def only_if(condition: Any) -> None:
 
 def constant(value: Any) -> Any:
     """Return an option with its tensors as arrays. No gradient can reach those."""
-    if type(value) in (list, tuple):
-        return type(value)(map(constant, value))
-    if not isinstance(value, Tensor):
-        return value
-    only_if(not (value.requires_grad and state.recording))
-    return value._host()
+    only_if(not (state.recording and any(x.requires_grad for x in leaves(value, Tensor))))
+    return mapped(Tensor._host, value, Tensor)
 
 
 def held(dtype: Any, device: Device) -> DType:

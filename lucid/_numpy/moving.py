@@ -25,7 +25,7 @@ from lucid._numpy.base import (
     promoted,
 )
 from lucid._tensor import Tensor
-from lucid._tensor.numpy_dispatch import leaves
+from lucid._tree import leaves, refilled
 
 _COPYING_PADS = ("constant", "edge", "reflect", "symmetric", "wrap")
 
@@ -81,12 +81,7 @@ def pad(array: Tensor, pad_width: Any, mode: Any = "constant", *, constant_value
 @handles(np.block)
 def block(arrays: Any) -> Tensor:
     sources = promoted(*operands(*leaves(arrays)))
-    numbers = iter(_numbered(sources))
-
-    def replaced(part: Any) -> Any:
-        return type(part)(map(replaced, part)) if isinstance(part, list | tuple) else next(numbers)
-
-    return _picked(sources, np.block(replaced(arrays)))
+    return _picked(sources, np.block(refilled(arrays, _numbered(sources))))
 
 
 @handles(np.reshape)

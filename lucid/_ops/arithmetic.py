@@ -9,8 +9,7 @@ from lucid._backend.dtypes import dtype_of, is_inexact
 from lucid._backend.kernels.compound import add_product, interpolate
 from lucid._backend.kernels.elementwise import scaled_product
 from lucid._backend.types import Array, Namespace
-from lucid._graph import Complex, Dtypes, Node, Operation
-from lucid._graph.clock import tick
+from lucid._graph import Complex, Dtypes, Operation
 
 Grads = tuple[Array | None, ...]
 
@@ -28,10 +27,7 @@ class Elementwise(Operation):
 class Bilinear(Operation):
     """A product of two inputs, each of which is saved only for the other's gradient."""
 
-    def _link(self, parents: tuple[Node | None, ...], inputs: tuple[Any, ...], out: Any) -> None:
-        a, b = inputs
-        self._saved = (None if parents[1] is None else a, None if parents[0] is None else b)
-        self._parents, self._tick, self._shape, self._dtype = parents, tick(), out.shape, out.dtype
+    _serves = (1, 0)
 
 
 class Add(Elementwise):
@@ -64,6 +60,7 @@ class Multiply(Bilinear, Elementwise):
 
 
 class Divide(Elementwise):
+    _serves = (1, None)
     _dtypes = Dtypes.FLOAT
 
     def forward(self, xp: Namespace, a: Array, b: Array) -> Array:
@@ -98,6 +95,7 @@ class AddProduct(Elementwise):
     """`x + scale * a * b`."""
 
     saves = (1, 2)
+    _serves = (2, 1)
 
     def __init__(self, scale: float) -> None:
         self.scale = scale
@@ -223,7 +221,7 @@ class FixedPower(Elementwise):
     """A floating-point tensor to the power of a number."""
 
     def __init__(self, exponent: float) -> None:
-        self.exponent = exponent
+        self.exponent, self._piecewise = exponent, exponent == 0
 
     def forward(self, xp: Namespace, x: Array) -> Array:
         if self.exponent in (2, 3):

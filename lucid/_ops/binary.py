@@ -52,6 +52,7 @@ class LogAddExp(Borrowed, RealSmooth):
 class Fmod(Elementwise):
     """The remainder that has the sign of the dividend."""
 
+    _piecewise = True
     saves = (0, 1, "out")
     _complex = Complex.REFUSE
 

@@ -52,7 +52,7 @@ class _ByIndices(Operation):
         self.axes, self.call, self.wrap = axes, call, wrap
 
     def _reader(self) -> "Index":
-        return Index(self.axes, self.call)
+        return Index(self.axes, self.call, self.wrap)
 
     def _writer(self, accumulate: bool = False) -> "IndexPut":
         return IndexPut(self.axes, self.call, accumulate=accumulate)
@@ -67,6 +67,20 @@ class _ByIndices(Operation):
     def _picked_shape(self, shape: Shape, index: Array) -> Shape:
         """The shape that one array of indices selects."""
         return (*shape[: self.axes[0]], *index.shape, *shape[self.axes[0] + 1 :])
+
+    def groups(self, shape: Shape, *indices: np.ndarray) -> np.ndarray:
+        """Number the elements that indices in range pick, alike where they are one element."""
+        sizes, ranks = list(shape), []
+        for axis, index in zip(self.axes, indices, strict=True):
+            used, rank = np.unique(index % max(shape[axis], 1), return_inverse=True)
+            sizes[axis] = len(used)
+            ranks.append(rank.reshape(index.shape))
+        places: Any = 0
+        for axis, along in enumerate(np.indices(sizes, sparse=True)):
+            places = places * sizes[axis] + self._reader().cpu(
+                np.broadcast_to(along, sizes), *ranks
+            )
+        return np.unique(places, return_inverse=True)[1].ravel()
 
     def _device_rows(self, x: Array, indices: tuple[Array, ...]) -> tuple[Array, Array, list[int]]:
         """Merge the indexed axes into a leading one; give that array, its indices and the order."""
@@ -137,6 +151,13 @@ class IndexPut(_ByIndices):
         self.write(out, values, *indices)
         return out
 
+    def totals(self, x: np.ndarray, values: np.ndarray, *indices: np.ndarray) -> np.ndarray:
+        """Return what adding `values` would leave at the indices, summed in double precision."""
+        old = self._reader().cpu(x, *indices)
+        groups = self.groups(x.shape, *indices)
+        sums = np.bincount(groups, np.broadcast_to(values, old.shape).astype(np.float64).ravel())
+        return (old + sums[groups].reshape(old.shape)).astype(x.dtype)
+
     def write(self, out: np.ndarray, values: np.ndarray, *indices: np.ndarray) -> None:
         """Do the work of `cpu` in place."""
         if len(indices) == 1:
@@ -190,13 +211,15 @@ class _AlongAxis(_ByIndices):
     """One index of full rank for the one axis in `axes`. Each other axis follows the position."""
 
     def _reader(self) -> Index:
-        return Gather(self.axes, self.call)
+        return Gather(self.axes, self.call, self.wrap)
 
     def _writer(self, accumulate: bool = False) -> IndexPut:
         return Scatter(self.axes, self.call, accumulate=accumulate)
 
 
 class Gather(_AlongAxis, Index):
+    _piecewise = True
+
     def cpu(self, x: np.ndarray, *indices: np.ndarray) -> Array:
         self.source = x.shape
         return gather_along(x, self.axes[0], indices[0], self.wrap, self.call)
@@ -222,12 +245,23 @@ class Scatter(_AlongAxis, IndexPut):
         return everywhere.gpu(x, values, *grid)
 
 
+class Groups(Operation):
+    """`groups` of an operation on an array of `shape`, for indices on the CPU."""
+
+    def __init__(self, op: _ByIndices, shape: Shape) -> None:
+        self.op, self.shape = op, shape
+
+    def cpu(self, *indices: np.ndarray) -> Array:
+        return self.op.groups(self.shape, *indices)
+
+
 class ExtremeAt(Operation):
     """`ExtremeAt(function)(x, values, where)` folds `values[i]` into `x[where[i]]`, for vectors.
 
     `function` is "maximum" or "minimum", and `where` is in range. Ties share the gradient.
     """
 
+    _piecewise = True
     saves = (0, 1, 2, "out")
 
     def __init__(self, function: str) -> None:

@@ -42,6 +42,7 @@ class Sum(Reduction):
 class Max(Reduction):
     """The greatest element. Equal ones share the gradient."""
 
+    _piecewise = True
     saves = (0, "out")
 
     def forward(self, xp: Namespace, x: Array) -> Array:

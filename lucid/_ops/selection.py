@@ -31,6 +31,7 @@ class SignBit(Elementwise):
 
 
 class Where(Elementwise):
+    _piecewise = True
     saves = (0,)
     _dtypes = Dtypes.AS_GIVEN
     _complex = Complex.OWN
@@ -55,6 +56,7 @@ def _split_between(xp: Namespace, grad: Array, a_loses: Array, b_loses: Array) -
 
 
 class Maximum(Elementwise):
+    _piecewise = True
     _complex = Complex.REFUSE
 
     def forward(self, xp: Namespace, a: Array, b: Array) -> Array:
@@ -65,6 +67,7 @@ class Maximum(Elementwise):
 
 
 class Minimum(Elementwise):
+    _piecewise = True
     _complex = Complex.REFUSE
 
     def forward(self, xp: Namespace, a: Array, b: Array) -> Array:
@@ -77,6 +80,7 @@ class Minimum(Elementwise):
 class Clamp(Elementwise):
     """Limit to `[low, high]`. On a bound itself the gradient goes to `x`."""
 
+    _piecewise = True
     _complex = Complex.REFUSE
 
     def forward(self, xp: Namespace, x: Array, low: Array | None, high: Array | None) -> Array:

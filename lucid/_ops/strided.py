@@ -4,15 +4,17 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
-from lucid._backend import dtypes
+from lucid._backend import dtypes, numpy_xp
 from lucid._backend.gpu import mlx_dtype, mx
-from lucid._backend.namespaces import namespace_of
+from lucid._backend.kinds import namespace_of
+from lucid._backend.memory import owner
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._ops.arithmetic import Grads
 from lucid._ops.indexing import IndexPut
-from lucid._ops.views import Put, View, replay
+from lucid._ops.views import Put, Reshape, Slice, View, replay
 
 
 def extent(shape: Shape, strides: Shape) -> int:
@@ -59,6 +61,22 @@ class Restride(View):
         spread = IndexPut((len(self.source) - 1,), accumulate=True)
         places = _places(xp, self.shape, self.strides)
         return (xp.apply(spread, xp.zeros(self.source, grad.dtype), grad, places),)
+
+
+def shortened(shape: Shape, steps: tuple[View, ...]) -> tuple[View, ...]:
+    """Return at most four views of a C-ordered array that pick what `steps` do, or `steps`."""
+    if len(steps) <= 4 or any(step._retypes for step in steps):
+        return steps
+    root = np.empty(shape, np.uint8)
+    view = replay(numpy_xp, root, steps)
+    if owner(view) is not root:
+        return steps
+    forwards = Restride(view.shape, tuple(map(abs, view.strides)))
+    forwards._may_overlap = any(step._may_overlap for step in steps)
+    start = byte_bounds(view)[0] - byte_bounds(root)[0] if view.size else 0
+    span = slice(start, start + extent(view.shape, view.strides))
+    directions = tuple(slice(None, None, -1 if stride < 0 else None) for stride in view.strides)
+    return Reshape((root.size,)), Slice((span,)), forwards, Slice(directions)
 
 
 class Diagonal(View):

@@ -280,6 +280,7 @@ class Abs(Elementwise):
 class Stepwise(Elementwise):
     """An elementwise function that is flat wherever it has a derivative."""
 
+    _piecewise = True
     saves = ()
     _complex = Complex.REFUSE
 

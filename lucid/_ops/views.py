@@ -97,7 +97,7 @@ class Slice(View):
 def replay(xp: Namespace, x: Array, steps: Sequence[View]) -> Array:
     """Apply a run of view operations."""
     for step in steps:
-        x = xp.apply(step._copy(), x)
+        x = xp.apply(step, x)
     return x
 
 

@@ -170,7 +170,7 @@ def _identity(tensor: Tensor) -> Hashable:
     """Return a key that is equal for tensors that are the same elements of the same memory."""
     if tensor.is_gpu:  # copies may share one MLX array, which is never written in place
         alias = tensor._alias
-        return id(tensor) if alias is None else (id(alias.storage), id(alias.steps))
+        return id(tensor) if alias is None else (id(alias.storage), alias.steps)
     array = tensor._array
     return array.ctypes.data, array.shape, array.strides, array.dtype
 

@@ -6,29 +6,21 @@ storage's stamp if it changed more than NumPy's own views would show, and a tens
 stamp replays its operations when it is next used.
 """
 
-from typing import TypeAlias
-
-import numpy as np
+import sys
 
 from lucid._backend import numpy_xp
-from lucid._backend.namespaces import namespace_of
-from lucid._backend.types import Array, Shape
-from lucid._graph import Node
+from lucid._backend.kinds import NUMPY, kind_of, namespace_of
+from lucid._backend.types import Array
+from lucid._graph import Node, link
 from lucid._graph.modes import kernel_context, state
+from lucid._ops.strided import shortened
 from lucid._ops.views import View, replay
 from lucid._tensor.base import TensorBase
 
-#: View operations as a linked list, `(earlier steps, last step)`, so that views share theirs.
-Steps: TypeAlias = "tuple[Steps, View] | None"
+Steps = tuple[View, ...]
 
-
-def listed(steps: Steps, since: Steps = None) -> list[View]:
-    """Return the steps that follow `since`, first to last."""
-    found = []
-    while steps is not None and steps is not since:
-        steps, last = steps
-        found.append(last)
-    return found[::-1]
+#: A run of this many views is replaced by a short one that picks the same elements.
+_LONG = 16
 
 
 class Storage:
@@ -39,7 +31,7 @@ class Storage:
     def __init__(self, array: Array, written: int = 0) -> None:
         self.array, self.written = array, written
         self.stamp = 0
-        #: Whether code outside Lucid shares the memory, which therefore cannot move.
+        #: Whether code outside Lucid may use the memory at any time, so that it cannot move.
         self.pinned = False
 
     def lay_out(self) -> None:
@@ -63,53 +55,71 @@ class History:
 
 
 class Alias:
-    """One tensor's place in a storage and a history."""
+    """One tensor's place: `steps` lead to it from a storage, and `path` from a history."""
 
-    __slots__ = ("history", "origin", "stamp", "steps", "storage", "untracked")
+    __slots__ = ("history", "origin", "path", "stamp", "steps", "storage", "untracked")
 
     def __init__(
-        self, storage: Storage, steps: Steps, history: History, untracked: bool = False
+        self,
+        storage: Storage,
+        steps: Steps,
+        history: History,
+        path: Steps = (),
+        untracked: bool = False,
     ) -> None:
-        self.storage, self.steps, self.history = storage, steps, history
+        self.storage, self.steps, self.history, self.path = storage, steps, history, path
         self.stamp, self.origin = storage.stamp, history.node
         #: Whether it was taken from a tracked tensor under `no_grad`, and so has no node.
         self.untracked = untracked
 
+    def view(self, steps: Steps) -> Array:
+        array = self.storage.array
+        return replay(namespace_of(array), array, steps)
+
     def refresh(self, tensor: TensorBase) -> None:
         """Bring the array and node of `tensor` up to date."""
-        history, xp = self.history, namespace_of(self.storage.array)
-        array = replay(xp, self.storage.array, listed(history.steps))
-        relink = self.origin is not history.node and not self.untracked
-        node = history.node if relink else None
-        for step in listed(self.steps, history.steps):
-            op = step._copy()
-            source, array = array, xp.apply(op, array)
-            if node is not None:
-                op.needs_input_grad = (True,)
-                op._link((node,), (source,), array)
-                node = op
-        tensor._data = array
-        if relink:
+        stamp, node = self.storage.stamp, self.history.node
+        tensor._data = self.view(self.steps)
+        if self.origin is not node and not self.untracked:
+            array = self.view(self.history.steps)
+            for step in self.path if node else ():
+                source, array = array, namespace_of(array).apply(step, array)
+                node = link(step, (node,), (source,), array)
             tensor._set_node(node)
-        self.stamp, self.origin = self.storage.stamp, history.node
+        self.stamp, self.origin = stamp, self.history.node
 
 
 def alias_of(tensor: TensorBase) -> Alias:
     """Return the current alias record of a tensor, making one if it has none."""
     alias = tensor._alias
     if alias is None:
-        storage = Storage(tensor._data, tensor._written)
-        alias = tensor._alias = Alias(storage, None, History(tensor._node, None))
+        alias = Alias(Storage(tensor._data, tensor._written), (), History(tensor._node, ()))
+        alias = tensor._alias = tensor._alias or alias  # another thread may have been quicker
     elif alias.stamp != alias.storage.stamp:
         alias.refresh(tensor)
     return alias
 
 
-def tie_view(view: TensorBase, source: TensorBase, step: View) -> None:
-    """Note that `view` is `step` applied to `source`."""
+def tie_view(view: TensorBase, source: TensorBase, step: View, array: Array) -> None:
+    """Note that `view` is `step` applied to `source`, whose values were `array`."""
     base = alias_of(source)
     untracked = base.untracked or (source._node is not None and not state.recording)
-    view._alias = Alias(base.storage, (base.steps, step), base.history, untracked)
+    steps, path = (*base.steps, step), (*base.path, step)
+    alias = view._alias = Alias(base.storage, steps, base.history, path, untracked)
+    if source._data is not array:  # another thread has moved the memory since
+        alias.stamp = -1
+    if not (len(steps) % _LONG and len(path) % _LONG):
+        _shorten(alias)
+
+
+def _shorten(alias: Alias) -> None:
+    storage, root = alias.storage, alias.storage.array
+    if kind_of(root) is NUMPY and not root.flags.c_contiguous:
+        if storage.pinned:
+            return
+        storage.lay_out()
+    alias.steps = shortened(root.shape, alias.steps)
+    alias.path = shortened(alias.view(alias.history.steps).shape, alias.path)
 
 
 def tie_values(tensor: TensorBase, source: TensorBase) -> None:
@@ -124,59 +134,28 @@ def restart_history(tensor: TensorBase, node: Node | None, *, with_views: bool) 
     tensor._node = node
     if (alias := tensor._alias) is None:
         return
-    if with_views and alias.steps is alias.history.steps:
+    if with_views and not alias.path:
         alias.history.node = alias.origin = node
         alias.storage.stamp += 1
     else:
         tie_values(tensor, tensor)
 
 
+def is_alone(tensor: TensorBase) -> bool:
+    """Tell whether no other tensor, and no array that was handed out, shares its memory."""
+    alias = tensor._alias
+    return alias is None or (sys.getrefcount(alias.storage) == 2 and not alias.storage.pinned)
+
+
+def untie(tensor: TensorBase) -> bool:
+    """If a tensor is alone and all of its storage, drop its alias record and return True."""
+    if (alias := tensor._alias) is not None:
+        if alias.steps or alias.path or not is_alone(tensor):
+            return False
+        tensor._data, tensor._written, tensor._alias = tensor._array, last_write(tensor), None
+    return True
+
+
 def last_write(tensor: TensorBase) -> int:
     """Return the time at which Lucid last changed the values of a tensor."""
     return max(tensor._written, tensor._alias.storage.written if tensor._alias else 0)
-
-
-def layout(tensor: TensorBase) -> np.ndarray:
-    """Return a NumPy array whose strides are those that the tensor reports."""
-    alias = tensor._alias
-    if alias is None:
-        return np.empty(tensor._data.shape, np.uint8)
-    root = alias.storage.array
-    if type(root) is np.ndarray and (alias.storage.pinned or root.flags.c_contiguous):
-        return tensor._array
-    return replay(numpy_xp, np.empty(root.shape, np.uint8), listed(alias.steps))
-
-
-def is_contiguous(tensor: TensorBase) -> bool:
-    alias = tensor._alias
-    if alias is None or (alias.steps is None and not alias.storage.pinned):
-        return True
-    return layout(tensor).flags.c_contiguous
-
-
-def _reshapes_in_place(array: np.ndarray, shape: Shape) -> bool:
-    if not array.flags.c_contiguous:
-        try:
-            array.reshape(shape, copy=False)
-        except ValueError:
-            return False
-    return True
-
-
-def prepare_reshape(tensor: TensorBase, shape: Shape) -> bool:
-    """Tell whether a reshape can be a view. If so, make sure that the memory allows it."""
-    if tensor._alias is not None and not _reshapes_in_place(layout(tensor), shape):
-        return False
-    array = tensor._array
-    if type(array) is np.ndarray and not _reshapes_in_place(array, shape):
-        alias_of(tensor).storage.lay_out()
-    return True
-
-
-def pin(tensor: TensorBase) -> np.ndarray:
-    """Return the memory of a CPU tensor for outside code to share, and keep it in place."""
-    storage = alias_of(tensor).storage
-    if not (storage.pinned or storage.array.flags.c_contiguous):
-        storage.lay_out()
-    storage.pinned = True
-    return tensor._array

@@ -7,6 +7,7 @@ import numpy as np
 
 from lucid._backend.devices import CPU, GPU, Device
 from lucid._backend.dtypes import BY_NATIVE, DType
+from lucid._backend.kinds import KINDS
 from lucid._backend.types import Array
 from lucid._graph import Node
 from lucid._tensor.arguments import axis_of
@@ -81,9 +82,10 @@ class TensorBase:
     _node: Node | None
     _alias: "Alias | None"
     _grad: "Tensor | None" = None
-    #: The time of the last write made while it had no alias.
+    #: The time of the last write that was made through this tensor.
     _written = 0
     _public: ClassVar["type[Tensor]"]
+    _record: ClassVar[Any]
 
     @staticmethod
     def _wrap(array: Array, node: Node | None = None) -> "Tensor":
@@ -112,10 +114,9 @@ class TensorBase:
     def _set_node(self, node: Node | None) -> None:
         """Continue from another node, which takes over a kept gradient and the wish for it."""
         old, self._node = self._node, node
-        if old is not None and node is not None and old._keep:
-            node._keep = True
-            if node._grad is None:
-                node._grad = old._grad
+        if node is not None and old is not None and old.watch and old.watch.keep:
+            watch = node.watched()
+            watch.keep, watch.grad = True, old.watch.grad if watch.grad is None else watch.grad
 
     @property
     def shape(self) -> Size:
@@ -142,17 +143,17 @@ class TensorBase:
     @property
     def device(self) -> Device:
         """Where the elements are: `"cpu"` or `"gpu"`."""
-        return CPU if type(self._data) is np.ndarray else GPU
+        return KINDS[type(self._data)].device
 
     @property
     def is_cpu(self) -> Flag:
         """Whether it is on the CPU. It may be read or called."""
-        return _YES if type(self._data) is np.ndarray else _NO
+        return _YES if KINDS[type(self._data)].device is CPU else _NO
 
     @property
     def is_gpu(self) -> Flag:
         """Whether it is on the GPU. It may be read or called."""
-        return _NO if type(self._data) is np.ndarray else _YES
+        return _YES if KINDS[type(self._data)].device is GPU else _NO
 
     is_cuda = is_mps = is_gpu
     is_sparse = is_xpu = is_meta = is_quantized = is_nested = False

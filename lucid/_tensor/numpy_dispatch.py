@@ -13,8 +13,9 @@ import numpy as np
 
 from lucid._graph.modes import state
 from lucid._tensor.base import Tensor
-from lucid._tensor.construction import array_from
+from lucid._tensor.construction import copied
 from lucid._tensor.writes import assign
+from lucid._tree import leaves, mapped
 
 #: By NumPy function, or by `(ufunc, method)`. A handler has NumPy's signature but for `out`, and
 #: returns `NotImplemented` for arguments that it cannot honour. `lucid._numpy` fills it in.
@@ -36,22 +37,6 @@ _WRITERS: dict[Any, str] = {
 def _handlers() -> dict[Any, Callable[..., Any]]:
     importlib.import_module("lucid._numpy")
     return HANDLERS
-
-
-def leaves(value: Any) -> list[Any]:
-    """List what is inside nested lists and tuples."""
-    if isinstance(value, list | tuple):
-        return [leaf for item in value for leaf in leaves(item)]
-    return [value]
-
-
-def _mapped(change: Callable[[Any], Any], value: Any) -> Any:
-    if not isinstance(value, list | tuple):
-        return change(value)
-    items = [_mapped(change, item) for item in value]
-    if hasattr(value, "_fields"):
-        return type(value)(*items)
-    return items if isinstance(value, list) else tuple(items)
 
 
 def dispatch(key: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -101,15 +86,15 @@ def on_values(key: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         view.flags.writeable = False
         return view
 
-    result = function(*_mapped(values, args), **{k: _mapped(values, v) for k, v in kwargs.items()})
+    result = function(*mapped(values, args), **{k: mapped(values, v) for k, v in kwargs.items()})
     if tracked:
         _refuse_floats(key, leaves(result))
     for tensor, written in copies.values():
-        assign(tensor, Tensor._wrap(array_from(written, None, None)), _name(key))
+        assign(tensor, copied(written), _name(key))
     if not copies:
         return result
     owners = {id(written): tensor for tensor, written in copies.values()}
-    return _mapped(lambda part: owners.get(id(part), part), result)
+    return mapped(lambda part: owners.get(id(part), part), result)
 
 
 def _refuse_floats(key: Any, results: list[Any]) -> None:

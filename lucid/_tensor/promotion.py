@@ -7,14 +7,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from lucid import _tree
 from lucid._backend import dtypes
-from lucid._backend.devices import DeviceMismatchError
+from lucid._backend.devices import CPU, DeviceMismatchError
 from lucid._backend.dtypes import HALVES, DType
 from lucid._graph import Dtypes, Operation
 from lucid._graph.modes import state
 from lucid._ops.conversion import Cast, Transfer
-from lucid._tensor.base import Tensor, wrap
-from lucid._tensor.construction import array_from, constant
+from lucid._tensor.base import Tensor, TensorBase, wrap
+from lucid._tensor.construction import constant, copied
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -45,7 +46,7 @@ def result_type(*operands: Any) -> DType:
         elif isinstance(operand, np.ndarray):
             rank, dtype = (0 if operand.ndim else 1), dtypes.dtype_of(operand)
         else:
-            rank, dtype = 2, dtypes.dtype_of_number(as_number(operand))
+            rank, dtype = 2, dtypes.dtype_of_number(unboxed(operand))
         ranks[rank] = dtypes.promote_types(ranks[rank] or dtype, dtype)
     common = dtypes.outrank(ranks[0], dtypes.outrank(ranks[1], ranks[2]))
     if common is None:
@@ -53,13 +54,13 @@ def result_type(*operands: Any) -> DType:
     return common
 
 
-def as_number(value: Any) -> Any:
+def unboxed(value: Any) -> Any:
     """NumPy scalars act as Python numbers."""
     return value.item() if isinstance(value, np.generic) else value
 
 
 def cast(tensor: Tensor, dtype: DType) -> Tensor:
-    return tensor if tensor.dtype is dtype else tensor._record(Cast(dtype), (tensor,))
+    return tensor if tensor.dtype is dtype else TensorBase._record(Cast(dtype), tensor)
 
 
 def dtypes_clash(*found: DType) -> bool:
@@ -77,9 +78,9 @@ def same_device(name: str, args: tuple[Any, ...], lists: bool = False) -> list[A
     """Turn NumPy arrays into tensors, and move those and 0-d CPU tensors to a GPU in use."""
     on_gpu = any(isinstance(arg, Tensor) and arg.is_gpu for arg in args)
     moved = []
-    for arg in map(as_number, args):
+    for arg in map(unboxed, args):
         if isinstance(arg, np.ndarray) or (lists and isinstance(arg, list | tuple)):
-            arg = wrap(array_from(arg, None, None))
+            arg = copied(arg)
         elif on_gpu and isinstance(arg, Tensor) and arg.is_cpu and arg.ndim:
             raise DeviceMismatchError(
                 f"{name}: got a tensor on 'gpu' and one of shape {arg.shape} on 'cpu'. "
@@ -87,7 +88,7 @@ def same_device(name: str, args: tuple[Any, ...], lists: bool = False) -> list[A
             )
         if on_gpu and isinstance(arg, Tensor) and arg.is_cpu:
             narrow = {dtypes.float64: dtypes.float32, dtypes.complex128: dtypes.complex64}
-            arg = arg._record(Transfer(), (cast(arg, narrow.get(arg.dtype, arg.dtype)),))
+            arg = TensorBase._record(Transfer(), cast(arg, narrow.get(arg.dtype, arg.dtype)))
         moved.append(arg)
     return moved
 
@@ -126,15 +127,34 @@ def _common_dtype(name: str, operands: list[Any]) -> DType:
 
 
 def _converted(operands: list[Any], dtype: DType) -> list[Any]:
-    on_gpu = any(isinstance(operand, Tensor) and operand.is_gpu for operand in operands)
+    device = next((x.device for x in operands if isinstance(x, Tensor)), CPU)
     return [
-        cast(x, dtype) if isinstance(x, Tensor) else x if x is None else constant(x, dtype, on_gpu)
+        cast(x, dtype) if isinstance(x, Tensor) else x if x is None else constant(x, dtype, device)
         for x in operands
     ]
 
 
+def _is_plain(op: Operation, args: tuple[Any, ...]) -> bool:
+    """Tell, quickly, whether `conform` would change nothing. The native `record` takes these."""
+    floats = None
+    for arg in args:
+        if not isinstance(arg, Tensor):
+            if arg is not None:
+                return False
+        elif type(arg._data) is not np.ndarray:
+            return False
+        elif op._dtypes is not Dtypes.AS_GIVEN:
+            if (dtype := arg._data.dtype).char in "fd" and (floats is None or dtype == floats):
+                floats = dtype
+            elif not (dtype.kind in "bi" and op._dtypes is Dtypes.MATCH):
+                return False
+    return True
+
+
 def conform(op: Operation, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], DType | None]:
     """Return the arguments that `op` should run on, and a 16-bit dtype to give its result."""
+    if _is_plain(op, args):
+        return args, None
     policy = op._dtypes
     if policy in _ALIKE and (plain := plain_operands(args)):
         return plain, None
@@ -171,9 +191,7 @@ def _widened(operand: Any) -> Any:
 
 def narrowed(result: Any, dtype: DType) -> Any:
     """Give the float32 results of a 16-bit operation their dtype back."""
-    if isinstance(result, tuple):
-        return tuple(narrowed(part, dtype) for part in result)
-    return cast(result, dtype) if result.dtype is dtypes.float32 else result
+    return _tree.mapped(lambda x: cast(x, dtype) if x.dtype is dtypes.float32 else x, result)
 
 
 def in_float32(function: _Function) -> _Function:

@@ -10,10 +10,11 @@ import numpy as np
 
 from lucid._backend import dtypes
 from lucid._backend.devices import DeviceMismatchError
-from lucid._backend.gpu import out_of_range, to_device
+from lucid._backend.gpu import out_of_range
 from lucid._backend.kernels.indexing import check_host_indices
 from lucid._backend.types import Shape
-from lucid._tensor.base import Tensor, wrap
+from lucid._tensor.base import Tensor
+from lucid._tensor.construction import placed
 
 _ALL = slice(None)
 
@@ -130,10 +131,9 @@ def _placed(index: Any, x: Tensor, size: int) -> Tensor:
         if index.is_gpu:
             raise DeviceMismatchError("index: a tensor on 'cpu' cannot take indices on 'gpu'")
         index = index._array
-    if x.is_cpu:
-        return wrap(index)
-    check_host_indices(index, size, "index")
-    return wrap(to_device(index))
+    if not x.is_cpu:
+        check_host_indices(index, size, "index")
+    return placed(index, dtypes.dtype_of(index), x.device)
 
 
 def _check_together(indices: list[Tensor]) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from lucid._backend.devices import DeviceLike
 from lucid._backend.dtypes import DType
-from lucid._tensor import base, construction, recording
+from lucid._tensor import base, construction
 from lucid._tensor.methods.arithmetic import Arithmetic
 from lucid._tensor.methods.comparison import Comparison
 from lucid._tensor.methods.complex_numbers import ComplexNumbers
@@ -89,13 +89,12 @@ class Tensor(
         dtype: DType | None = None,
         device: DeviceLike | None = None,
     ) -> None:
-        self._data = construction.array_from(data, dtype, device, requires_grad)
+        self._data = construction.copied(data, dtype, device, requires_grad)._data
         self._node = self._alias = None
         if requires_grad:
             self.requires_grad = True
 
     __hash__ = object.__hash__
-    _record = staticmethod(recording.record)
 
 
 base.TensorBase._public = Tensor

@@ -9,18 +9,17 @@ import numpy as np
 from lucid._backend import dtypes
 from lucid._backend.devices import CPU, GPU, Device
 from lucid._backend.dtypes import DType
-from lucid._backend.namespaces import is_array
+from lucid._backend.kinds import is_array
 from lucid._backend.types import Axes, Shape
 from lucid._graph import Operation
 from lucid._ops.conversion import Cast
 from lucid._ops.joining import Concat, Pad, Stack
 from lucid._ops.views import Expand, Permute, Reshape
 from lucid._tensor.base import wrap
-from lucid._tensor.construction import constant
+from lucid._tensor.construction import constant, placed
 from lucid._tensor.methods.comparison import where
 from lucid._tensor.promotion import cast, same_device
 from lucid._tensor.recording import record
-from lucid._tensor.sampling import placed
 from lucid._tensor.tensor import Tensor
 
 
@@ -75,7 +74,7 @@ class TensorNamespace:
     def apply(self, operation: Operation, *args: Any) -> Any:
         if type(operation) is Reshape:
             return args[0].reshape(operation.shape)
-        return record(operation, args)
+        return record(operation, *args)
 
     def asarray(self, x: Any, dtype: DType | None = None) -> Tensor:
         if not isinstance(x, Tensor):
@@ -88,7 +87,7 @@ class TensorNamespace:
         return cast(x, dtype)
 
     def full(self, shape: Shape, fill_value: Any, dtype: DType = dtypes.float32) -> Tensor:
-        return constant(fill_value, dtype, self.device is GPU, tuple(shape))
+        return constant(fill_value, dtype, self.device, tuple(shape))
 
     def zeros(self, shape: Shape, dtype: DType = dtypes.float32) -> Tensor:
         return self.full(shape, 0, dtype)
@@ -112,7 +111,7 @@ class TensorNamespace:
         return x / x.abs().masked_fill(x == 0, 1) if x.is_complex() else x.sign()
 
     def real(self, x: Tensor) -> Tensor:
-        return record(Cast(x.dtype.to_real()), (x,)) if x.is_complex() else x
+        return record(Cast(x.dtype.to_real()), x) if x.is_complex() else x
 
     def imag(self, x: Tensor) -> Tensor:
         return self.real(x * -1j) if x.is_complex() else self.zeros_like(x)
@@ -156,25 +155,25 @@ class TensorNamespace:
         return x.reshape(np.expand_dims(np.empty(x.shape, np.uint8), axis).shape)
 
     def permute_dims(self, x: Tensor, axes: Shape) -> Tensor:
-        return record(Permute(tuple(axis % x.ndim for axis in axes)), (x,))
+        return record(Permute(tuple(axis % x.ndim for axis in axes)), x)
 
     def matrix_transpose(self, x: Tensor) -> Tensor:
         return x.transpose(-2, -1)
 
     def broadcast_to(self, x: Tensor, shape: Shape) -> Tensor:
-        return record(Expand(tuple(shape)), (x,))
+        return record(Expand(tuple(shape)), x)
 
     def flip(self, x: Tensor, axis: Axes = None) -> Tensor:
         return x.flip(range(x.ndim) if axis is None else axis)
 
     def concat(self, arrays: Sequence[Tensor], axis: int = 0) -> Tensor:
-        return record(Concat(axis % arrays[0].ndim), tuple(arrays))
+        return record(Concat(axis % arrays[0].ndim), *arrays)
 
     def stack(self, arrays: Sequence[Tensor], axis: int = 0) -> Tensor:
-        return record(Stack(axis % (arrays[0].ndim + 1)), tuple(arrays))
+        return record(Stack(axis % (arrays[0].ndim + 1)), *arrays)
 
     def pad(self, x: Tensor, widths: Sequence[tuple[int, int]], value: float = 0) -> Tensor:
-        return record(Pad(tuple(widths), value), (x,))
+        return record(Pad(tuple(widths), value), x)
 
     def take(self, x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
         return x[(*[slice(None)] * (axis % x.ndim), indices)]
@@ -185,4 +184,4 @@ class TensorNamespace:
         return x[tuple(key)]
 
 
-ON_CPU, ON_GPU = TensorNamespace(CPU), TensorNamespace(GPU)
+ON_DEVICE = {device: TensorNamespace(device) for device in (CPU, GPU)}

@@ -1,33 +1,31 @@
-"""Changing the values of a tensor.
+"""In-place calls, and what they do to a tensor's history.
 
-A tensor with no alias takes a new array, so whatever saved the old one keeps it. One with
-aliases is written in place on the CPU, and the write is logged for backward to check.
+A call takes a new array if the graph is the only other holder of the memory, so that a saved value
+survives. With a live alias it overwrites, and the write is logged for backward to check.
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-import numpy as np
-
-from lucid._backend import numpy_xp
 from lucid._backend.dtypes import can_cast, is_inexact
-from lucid._backend.gpu import mx, track
-from lucid._backend.namespaces import namespace_of
-from lucid._backend.types import Array
-from lucid._graph import Leaf, Node, clock
-from lucid._graph.modes import kernel_context, state
-from lucid._ops.views import Put, positions, replay
-from lucid._tensor.aliasing import listed
+from lucid._graph import Leaf, link
+from lucid._graph.modes import state
+from lucid._ops.views import Put
+from lucid._ops.writes import Assign, Replace
+from lucid._tensor.aliasing import alias_of, untie
 from lucid._tensor.arguments import fits
 from lucid._tensor.base import Tensor
+from lucid._tensor.overwriting import claim
+from lucid._tensor.recording import record
 
 
 def update(
     target: Tensor, name: str, method: Callable[..., Tensor], *args: Any, **kwargs: Any
 ) -> Tensor:
     """Do `target[...] = method(target, *args, **kwargs)`, for the in-place call `name`."""
-    source, alone = target, target._alias is None
-    if is_tracked_write(target, name, *args, *kwargs.values()) and not alone:
+    source = target
+    if is_tracked_write(target, name, *args, *kwargs.values()) and not untie(target):
         # The operation may save its inputs, which the write is about to change.
         source = target.clone()
         args = tuple(_apart(arg, target) for arg in args)
@@ -35,13 +33,11 @@ def update(
     result = _fitted(method(source, *args, **kwargs), target, name)
     if result is source:
         return target
-    if not alone:
+    borrowed = any(result is arg for arg in (*args, *kwargs.values())) or not untie(result)
+    cut_off = state.recording and result._node is None and target._node is not None
+    if borrowed or cut_off or not untie(target):
         return assign(target, result, name)
-    target._alias = None  # any views that `method` took are gone
-    borrowed = result._alias is not None or any(result is arg for arg in (*args, *kwargs.values()))
-    if borrowed or (state.recording and result._node is None and target._node is not None):
-        return assign(target, result, name)
-    target._data, target._written = result._data, clock.tick()
+    record(Replace(name), target, result)
     if result._node is not None:
         target._set_node(result._node)
     return target
@@ -101,92 +97,27 @@ def assign(target: Tensor, value: Tensor, name: str) -> Tensor:
         )
     tracked = is_tracked_write(target, name, value) and is_inexact(target.dtype)
     value = value.to(target.device, target.dtype)
-    array, node = value._array, value._node
-    store(target, array, name)
-    if tracked:
-        _record_write(target, array, node)
+    value_node = value._history
+    store(target, value, name)
+    if tracked:  # one `Put` becomes the node of the tensor that `target` views
+        alias = alias_of(target)
+        history, put = alias.history, Put(alias.path)
+        old, base = history.node, alias.view(history.steps)
+        put.needs_input_grad = (old is not None, value_node is not None)
+        history.node = link(put, (old, value_node), (base, value._data), base)
+        if old is not None and old.watch and old.watch.keep:  # the base may not be used again
+            history.node.watched().keep = True
+        alias.storage.stamp += 1
     return target
 
 
-def _record_write(target: Tensor, value: Array, value_node: Node | None) -> None:
-    """Make one `Put` the new node of the tensor that `target` views."""
-    alias = target._alias
-    if alias is None:
-        put, base, base_node = Put([]), target._data, target._node
-    else:
-        history = alias.history
-        put, base_node = Put(listed(alias.steps, history.steps)), history.node
-
-        base = replay(namespace_of(value), alias.storage.array, listed(history.steps))
-    put.needs_input_grad = (base_node is not None, value_node is not None)
-    put._link((base_node, value_node), (base, value), base)
-    if alias is None:
-        target._set_node(put)
-    else:
-        put._keep = base_node is not None and base_node._keep  # the base may not be used again
-        alias.history.node = put
-        alias.storage.stamp += 1
+def claimed(target: Tensor, name: str, *operands: Any) -> AbstractContextManager[object]:
+    """Prepare for a call that writes to some elements, with views of the tensor if it likes."""
+    tracked, held = is_tracked_write(target, name, *operands), claim(target)
+    return nullcontext(None if tracked else held)
 
 
-def store(target: Tensor, array: Array, name: str) -> None:
-    """Give a tensor the values of an array of its dtype and device, leaving its history alone."""
-    alias, shape = target._alias, target._data.shape
-    if type(target._data) is np.ndarray:
-        if alias is not None:
-            kernel_context().run(numpy_xp.assign, writable(target, name), array)
-            return
-        whole = array if array.shape == shape else np.broadcast_to(array, shape)
-        target._data = kernel_context().run(numpy_xp.copy, whole)
-    elif alias is None:
-        target._data = array if array.shape == shape else mx.broadcast_to(array, shape)
-        track(target._data)
-    else:
-        _refuse_overlap(target, name)
-        storage = alias.storage
-        storage.array = Put(listed(alias.steps)).gpu(storage.array, array)
-        track(storage.array)
-        storage.stamp += 1
-        storage.written = clock.tick()
-    target._written = clock.tick()
-
-
-def writable(target: Tensor, name: str) -> np.ndarray:
-    """Log a write to a CPU tensor, and return its memory for the caller to change."""
-    alias, array = target._alias, target._array
-    if alias is None:
-        if not array.flags.writeable:
-            array = target._data = numpy_xp.copy(array)
-        target._written = clock.log_write(array, name)
-        return array
-    if alias.steps is not None or not array.flags.writeable:
-        _refuse_overlap(target, name)
-        array = _unlocked(target, name)
-    alias.storage.written = clock.log_write(array, name)
-    return array
-
-
-def _unlocked(target: Tensor, name: str) -> np.ndarray:
-    assert target._alias is not None
-    storage = target._alias.storage
-    if not storage.array.flags.writeable:
-        if storage.pinned:
-            raise RuntimeError(f"{name}: this tensor shares a read-only NumPy array; .clone() it")
-        storage.lay_out()
-    array = target._array
-    if not array.flags.writeable:  # NumPy locks every view of a broadcast array
-        array = array.view()
-        array.flags.writeable = True
-    return array
-
-
-def _refuse_overlap(target: Tensor, name: str) -> None:
-    assert target._alias is not None
-    steps, base = listed(target._alias.steps), target._alias.storage.array.shape
-    if any(step._may_overlap for step in steps):
-        places = positions(base, steps)
-        if places.size > np.prod(base) or np.unique(places).size < places.size:
-            raise RuntimeError(
-                f"{name}: cannot write to a view of shape {target.shape} of a tensor of shape "
-                f"{tuple(base)}, because several of its elements share one location. "
-                "Call .clone() first, or write to the original tensor."
-            )
+def store(target: Tensor, value: Tensor, name: str) -> None:
+    """Give a tensor the values of one of its dtype and device, leaving its history alone."""
+    claim(target)
+    record(Assign(name), target, value)

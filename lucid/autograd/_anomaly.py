@@ -2,52 +2,50 @@
 
 import linecache
 import math
-import os
-import sys
-from collections.abc import Callable, Iterable
-from types import FrameType
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
-import lucid
+from lucid import _tree
 from lucid._backend.dtypes import is_inexact
-from lucid._backend.namespaces import is_array
+from lucid._backend.kinds import is_array
 from lucid._graph import Node
 from lucid._graph.modes import Observer, state
+from lucid._ops.creation import Creation
+from lucid._ops.writes import Combine, Write
 from lucid._tensor import Tensor
+from lucid._tensor.recording import node_of
+from lucid._tensor.untracking import user_frame
 
 
 def user_line() -> str:
     """Describe the innermost call that is outside Lucid."""
-    package = os.path.dirname(lucid.__file__) + os.sep
-    frame: FrameType = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(package):
-        frame = frame.f_back
+    frame, _ = user_frame()
     path, number = frame.f_code.co_filename, frame.f_lineno
     return f"{path}:{number}: {linecache.getline(path, number).strip()}"
 
 
-def _floats(values: Any) -> Iterable[np.ndarray]:
-    if isinstance(values, tuple | list):
-        for value in values:
-            yield from _floats(value)
-    elif isinstance(values, float):
-        yield np.asarray(values)
-    elif isinstance(values, Tensor) or is_array(values):
-        tensor = values if isinstance(values, Tensor) else Tensor._wrap(values)
-        if is_inexact(tensor.dtype):
-            yield tensor._host()
+def _flaws(values: Any) -> set[str]:
+    """Tell which of "nan" and "inf" are among some tensors, arrays and numbers."""
+    found = set()
+    for value in _tree.leaves(values):
+        if isinstance(value, float) or is_array(value):
+            value = Tensor._wrap(np.asarray(value) if isinstance(value, float) else value)
+        if isinstance(value, Tensor) and is_inexact(value.dtype):
+            array = value._host()
+            if not np.isfinite(array).all():
+                found |= {
+                    n for n, has in (("nan", np.isnan), ("inf", np.isinf)) if has(array).any()
+                }
+    return found
 
 
-def _anomaly(results: Any, sources: Any) -> str | None:
+def _anomaly(made: set[str], given: set[str]) -> str | None:
     """Name what is wrong with some results. An infinity that came in, as in a mask, may go on."""
-    if all(np.isfinite(array).all() for array in _floats(results)):
-        return None
-    if any(np.isnan(array).any() for array in _floats(results)):
-        given = any(np.isnan(array).any() for array in _floats(sources))
-        return "NaN, which was already in its inputs" if given else "NaN"
-    return None if any(np.isinf(array).any() for array in _floats(sources)) else "an infinity"
+    if "nan" in made:
+        return "NaN, which was already in its inputs" if "nan" in given else "NaN"
+    return "an infinity" if "inf" in made - given else None
 
 
 class _Detector(Observer):
@@ -55,24 +53,24 @@ class _Detector(Observer):
         self.check = check
 
     def forward(self, op: Any, args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
-        op._origin = user_line()
-        options = [v for v in vars(op).values() if isinstance(v, float) and math.isinf(v)]
+        if isinstance(op, Creation | Write) and not isinstance(op, Combine):
+            return run()  # the user may put any value anywhere
+        options = [v for v in vars(op._face()).values() if isinstance(v, float) and math.isinf(v)]
+        given, origin = _flaws((args, options)) if self.check else set(), user_line()
         result = run()
-        if self.check and (found := _anomaly(result, (args, options))):
+        if node := node_of(result):
+            node.watched().origin = origin
+        if self.check and (found := _anomaly(_flaws((result, args[: op._targets])), given)):
             shapes = ", ".join(str(arg.shape) for arg in args if isinstance(arg, Tensor))
-            raise RuntimeError(
-                f"{op.name()} (input shapes {shapes}) returned {found}, at {op._origin}"
-            )
+            raise RuntimeError(f"{op.name()} (input shapes {shapes}) returned {found}, at {origin}")
         return result
 
     def backward(self, node: Node, grad: Any, run: Callable[[], Any]) -> Any:
         results = run()
-        pairs = zip(
-            node._parents, results if isinstance(results, tuple | list) else [results], strict=False
-        )
+        pairs = zip(node.parents, _tree.children(results) or [results], strict=False)
         wanted = [result for parent, result in pairs if parent is not None]
-        if self.check and (found := _anomaly(wanted, grad)):
-            raise node._error(f"its gradient holds {found}")
+        if self.check and (found := _anomaly(_flaws(wanted), _flaws(grad))):
+            raise node.error(f"its gradient holds {found}")
         return results
 
 

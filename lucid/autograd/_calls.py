@@ -1,16 +1,21 @@
 """`backward` and `grad`."""
 
+import sys
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 
 from lucid._backend.devices import DeviceMismatchError
 from lucid._functions.joining import stack
 from lucid._graph import Node
-from lucid._graph.modes import set_grad_enabled
+from lucid._graph.modes import call_with
 from lucid._tensor import Tensor
+from lucid._tensor.construction import filled
 from lucid.autograd._engine import Walk
+from lucid.autograd._unpacking import warn_if_unpacked
+
+_Key = TypeVar("_Key")
 
 
 def _tensors(name: str, what: str, given: Any) -> list[Tensor]:
@@ -47,11 +52,7 @@ def _seed(name: str, output: Tensor, given: Any) -> Tensor:
             raise RuntimeError(f"{name}: a complex output needs an explicit seed gradient")
         given = 1
     if isinstance(given, int | float | complex | np.generic):
-        if output.is_cpu and given == 1:
-            ones = np.empty(output._data.shape, output._data.dtype)
-            ones.fill(1)
-            return Tensor._wrap(ones)
-        return output.new_full(output.shape, given)  # type: ignore[arg-type]
+        return filled(name, output._data.shape, given, output.dtype, output.device)
     seed = given if isinstance(given, Tensor) else output.new_tensor(given)
     if seed.shape != output.shape:
         raise RuntimeError(
@@ -79,8 +80,10 @@ def _seeds(name: str, outputs: Any, given: Any, create_graph: bool) -> list[tupl
     if len(seeds) != len(tensors):
         raise RuntimeError(f"{name}: got {len(seeds)} seed gradients for {len(tensors)} outputs")
     nodes = _nodes(name, "output", tensors)
-    with set_grad_enabled(create_graph):
-        return [(n, _seed(name, t, s)) for n, t, s in zip(nodes, tensors, seeds, strict=True)]
+    made = call_with(
+        lambda: [*map(_seed, [name] * len(seeds), tensors, seeds)], recording=create_graph
+    )
+    return list(zip(nodes, made, strict=True))
 
 
 def _is_data(values: list[Any] | tuple[Any, ...], output: Tensor) -> bool:
@@ -117,6 +120,54 @@ def backward(
     ).run(seeds)
 
 
+@overload
+def grad(
+    outputs: Any,
+    inputs: Tensor,
+    grad_outputs: Any = ...,
+    retain_graph: bool | None = ...,
+    create_graph: bool = ...,
+    only_inputs: bool = ...,
+    allow_unused: Literal[False] | None = ...,
+    is_grads_batched: bool = ...,
+    materialize_grads: bool = ...,
+) -> Tensor: ...
+@overload
+def grad(
+    outputs: Any,
+    inputs: Mapping[_Key, Tensor],
+    grad_outputs: Any = ...,
+    retain_graph: bool | None = ...,
+    create_graph: bool = ...,
+    only_inputs: bool = ...,
+    allow_unused: Literal[False] | None = ...,
+    is_grads_batched: bool = ...,
+    materialize_grads: bool = ...,
+) -> dict[_Key, Tensor]: ...
+@overload
+def grad(
+    outputs: Any,
+    inputs: Iterable[Tensor],
+    grad_outputs: Any = ...,
+    retain_graph: bool | None = ...,
+    create_graph: bool = ...,
+    only_inputs: bool = ...,
+    allow_unused: Literal[False] | None = ...,
+    is_grads_batched: bool = ...,
+    materialize_grads: bool = ...,
+) -> tuple[Tensor, ...]: ...
+@overload
+def grad(
+    outputs: Any,
+    inputs: Any,
+    grad_outputs: Any = ...,
+    retain_graph: bool | None = ...,
+    create_graph: bool = ...,
+    only_inputs: bool = ...,
+    allow_unused: bool | None = ...,
+    is_grads_batched: bool = ...,
+    materialize_grads: bool = ...,
+) -> Any: ...
 def grad(
     outputs: Any,
     inputs: Any,
@@ -162,7 +213,10 @@ def grad(
         results = one_pass(grad_outputs, retain)
     if isinstance(inputs, Mapping):
         return dict(zip(inputs, results, strict=True))
-    return results[0] if isinstance(inputs, Tensor) else tuple(results)
+    if not isinstance(inputs, Tensor):
+        return tuple(results)
+    warn_if_unpacked(sys._getframe(1))
+    return results[0]
 
 
 def _collected(walk: Walk, tensors: list[Tensor], nodes: list[Node], zeros: bool) -> list[Any]:

@@ -1,20 +1,20 @@
 """Activation checkpointing: drop what a function saved, and recompute it during backward."""
 
-import contextlib
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from lucid import _tree
 from lucid._backend.generator import default_generator
 from lucid._backend.gpu import check_later, mx, track
-from lucid._graph import BackwardError, Operation, clock
-from lucid._graph.modes import Observer, enable_grad, state
+from lucid._graph import BackwardError, Node, write_log
+from lucid._graph.modes import Observer, call_with, state
 from lucid._tensor import Tensor
 from lucid._tensor.aliasing import last_write
-from lucid.autograd._context import tensors_in
-from lucid.autograd._rules import check_saved
+from lucid._tensor.recording import node_of
+from lucid.autograd._plan import StandIn
 
 _DIFFERS = (
     "checkpoint: the function computed something else when it was run again. It must not depend "
@@ -24,27 +24,31 @@ _DIFFERS = (
 _SAMPLE = 1024
 
 
+def _tensors(values: Any) -> list[Tensor]:
+    return _tree.leaves(values, Tensor)
+
+
 class _Collector(Observer):
     """Lists the nodes that a function records, and the tensors that it takes from outside."""
 
     def __init__(self) -> None:
-        self.nodes: list[Operation] = []
+        self.nodes: list[Node] = []
         self.last: Any = None
         self.outside: dict[int, Tensor] = {}
         self.made: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 
     def forward(self, op: Any, args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
-        self.outside.update({id(t): t for t in tensors_in(args) if id(t) not in self.made})
+        self.outside.update({id(t): t for t in _tensors(args) if id(t) not in self.made})
         result = run()
-        self.last = result
-        self.made.update({id(t): t for t in tensors_in(result)})
-        if op._tick:
-            self.nodes.append(op)
+        self.last = args[: op._targets] or result
+        self.made.update({id(t): t for t in _tensors(result)})
+        if node := node_of(result):
+            self.nodes.append(node)
         return result
 
     def digests(self, result: Any) -> list[Any]:
         """Digest the function's result or, if its form hides the tensors, the last one made."""
-        return list(map(_digest, list(tensors_in(result)) or tensors_in(self.last)))
+        return list(map(_digest, _tensors(result) or _tensors(self.last)))
 
 
 def _digest(tensor: Tensor) -> Any:
@@ -69,20 +73,6 @@ def _compare(first: Any, second: Any) -> None:
     check_later("checkpoint", differs, 0, 0, lambda _: BackwardError(_DIFFERS))
 
 
-@contextlib.contextmanager
-def _replaying(random_state: Tensor | None, observers: tuple[Observer, ...]) -> Iterator[None]:
-    random_now, observers_now = default_generator.get_state(), state.observers
-    state.observers = observers
-    if random_state is not None:
-        default_generator.set_state(random_state)
-    try:
-        with enable_grad():
-            yield
-    finally:
-        state.observers = observers_now
-        default_generator.set_state(random_now)
-
-
 class _Region:
     """One checkpointed call. Its nodes hold it, and it holds them weakly."""
 
@@ -91,42 +81,60 @@ class _Region:
         self.random_state = default_generator.get_state() if replay_random else None
         self.observers = tuple(o for o in state.observers if o.changes_results)
 
+    def _run(self, observers: tuple[Observer, ...]) -> tuple[Any, _Collector]:
+        collector = _Collector()
+        return call_with(self.call, recording=True, observers=(*observers, collector)), collector
+
     def record(self, arguments: list[Tensor]) -> Any:
-        self.start = clock.tick()
-        with _Collector() as collector:
-            result = self.call()
+        self.start = write_log.tick()
+        result, collector = self._run(state.observers)
         # What the function itself writes, such as running statistics, is its own business.
         steady = [t for t in collector.outside.values() if last_write(t) < self.start]
         self.inputs = [*arguments, *steady]
         self.digests = collector.digests(result)
-        self.kinds = [(node.name(), node._shape) for node in collector.nodes]
-        self.nodes = [weakref.ref(node) for node in collector.nodes]
-        for node in collector.nodes:
-            if node._saved is not None and (node._saved or node._extras):
-                node._free()
-                node._refill = self
+        self.kinds = [(node.name(), node.shape) for node in collector.nodes]
+        self.waiting: weakref.WeakValueDictionary[int, _Deferred] = weakref.WeakValueDictionary()
+        for place, node in enumerate(collector.nodes):
+            if type(node.saved) is tuple:  # else a checkpoint inside this one has dropped them
+                node.free()
+                if node.saved is None:
+                    node.saved = self.waiting[place] = _Deferred(self)
         return result
 
-    def __call__(self) -> None:
-        """Run the function again, and move what its nodes save to the original ones."""
+    def run_again(self) -> None:
+        """Give each node that is still waiting its twin from a second run."""
         for tensor in self.inputs:
             if last_write(tensor) > self.start:
                 raise RuntimeError(
                     f"checkpoint: a tensor of shape {tensor.shape} that the function reads has "
                     "been overwritten since, so the function cannot be run again"
                 )
-        with _replaying(self.random_state, self.observers), _Collector() as collector:
-            digests = collector.digests(self.call())
-        if self.kinds != [(node.name(), node._shape) for node in collector.nodes]:
+        random_now = default_generator.get_state()
+        try:
+            if self.random_state is not None:
+                default_generator.set_state(self.random_state)
+            result, collector = self._run(self.observers)
+        finally:
+            default_generator.set_state(random_now)
+        if self.kinds != [(node.name(), node.shape) for node in collector.nodes]:
             raise RuntimeError(_DIFFERS)
-        for first, second in zip(self.digests, digests, strict=True):
+        for first, second in zip(self.digests, collector.digests(result), strict=True):
             _compare(first, second)
-        for reference, twin in zip(self.nodes, collector.nodes, strict=True):
-            node = reference()
-            if node is not None and node._refill is self:
-                check_saved(twin)
-                node._saved, node._refill, node._refilled = twin._saved, None, clock.tick()
-                node.save(**{name: getattr(twin, name) for name in twin._extras})
+        for place, deferred in self.waiting.items():
+            twin = collector.nodes[place]
+            deferred.source = StandIn(twin, twin.op, (), twin.saved)
+
+
+class _Deferred:
+    """Stands for what a node saved. Calling it gives a twin of that node, which has the values."""
+
+    def __init__(self, region: _Region) -> None:
+        self.source: Any = region
+
+    def __call__(self) -> Node:
+        if isinstance(self.source, _Region):
+            self.source.run_again()
+        return self.source
 
 
 def checkpoint(
@@ -145,7 +153,7 @@ def checkpoint(
     if not state.recording:
         return function(*args, **kwargs)
     region = _Region(lambda: function(*args, **kwargs), preserve_rng_state)
-    return region.record(list(tensors_in((args, kwargs))))
+    return region.record(_tensors((args, kwargs)))
 
 
 def checkpoint_sequential(

@@ -6,7 +6,8 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from lucid._graph import clock
+from lucid import _tree
+from lucid._graph import write_log
 from lucid._tensor import Tensor
 from lucid._tensor.aliasing import last_write
 
@@ -49,18 +50,9 @@ class FunctionCtx:
 _accumulators: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 
 
-def tensors_in(value: Any) -> Iterator[Tensor]:
-    """Yield the tensors in a value, looking inside tuples, lists and dicts."""
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, tuple | list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from tensors_in(item)
-
-
 def is_overwritten(tensor: Tensor, since: int) -> bool:
     """Tell whether a tensor that is an attribute of a context was spoiled after a time."""
-    written = last_write(tensor) > since or clock.write_since(tensor._array, since)
+    written = last_write(tensor) > since or write_log.write_since(tensor._array, since)
     return bool(written) and id(tensor) not in _accumulators
 
 
@@ -69,7 +61,7 @@ def in_backward(
     ctx: FunctionCtx, saved: tuple[Any, ...], needs: tuple[bool, ...]
 ) -> Iterator[FunctionCtx]:
     """Give one call of `backward` a context of its own, and keep the attributes that it sets."""
-    own, start, held = copy.copy(ctx), clock.tick(), list(tensors_in(vars(ctx)))
+    own, start, held = copy.copy(ctx), write_log.tick(), _tree.leaves(vars(ctx), Tensor)
     own.saved_tensors, own.needs_input_grad = saved, needs
     yield own
     ctx.__dict__ = {name: value for name, value in vars(own).items() if name != "saved_tensors"}

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from lucid import _tree
 from lucid._backend import dtypes
 from lucid._backend.generator import default_generator
 from lucid._graph.modes import Observer, enable_grad
 from lucid._ops.conversion import Cast, Transfer
+from lucid._ops.creation import Creation
 from lucid._tensor import Tensor
 from lucid.autograd._calls import grad
 
@@ -44,10 +46,7 @@ class Mismatch:
 
 def tensors_in(value: Any) -> list[Tensor]:
     """List the floating-point tensors in a result, looking inside tuples, lists and dicts."""
-    if isinstance(value, tuple | list | dict):
-        items = value.values() if isinstance(value, dict) else value
-        return [tensor for item in items for tensor in tensors_in(item)]
-    return [value] if isinstance(value, Tensor) and dtypes.is_inexact(value.dtype) else []
+    return [tensor for tensor in _tree.leaves(value, Tensor) if dtypes.is_inexact(tensor.dtype)]
 
 
 def wide(dtype: dtypes.DType) -> dtypes.DType:
@@ -62,7 +61,7 @@ class _Widening(Observer):
     def prepare(self, op: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
         if isinstance(op, Cast):
             op.dtype = wide(op.dtype)
-        if isinstance(op, Cast | Transfer) or op._is_view:
+        if isinstance(op, Cast | Transfer | Creation) or op._is_view:
             return args
         return tuple(a.cpu().to(wide(a.dtype)) if isinstance(a, Tensor) else a for a in args)
 

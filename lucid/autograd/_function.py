@@ -1,21 +1,24 @@
 """PyTorch's way to define an operation: `forward` and `backward` on tensors."""
 
+import functools
 import inspect
 import itertools
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
+from lucid import _tree
 from lucid._backend.dtypes import dtype_of, is_inexact
+from lucid._backend.kinds import is_array
 from lucid._backend.types import Array, Namespace
-from lucid._graph import Complex, Leaf, Node, Operation, clock
-from lucid._graph.modes import no_grad, state
-from lucid._graph.operation import arrays_in
+from lucid._graph import Complex, Leaf, Node, Operation, link, write_log
+from lucid._graph.modes import call_with, callers_context, no_grad, state
+from lucid._graph.spoiled import Refusal, Spoiled
 from lucid._tensor import Tensor
 from lucid._tensor.aliasing import last_write
 from lucid._tensor.recording import record
 from lucid._tensor.writes import assign
-from lucid.autograd._context import FunctionCtx, in_backward, is_overwritten, tensors_in
+from lucid.autograd._context import FunctionCtx, in_backward, is_overwritten
 
 wrap = Tensor._wrap
 
@@ -63,9 +66,9 @@ class Function:
             if kwargs.keys() & bound.kwargs.keys():
                 raise TypeError(f"{cls.__name__}.apply: forward cannot take keyword-only arguments")
             args = bound.args[takes_ctx:]
-        node = _FunctionNode(cls, args)
-        found = record(node, tuple(arg if isinstance(arg, Tensor) else None for arg in args))
-        return node.outputs_for(found, args)
+        call = _Call(cls, args)
+        found = record(call, *[arg if isinstance(arg, Tensor) else None for arg in args])
+        return call.outputs_for(found, args)
 
 
 def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
@@ -90,15 +93,26 @@ def _is_rewritten(tensor: Tensor, since: int) -> bool:
     return not (base is None or isinstance(base, Leaf)) and last_write(tensor) > since
 
 
-class _FunctionNode(Operation):
+class _Call(Operation):
     """One call of a `Function`. It keeps the saved tensors as arrays, like any node."""
 
     _complex = Complex.OWN
-    _hides_intermediates = False  # `_guarded` refuses their second derivative instead
 
     def __init__(self, function: type[Function], args: tuple[Any, ...]) -> None:
-        self.function = function
-        self.args = args
+        self.function, self.args, self.callers = function, args, callers_context()
+
+    def __getattr__(self, name: str) -> Any:
+        """As in PyTorch, `grad_fn` shows the attributes of `ctx`."""
+        if name.startswith("_") or vars(self).get("context") is None:
+            raise AttributeError(f"this grad_fn has no attribute {name!r}")
+        return getattr(self.context, name)
+
+    def _call_forward(self, ctx: FunctionCtx, inputs: tuple[Any, ...]) -> Any:
+        if self.function.setup_context is Function.setup_context:
+            return self.function.forward(ctx, *inputs)
+        returned = self.function.forward(*inputs)
+        self.function.setup_context(ctx, inputs, returned)
+        return returned
 
     def name(self) -> str:
         return self.function.__name__
@@ -108,14 +122,12 @@ class _FunctionNode(Operation):
             arg if array is None or array is arg._data else wrap(array)
             for arg, array in zip(self.args, arrays, strict=True)
         )
-        ctx, start = FunctionCtx(), clock.tick()
+        ctx, start = FunctionCtx(), write_log.tick()
         ctx.needs_input_grad = self.needs_input_grad
-        with no_grad():
-            if self.function.setup_context is Function.setup_context:
-                returned = self.function.forward(ctx, *inputs)
-            else:
-                returned = self.function.forward(*inputs)
-                self.function.setup_context(ctx, inputs, returned)
+        needs = zip(self.args, self.needs_input_grad, strict=True)
+        self.input_nodes = tuple([arg._history if need else None for arg, need in needs])
+        work = functools.partial(vars(self).pop("callers").run, self._call_forward, ctx, inputs)
+        returned = call_with(work, recording=False)
         self.args, self.returns_tuple = (), isinstance(returned, tuple)
         items = returned if self.returns_tuple else (returned,)
         outputs = [item for item in items if isinstance(item, Tensor)]
@@ -161,17 +173,18 @@ class _FunctionNode(Operation):
         dirty = ctx._dirty
         for name in ("saved_tensors", "_dirty", "_constant"):
             vars(ctx).pop(name, None)
-        held = list(tensors_in(vars(ctx)))
+        held = _tree.leaves(vars(ctx), Tensor)
         others = [t._array for t in held if _position(t, inputs) is None]
-        values = arrays_in((self.inner, others, vars(ctx)))
+        values = filter(is_array, _tree.leaves((self.inner, others, vars(ctx))))
         self.uses_intermediates = any(is_inexact(dtype_of(array)) for array in values)
         self.context, self.held = ctx, [t for t in held if _position(t, dirty) is None]
         if held:
             self.save(context=ctx, held=self.held)
+        self.time = write_log.tick()
 
-    def _link(self, parents: tuple[Node | None, ...], inputs: tuple[Any, ...], out: Any) -> None:
-        super()._link(parents, inputs, out)
-        self.input_nodes = parents
+    def _take_intermediates(self, twin: Any) -> None:
+        super()._take_intermediates(twin)
+        self.time = twin.time
 
     def outputs_for(self, results: tuple[Tensor, ...], args: tuple[Any, ...]) -> Any:
         """Put the recorded results in the form that `forward` returned."""
@@ -198,9 +211,13 @@ class _FunctionNode(Operation):
         return wrap(array, node)
 
     def __grad__(self, xp: Namespace, grads: tuple[Any, ...], *saved: Any) -> tuple[Any, ...]:
+        writes = [value._write for value in _tree.leaves(saved, Spoiled)]
+        writes += [write_log.write_since(array, self.time) for array, *_ in self.inner]
+        if write := next(filter(None, writes), None):
+            raise Refusal.after(write)
         for tensor in self.held:
-            if is_overwritten(tensor, self._refilled or self._tick):
-                raise self._error(
+            if is_overwritten(tensor, self.time):
+                raise Refusal(
                     f"a tensor of shape {tensor.shape} that it keeps on ctx was changed since. "
                     "Keep a .clone(), or move the write after backward."
                 )
@@ -214,7 +231,7 @@ class _FunctionNode(Operation):
         with in_backward(self.context, tensors, self.needs_input_grad) as ctx:
             results = self.function.backward(ctx, *arguments)
         results = list(results) if isinstance(results, tuple | list) else [results]
-        while len(results) > len(self._parents) and results[-1] is None:
+        while len(results) > len(self.input_nodes) and results[-1] is None:
             results.pop()
         for result in results:
             if not (result is None or isinstance(result, Tensor)):
@@ -241,8 +258,7 @@ class _FunctionNode(Operation):
             return result
         guard = _NoDerivative(f"the backward of {self.name()} {reason}")
         parents = (*self.input_nodes, *(grad._history for grad in grads if grad is not None))
-        guard._link(parents, (), result._array)
-        return wrap(result._array, guard)
+        return wrap(result._array, link(guard, parents, (), result._array))
 
 
 def _as_tensor(value: Any) -> Tensor:

@@ -10,7 +10,9 @@ import numpy as np
 from lucid._backend.dtypes import is_inexact
 from lucid._graph import Operation
 from lucid._graph.modes import Observer, enable_grad
+from lucid._graph.operation import name_of
 from lucid._tensor import Tensor
+from lucid._tensor.recording import node_of
 from lucid.autograd._anomaly import user_line
 from lucid.autograd._differences import (
     Comparison,
@@ -22,6 +24,7 @@ from lucid.autograd._differences import (
     tensors_in,
     wide,
 )
+from lucid.autograd._stateless import functional_call
 
 # One operation is checked in full up to this many input elements, and by projection above.
 _FULL_CHECK = 64
@@ -76,8 +79,8 @@ class _Trace(Observer):
     def forward(self, op: Any, args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
         blank = op._fresh()
         result = run()
-        if op._tick:
-            tracked = [place for place, parent in enumerate(op._parents) if parent is not None]
+        if node := node_of(result):
+            tracked = [place for place, parent in enumerate(node.parents) if parent is not None]
             values = [Tensor(arg) if isinstance(arg, Tensor) else arg for arg in args]
             self.steps.append((blank, values, tracked, user_line()))
         return result
@@ -96,7 +99,7 @@ def _blame(function: Function, inputs: Sequence[Tensor], order: int, settings: S
     rng = np.random.default_rng(0)
     for nudge in (True, False):
         for number, (op, args, tracked, line) in enumerate(trace.steps, 1):
-            alone = _of_some(lambda *values, op=op: op._fresh()(*values), args, tracked)
+            alone = _of_some(lambda *values, op=op: copy.copy(op)(*values), args, tracked)
             point = [_nudged(args[place], rng) if nudge else args[place] for place in tracked]
             fast = sum(x.numel() for x in point) > _FULL_CHECK
             try:
@@ -110,7 +113,7 @@ def _blame(function: Function, inputs: Sequence[Tensor], order: int, settings: S
             except (RuntimeError, ValueError):  # the nudge left the operation's domain
                 continue
             if found:
-                which = f"{op.name()} (operation {number} of {len(trace.steps)}, at {line})"
+                which = f"{name_of(op)} (operation {number} of {len(trace.steps)}, at {line})"
                 detail = f"analytic {found.analytic:.6g}, numeric {found.numeric:.6g}"
                 if nudge:
                     return f"The first operation whose own rule is wrong is {which}: {detail}."
@@ -128,8 +131,6 @@ def _with_parameters(func: Any) -> tuple[Function, list[str], list[Tensor]]:
     """Return `f(*parameters, *args)` for a module or a function, with the names and values."""
     if not hasattr(func, "named_parameters"):
         return func, [], []
-    from lucid.func import functional_call
-
     module = copy.deepcopy(func)
     named = {name: p for name, p in module.named_parameters() if p.requires_grad}
     frozen = {name: p for name, p in module.named_parameters() if not p.requires_grad}

@@ -6,7 +6,7 @@ import numpy as np
 
 from lucid._backend import numpy_xp
 from lucid._backend.types import Shape
-from lucid._graph import Operation
+from lucid._graph import Node, Operation
 from lucid._ops.arithmetic import DivideBy, Negate, Scale, Shift, SubtractFrom
 from lucid._ops.unary import Exp, Log
 from lucid._ops.views import Permute, Reshape, ReshapeCopy
@@ -18,10 +18,10 @@ _AFFINE = (Scale, Shift, Negate, DivideBy, SubtractFrom)
 class Inverses(Pattern):
     name = "log and exp"
     outer = inner = (Log, Exp)
-    min_size = 65536
+    min_size = 0
 
-    def fuse(self, outer: Any, inner: Any) -> Operation | None:
-        return Scale(1.0) if type(outer) is not type(inner) else None
+    def fuse(self, outer: Node, inner: Node) -> Operation | None:
+        return Scale(1.0) if type(outer.op) is not type(inner.op) else None
 
 
 class Scalars(Pattern):
@@ -31,14 +31,19 @@ class Scalars(Pattern):
     outer = inner = _AFFINE
     min_size = 262144
 
-    def fuse(self, outer: Any, inner: Any) -> Operation | None:
-        slope = outer.slope * inner.slope
+    def fuse(self, outer: Node, inner: Node) -> Operation | None:
+        first, second = outer.op.slope, inner.op.slope
+        if abs(first) > 1 > abs(second):  # unfused, a gradient could overflow between the two
+            return None
+        slope = first * second
         # Two factors may each be fine in float32 although their product is out of its range.
         return Scale(slope) if 1e-30 < abs(slope) < 1e30 else None
 
 
 class _Rearrange(Operation):
     """Undoes a run of views by `moves`: shapes to take, and orders to put the axes in."""
+
+    saves = ()
 
     def __init__(self, moves: list[tuple[str, Shape]]) -> None:
         self.moves = moves
@@ -65,9 +70,9 @@ class Views(Pattern):
     min_size = 262144
     _LONGEST = 8
 
-    def fuse(self, outer: Any, inner: Any) -> Operation | None:
+    def fuse(self, outer: Node, inner: Node) -> Operation | None:
         moves: list[tuple[str, Shape]] = []
-        for kind, argument in (*_moves(outer), *_moves(inner)):
+        for kind, argument in (*_moves(outer.op), *_moves(inner.op)):
             if moves and moves[-1][0] == kind:
                 earlier = moves.pop()[1]
                 argument = argument if kind == "shape" else tuple(earlier[a] for a in argument)

@@ -1,171 +1,118 @@
 """Running one node's gradient rule, on raw arrays or on tensors."""
 
-import functools
-from typing import Any, NoReturn
+from typing import Any
 
-import numpy as np
-
-from lucid._backend import numpy_xp
+from lucid import _tree
 from lucid._backend.dtypes import BY_NATIVE, dtype_of, is_inexact
-from lucid._backend.namespaces import is_array, namespace_of
+from lucid._backend.kinds import KINDS, is_array
 from lucid._backend.types import Array, Namespace
-from lucid._graph import Complex, Node, Operation
-from lucid._graph.operation import arrays_in, protected
-from lucid._ops.conversion import Cast
+from lucid._graph import BackwardError, Complex, Node, Operation, link, write_log
+from lucid._graph.node import Parents
+from lucid._graph.spoiled import Refusal, Spoiled, guarded
 from lucid._tensor import Tensor
-from lucid._tensor.arguments import fits
-from lucid._tensor.promotion import cast
-from lucid._tensor.tensor_xp import ON_CPU, ON_GPU
+from lucid._tensor.tensor_xp import ON_DEVICE
 
 wrap = Tensor._wrap
 
 
 def namespace(grad: Array) -> Namespace:
-    if isinstance(grad, Tensor):
-        return ON_CPU if type(grad._data) is np.ndarray else ON_GPU
-    return namespace_of(grad)
+    return ON_DEVICE[grad.device] if isinstance(grad, Tensor) else KINDS[type(grad)].xp
 
 
-def check_saved(node: Node) -> None:
-    """Raise unless what a node saved is still as it was."""
-    if node._saved is None:
-        raise node._error(
+def run_rule(node: Node, grad: Any, step: Node) -> Any:
+    """Return the gradients of a node's inputs. `step` is the node, or what stands in for it."""
+    op, saved = step.op, step.saved
+    if type(saved) is not tuple or (saved and step.tick < write_log.latest):
+        saved = _recalled(step)
+    kind = KINDS[type(grad)]
+    if kind is not None and not node.complex:
+        return kind.rule(op, grad, saved)
+    return _run_with_care(node, op, grad, saved)
+
+
+def _recalled(step: Node) -> tuple[Any, ...]:
+    """Return the saved values, of which the rule must not read those that were overwritten."""
+    if step.saved is None:
+        raise Refusal(
             "the values that it saved were freed by an earlier backward. "
             "Pass retain_graph=True to that call to go through the graph again."
         )
-    if write := node._spoiled_by():
-        raise node._error(
-            f"a value that it saved was changed afterwards by {write}. "
-            "Write to a .clone(), or move the write after backward."
-        )
+    if type(step.saved) is tuple:
+        return guarded(step.saved, step.tick)
+    twin = step.saved()  # a checkpoint runs the call again
+    step.op._take_intermediates(twin.op)
+    return _recalled(twin)
 
 
-def run_rule(node: Any, op: Operation, grad: Any) -> Any:
-    """Return the gradients of a node's inputs. `op` is the node or its stand-in.
-
-    `grad` is an array or a tensor or, for a node with several results, a list of those and None.
-    """
-    if op._saved is None and op._refill is not None:
-        if node._refill is not None:
-            node._refill()
-        if op is not node:
-            op._saved, op._refilled = node._saved, node._refilled
-            op.save(**{name: getattr(node, name) for name in node._extras})
-    check_saved(op)
+def _run_with_care(node: Node, op: Operation, grad: Any, saved: tuple[Any, ...]) -> Any:
+    """Run a rule for several values, for complex ones, or on tensors."""
     several = type(grad) is list
-    xp = namespace(next(part for part in grad if part is not None) if several else grad)
+    sample = next(part for part in grad if part is not None) if several else grad
+    xp, on_tensors = namespace(sample), isinstance(sample, Tensor)
     if several:
-        grad = _zero_filled(xp, node, grad) if op._zero_fills else tuple(grad)
-    saved = op._saved or ()
-    if xp is numpy_xp:
-        rule = op.__grad_cpu__
-    elif xp is ON_CPU or xp is ON_GPU:
-        rule = functools.partial((_without_intermediates(op) if op._extras else op).__grad__, xp)
-        saved = _tracked(node) if saved else ()
-    else:
-        rule = op.__grad_gpu__
-    if not op._builtin:
-        grad, saved = protected((grad, saved))
-    if node._plain or op._complex is Complex.OWN or not _is_complex(node):
-        return rule(grad, *saved)
-    if op._complex is Complex.REFUSE:
-        raise NotImplementedError("it has no gradient for complex numbers")
-    results = rule(tuple(map(xp.conj, grad)) if several else xp.conj(grad), *saved)
-    return tuple(None if result is None else xp.conj(result) for result in results)
-
-
-def _is_complex(node: Operation) -> bool:
-    outputs = node._dtype if type(node._dtype) is tuple else (node._dtype,)
-    inputs = [parent._dtype for parent in node._parents if parent is not None]
-    return any(BY_NATIVE[dtype].is_complex for dtype in (*outputs, *inputs))
-
-
-def _zero_filled(xp: Namespace, node: Node, grads: list[Any]) -> tuple[Any, ...]:
-    on_tensors = xp is ON_CPU or xp is ON_GPU
-    return tuple(
-        xp.zeros(shape, BY_NATIVE[dtype] if on_tensors else dtype) if grad is None else grad
-        for grad, shape, dtype in zip(grads, node._shape, node._dtype, strict=True)
-    )
-
-
-def _tracked(node: Operation) -> tuple[Any, ...]:
-    """Return the saved arrays as tensors that have their old places in the graph."""
-    saved = node._saved or ()
-    tensors = []
-    for key, value in zip(node.saves or range(len(saved)), saved, strict=True):
-        if key != "out":
-            is_tensor = type(value) is np.ndarray or (value is not None and is_array(value))
-            tensors.append(wrap(value, node._parents[key]) if is_tensor else value)  # type: ignore[index]
-        elif type(value) is tuple:
-            nodes = [
-                node._output(i) if is_inexact(dtype_of(a)) else None for i, a in enumerate(value)
-            ]
-            tensors.append(tuple(map(wrap, value, nodes)))
-        else:
-            tensors.append(wrap(value, node))
-    return tuple(tensors)
-
-
-def _without_intermediates(op: Operation) -> Operation:
-    """Return `op`, or a copy on which reading a floating-point intermediate raises."""
-    hidden = tuple(
-        name
-        for name in op._extras
-        if any(is_inexact(dtype_of(array)) for array in arrays_in(getattr(op, name)))
-    )
-    if not (hidden and op._hides_intermediates):
-        return op
-    twin = op._copy()
-    twin.__class__ = _hiding(type(op), hidden)  # type: ignore[arg-type]
-    return twin
-
-
-@functools.lru_cache(maxsize=256)
-def _hiding(cls: type, names: tuple[str, ...]) -> type:
-    def refuse(name: str, op: Operation) -> NoReturn:
-        raise RuntimeError(
-            f"its __grad__ reads the intermediate self.{name}, which create_graph=True would hold "
-            "constant, giving a wrong second derivative. Recompute it from the inputs there, "
-            "and use it in __grad_cpu__ or __grad_gpu__ instead."
+        dtypes = [BY_NATIVE[dtype] for dtype in node.dtype] if on_tensors else node.dtype
+        grad = tuple(
+            xp.zeros(shape, dtype) if part is None and op._zero_fills else part
+            for part, shape, dtype in zip(grad, node.shape, dtypes, strict=True)
         )
+    conjugates = node.complex and op._complex is not Complex.OWN
+    if conjugates and op._complex is Complex.REFUSE:
+        raise NotImplementedError("it has no gradient for complex numbers")
+    grad = _conjugated(xp, grad) if conjugates else grad
+    if not on_tensors:
+        results = KINDS[type(sample)].rule(op, grad, saved)
+    else:
+        results = op.__grad__(xp, grad, *_tracked(node, saved))
+        if op._piecewise:
+            results = _tree.mapped(lambda r: with_zero_edge(r, node.parents), results, Tensor)
+    return _conjugated(xp, results) if conjugates else results
 
-    members: dict[str, Any] = {name: property(functools.partial(refuse, name)) for name in names}
-    return type(cls.__name__, (cls,), {**members, "__module__": cls.__module__})
+
+def _conjugated(xp: Namespace, grads: Any) -> Any:
+    return _tree.mapped(lambda grad: None if grad is None else xp.conj(grad), grads)
 
 
-def one_for_each_input(results: Any, op: Node) -> tuple[Any, ...]:
-    """Check that a rule gave the right number of gradients."""
-    results = tuple(results) if isinstance(results, tuple | list) else (results,)
-    if len(results) != len(op._parents):
-        raise ValueError(f"its rule gave {len(results)} gradients for {len(op._parents)} inputs")
-    return results
+def _tracked(node: Any, saved: tuple[Any, ...]) -> list[Any]:
+    """Return the saved arrays as tensors that have their old places in the graph."""
+
+    def result(index: int, array: Array) -> Any:
+        return _tensor(array, node.output(index) if is_inexact(dtype_of(array)) else None)
+
+    tensors = []
+    for key, value in zip(node.op.saves or range(len(saved)), saved, strict=True):
+        if key == "out" and type(value) is tuple:
+            tensors.append(tuple(map(result, range(len(value)), value)))
+        else:
+            tensors.append(_tensor(value, node if key == "out" else node.parents[key]))
+    return tensors
 
 
-def conformed(grad: Any, parent: Node, on_tensors: bool) -> Array:
-    """Undo broadcasting, and give a gradient the dtype of the value that it belongs to."""
-    if type(grad) is np.ndarray and grad.dtype is parent._dtype and not on_tensors:
-        extra = grad.ndim - len(parent._shape)
-        if extra > 0 and grad.shape[extra:] == parent._shape:  # as for every bias
-            return np.asarray(numpy_xp.sum(grad, tuple(range(extra))))
-    if is_array(grad) if on_tensors else isinstance(grad, Tensor):
-        raise TypeError("its rule must make gradients from its arguments, with xp and operators")
-    array = grad._data if on_tensors and isinstance(grad, Tensor) else grad
-    if not is_array(array):
-        raise TypeError(f"its rule gave a gradient of type {type(grad).__name__}")
-    if isinstance(array, np.ndarray | np.generic) != isinstance(parent._dtype, np.dtype):
-        raise RuntimeError("its rule gave a gradient on the wrong device")
-    shape, wanted = array.shape, parent._shape
-    if shape != wanted:
-        if not fits(wanted, shape):
-            raise ValueError(
-                f"its rule gave a gradient of shape {shape} for an input of shape {wanted}"
-            )
-        xp, padded = namespace(grad), (None,) * (len(shape) - len(wanted)) + wanted
-        axes = tuple([axis for axis, size in enumerate(padded) if size != shape[axis]])
-        grad = xp.reshape(xp.sum(grad, axis=axes, keepdims=True), wanted)
-    dtype = BY_NATIVE[parent._dtype]
-    if on_tensors:
-        return cast(grad, dtype)
-    if isinstance(grad, np.generic):
-        grad = np.asarray(grad)
-    return grad if dtype_of(grad) is dtype else namespace(grad).apply(Cast(dtype), grad)
+def _tensor(value: Any, node: Node | None) -> Any:
+    return wrap(value, node) if is_array(value) else value
+
+
+class ZeroEdge(Operation):
+    """Passes on its first input, and depends on the others with a slope of zero."""
+
+    saves = ()
+    _complex = Complex.OWN
+
+    def __grad__(self, xp: Namespace, grad: Array) -> tuple[Array | None, ...]:
+        return (grad, *[None] * (len(self.needs_input_grad) - 1))
+
+
+def with_zero_edge(value: Tensor, inputs: Parents) -> Tensor:
+    """Return a gradient that stays connected to `inputs`, so that its derivative is 0 there."""
+    op, parents = ZeroEdge(), (value._history, *inputs)
+    op.needs_input_grad = tuple(map(bool, parents))
+    return wrap(value._data, link(op, parents, (), value._data))
+
+
+def failure(node: Node, step: Node, error: BaseException) -> BackwardError:
+    """Describe what stopped a rule. A rule that lacked a saved value may fail in any way."""
+    saved = guarded(step.saved, step.tick) if type(step.saved) is tuple else ()
+    if not isinstance(error, Refusal) and (lost := _tree.leaves(saved, Spoiled)):
+        error = Refusal.after(lost[0]._write)
+    return node.error(
+        str(error) if isinstance(error, Refusal) else f"{type(error).__name__}: {error}"
+    )

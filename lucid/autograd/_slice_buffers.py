@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import numpy_xp
-from lucid._graph import Node, Operation, clock
+from lucid._graph import Node, Operation
+from lucid.autograd._plan import StandIn
 
 
 class IntoBuffer(Operation):
@@ -16,12 +17,12 @@ class IntoBuffer(Operation):
     saves = ()
 
     def __init__(self, buffer: "Buffer", index: int) -> None:
-        self._parents, self._tick, self.buffer, self.index = (buffer,), buffer._tick, buffer, index
+        self.buffer, self.index = buffer, index
 
     def __grad_cpu__(self, grad: np.ndarray) -> tuple[np.ndarray | None]:
         buffer, first = self.buffer, self.buffer.array is None
         if first:
-            buffer.array = (np.empty if buffer.tiled else np.zeros)(buffer._shape, grad.dtype)
+            buffer.array = (np.empty if buffer.tiled else np.zeros)(buffer.shape, grad.dtype)
         write = numpy_xp.assign if first or buffer.tiled else numpy_xp.add_into
         write(buffer.array[(*buffer.pending.pop(self.index), ...)], grad)
         return (buffer.array if first else None,)
@@ -30,10 +31,9 @@ class IntoBuffer(Operation):
 class Buffer(Operation):
     """Hands the shared buffer on to the base, once every slice has added to it."""
 
-    def __init__(self, base: Node, keys: list[Any]) -> None:
-        self._parents, self._shape, self._dtype = (base,), base._shape, base._dtype
-        self._tick, self.pending = clock.tick(), dict(enumerate(keys))
-        self.tiled = _tile_one_axis(keys, base._shape)  # then the buffer needs no zeros first
+    def __init__(self, shape: Any, keys: list[Any]) -> None:
+        self.shape, self.pending = shape, dict(enumerate(keys))
+        self.tiled = _tile_one_axis(keys, shape)  # then the buffer needs no zeros first
         self.array: Any = None
 
     def __grad_cpu__(self, grad: np.ndarray) -> tuple[np.ndarray]:
@@ -41,6 +41,24 @@ class Buffer(Operation):
             grad[key] = 0
         self.array = None
         return (grad,)
+
+
+def gather_slices(
+    slices: dict[Node, list[Node]], order: list[Node], stand_ins: dict[Node, Node]
+) -> list[tuple[Node, ...]]:
+    """Give each base with several slices a buffer in `order`, and return those slices."""
+    found, buffers = [], {}
+    for base, nodes in slices.items():
+        if len(nodes) > 1:
+            op = Buffer(base.shape, [node.op.key for node in nodes])
+            buffer = buffers[nodes[0]] = StandIn(base, op, (base,), ())  # the oldest runs last
+            buffer.watch = None
+            for index, node in enumerate(nodes):
+                stand_ins[node] = StandIn(node, IntoBuffer(op, index), (buffer,), ())
+            found.append(tuple(nodes))
+    if buffers:
+        order[:] = [step for node in order for step in (node, buffers.get(node)) if step]
+    return found
 
 
 def _tile_one_axis(keys: list[Any], shape: Any) -> bool:

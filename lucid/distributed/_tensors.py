@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 import lucid
-from lucid._backend.gpu import to_device
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Operation
-from lucid._tensor import Tensor
+from lucid._tensor import Tensor, writes
+from lucid._tensor.construction import placed
 
 Writer = Callable[[np.ndarray], None]
 
@@ -34,12 +34,12 @@ def describe_each(name: str, role: str, tensors: Sequence[Tensor] | None, size: 
 
 def store(name: str, tensor: Tensor, data: np.ndarray) -> None:
     """Overwrite a tensor's values, and not its history, with a flat array or its bytes."""
-    tensor._store(_shaped_like(tensor, data), name)
+    writes.store(tensor, _shaped_like(tensor, data), name)
 
 
-def _shaped_like(tensor: Tensor, data: np.ndarray) -> Array:
+def _shaped_like(tensor: Tensor, data: np.ndarray) -> Tensor:
     values = data.view(tensor.dtype.numpy).reshape(tensor.shape)
-    return values if tensor.is_cpu else to_device(values)
+    return placed(values, tensor.dtype, tensor.device)
 
 
 class Received(Operation):
@@ -71,6 +71,6 @@ def writer(name: str, tensor: Tensor, *, keeps_gradient: bool = False) -> Writer
 
     def write(data: np.ndarray) -> None:
         with lucid.enable_grad():
-            tensor.copy_(Received(name)(tensor, Tensor._wrap(_shaped_like(tensor, data))))
+            tensor.copy_(Received(name)(tensor, _shaped_like(tensor, data)))
 
     return write

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+import lucid
 from lucid._backend import dtypes
-from lucid._tensor import Tensor, sampling
+from lucid._tensor import Tensor
 from lucid._tensor.arguments import broadcast
 from lucid._tensor.base import Size
 from lucid.distributions import constraints
@@ -45,7 +46,7 @@ class _Finite(Distribution):
         return self._param.shape
 
     def _outcomes(self, count: int, dtype: dtypes.DType, expand: bool) -> Tensor:
-        values = sampling.placed(np.arange(count), dtype, self._param.device)
+        values = lucid.arange(count, device=self._param.device).to(dtype)
         values = values.reshape(count, *[1] * len(self.batch_shape))
         return values.expand(count, *self.batch_shape) if expand else values
 
@@ -106,7 +107,7 @@ class Bernoulli(_Finite):
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         probs = self.probs.detach().expand(self._extended_shape(sample_shape))
-        return sampling.bernoulli("Bernoulli", probs, probs, None).to(probs.dtype)
+        return probs.bernoulli()
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
@@ -181,14 +182,14 @@ class Categorical(_Finite):
         totals = np.cumsum(np.asarray(self.probs), -1, np.float64)
         if not (np.isfinite(totals[..., -1]) & (totals[..., -1] > 0)).all():
             raise RuntimeError(f"Categorical: cannot sample from probabilities {self.probs}")
-        draws = sampling.stream(None).random(shape) * totals[..., -1]
+        draws = lucid.rand(shape, dtype=lucid.float64).numpy() * totals[..., -1]
         # Bisect, for all draws at once, to the first outcome whose running total is above each.
         starts = np.arange(0, totals.size, count).reshape(self.batch_shape)
         found, flat = np.zeros(shape, np.int64), totals.ravel()
         for bit in reversed(range((count - 1).bit_length())):
             further = np.minimum(found + (1 << bit), count - 1)
             found = np.where(flat[starts + further - 1] <= draws, further, found)
-        return sampling.placed(found, dtypes.int64, self._param.device)
+        return lucid.tensor(found, device=self._param.device)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)

@@ -9,13 +9,14 @@ from lucid._functions.windows import sampled
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import Dims, axis_of, integers, sizes
 from lucid._tensor.keywords import numpy_keywords
+from lucid._tensor.untracking import as_number
 
 __all__ = ["fftfreq", "fftshift", "ifftshift", "rfftfreq"]
 
 
 def _spaced(name: str, steps: np.ndarray, span: float, options: dict[str, Any]) -> Tensor:
     with np.errstate(all="ignore"):
-        return sampled(name, steps / np.float64(span), **options)
+        return sampled(name, steps / np.float64(as_number(span, name)), **options)
 
 
 @takes_out

@@ -8,8 +8,8 @@ from lucid._backend import dtypes
 from lucid._graph import Operation
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import broadcast
+from lucid._tensor.construction import placed
 from lucid._tensor.promotion import dtypes_clash
-from lucid._tensor.sampling import placed
 from lucid.linalg._kernel.base import LinAlgError
 
 

@@ -9,8 +9,8 @@ from lucid._functions._out import takes_out
 from lucid._functions.creation import eye
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import broadcast
+from lucid._tensor.construction import placed
 from lucid._tensor.promotion import dtypes_clash
-from lucid._tensor.sampling import placed
 from lucid.linalg import _checks as checks
 from lucid.linalg._kernel.factors import Cholesky, Lu, Qr, Reflectors
 from lucid.linalg._kernel.routines import row_order

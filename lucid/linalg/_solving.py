@@ -9,7 +9,7 @@ import numpy as np
 from lucid._backend import dtypes
 from lucid._functions._out import takes_out
 from lucid._tensor import Tensor
-from lucid._tensor.sampling import placed
+from lucid._tensor.construction import placed
 from lucid.linalg import _checks as checks
 from lucid.linalg._kernel.determinants import Det, SignAndLogDet
 from lucid.linalg._kernel.solving import Inverse, PseudoInverse, Solve, SolveTriangular

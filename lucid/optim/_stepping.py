@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import lucid
-from lucid._backend.gpu import compiled, evaluate, mx
-from lucid._backend.kernels.optim import optimizer_step
 from lucid._backend.kernels.update_rules import Decay
-from lucid._backend.namespaces import mlx_xp
-from lucid._backend.types import Array, Shape
+from lucid._backend.types import Shape
 from lucid._tensor import Tensor
+from lucid._tensor.recording import record
 from lucid.optim._optimizer import Group, Optimizer, Params, wide_dtype
+from lucid.optim._step import Step
 
 __all__: list[str] = []
 
@@ -80,8 +79,7 @@ class RuleOptimizer(Optimizer):
         """Update every parameter that has a gradient. `closure` recomputes the returned loss."""
         loss = None
         if closure is not None:
-            with lucid.enable_grad():
-                loss = closure()
+            loss = lucid.enable_grad()(closure)()
         for group in self.param_groups:
             self._step_group(group)
         return loss
@@ -103,7 +101,7 @@ class RuleOptimizer(Optimizer):
             turn = 0
             if (alias := parameter._alias) is not None:
                 turn = turns[alias.storage] = turns.get(alias.storage, -1) + 1
-            key = (type(parameter._array), turn, first, *map(state.get, counters))
+            key = (type(parameter._data), turn, first, *map(state.get, counters))
             states, rows = batches.get(key) or batches.setdefault(key, ([], []))
             states.append(state)
             rows.append(row)
@@ -112,8 +110,12 @@ class RuleOptimizer(Optimizer):
             if counters:
                 advanced["step"] = (advanced["step"] or 0) + 1
             rule = self._rule(group, advanced, first)
-            apply = self._apply_on_gpu if rows[0][0].is_gpu else self._apply_on_cpu
-            apply(rule, self._decay(group), rows)
+            self._check_rows(rows)
+            parameters, grads, *slots_of_all = zip(*rows, strict=True)
+            step = Step(
+                f"{type(self).__name__}.step", rule, self._decay(group), len(rows), len(slots)
+            )
+            record(step, *parameters, *itertools.chain(*slots_of_all), *grads)
             for state in states:
                 state.update(advanced)
 
@@ -126,43 +128,21 @@ class RuleOptimizer(Optimizer):
                 state[slot] = lucid.full(shape, value, dtype=dtype, device=parameter.device)
         return [state[slot] for slot in self._slots(group)]
 
-    def _check_rows(self, rows: list[list[Array]]) -> None:
+    def _check_rows(self, rows: list[list[Tensor]]) -> None:
         """Catch parameters that were resized or moved after their state was made."""
         for row in rows:
-            kind, shape = type(row[0]), row[0].shape
-            for array in row:
-                if type(array) is not kind or array.shape != shape:
-                    self._refuse(row[0], array)
+            kind, shape = type(row[0]._data), row[0]._data.shape
+            for other in row:
+                if type(other._data) is not kind or other._data.shape != shape:
+                    self._refuse(row[0], other)
 
-    def _refuse(self, parameter: Array, other: Array) -> None:
-        first, second = (f"shape {a.shape} on {Tensor._wrap(a).device}" for a in (parameter, other))
+    def _refuse(self, parameter: Tensor, other: Tensor) -> None:
+        first, second = (f"shape {a.shape} on {a.device}" for a in (parameter, other))
         raise RuntimeError(
             f"{type(self).__name__}.step: a parameter has {first}, but its gradient or state has "
             f"{second}. After moving a model, call optimizer.load_state_dict(optimizer."
             "state_dict()) to move the state too; after resizing one, make a new optimizer."
         )
-
-    def _apply_on_cpu(self, rule: Any, decay: Decay, rows: list[list[Tensor]]) -> None:
-        call = f"{type(self).__name__}.step"
-        arrays = [
-            [parameter._writable(call), grad._array, *[tensor._writable(call) for tensor in state]]
-            for parameter, grad, *state in rows
-        ]
-        self._check_rows(arrays)
-        optimizer_step(type(rule).__name__, rule, decay, arrays)
-
-    def _apply_on_gpu(self, rule: Any, decay: Decay, rows: list[list[Tensor]]) -> None:
-        call = f"{type(self).__name__}.step"
-        arrays = [[tensor._array for tensor in row] for row in rows]
-        self._check_rows(arrays)
-        update, coefficients = _compiled_update(rule.__class__), (_traced(rule), _traced(decay))
-        pending = []
-        for (parameter, _, *state), row in zip(rows, arrays, strict=True):
-            results = update(*coefficients, row)
-            for tensor, result in zip((parameter, *state), results, strict=True):
-                tensor._store(result, call)
-            pending += results
-        evaluate(*pending)
 
     def _restore_state(self, parameter: Tensor, saved: Any) -> Any:
         state: dict[str, Any] = {}
@@ -180,26 +160,3 @@ class RuleOptimizer(Optimizer):
             elif value is not None:
                 state[key] = value
         return state
-
-
-def _traced(coefficients: Any) -> list[Any]:
-    """Turn the `float` fields into arrays, which a compiled function does not specialize on."""
-    kinds = type(coefficients).__annotations__.values()
-    pairs = zip(coefficients, kinds, strict=True)
-    return [mx.array(float(value)) if kind is float else value for value, kind in pairs]
-
-
-@functools.cache
-def _compiled_update(rule_type: type) -> Callable[..., list[Array]]:
-    @compiled
-    def update(rule: list[Any], decay: list[Any], row: list[Array]) -> list[Array]:
-        if is_complex := row[0].dtype == mx.complex64:
-            p, g, *state = (mx.stack([mx.real(a), mx.imag(a)], -1) for a in row)
-        else:
-            p, g, *state = (a.astype(mx.float32) for a in row)
-        results = rule_type(*rule).apply(mlx_xp(), *Decay(*decay).apply(p, g), *state)
-        if is_complex:
-            return [pair[..., 0] + 1j * pair[..., 1] for pair in results]
-        return [results[0].astype(row[0].dtype), *results[1:]]
-
-    return update

@@ -98,4 +98,4 @@ class TestAtAnySize:
 
 
 def test_small_values_are_left_alone(x):
-    assert autograd.explain(x.exp().log()) == []
+    assert autograd.explain(x.neg().neg()) == []

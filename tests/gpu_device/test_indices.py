@@ -6,7 +6,7 @@ from gpu_device.support import recorded_waits
 
 import lucid
 from lucid._backend.gpu import mx
-from lucid._backend.namespaces import mlx_xp
+from lucid._backend.kinds import mlx_xp
 from lucid.nn import functional as F
 
 # Each takes a (3, 3) tensor and two indices.

@@ -10,7 +10,6 @@ from lucid._backend.kernels.activation import (
     FORMULAS,
     activate,
     activate_backward,
-    activate_backward_and_sum,
 )
 from lucid._backend.kernels.dropout import dropout
 
@@ -35,13 +34,6 @@ def test_activations(name, options, isa, rng):
         x = any_layout(rng, x)
         assert_matches_twin(activate, name, x, options, atol=2e-6)
         assert_matches_twin(activate_backward, name, grad, x, options, atol=1e-5)
-
-
-@pytest.mark.parametrize("name, options", CASES, ids=str)
-def test_slope_with_its_column_sums(name, options, isa, rng):
-    for shape in [(0, 3), (3, 0), (1, 1), (1500, 37)]:
-        grad, x = (any_layout(rng, rng.normal(size=shape).astype(np.float32)) for _ in range(2))
-        assert_matches_twin(activate_backward_and_sum, name, grad, x, options, atol=2e-4)
 
 
 def test_results_keep_a_channels_last_layout(isa):

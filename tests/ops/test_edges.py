@@ -155,11 +155,7 @@ def test_an_indexed_write_cannot_corrupt_a_gradient(device):
     w, x = lucid.ones(2, device=device, requires_grad=True), lucid.ones(2, device=device)
     y = (w * x).sum()
     x.index_add_(0, lucid.tensor([0], device=device), lucid.ones(1, device=device))
-    if device == "cpu":
-        with pytest.raises(RuntimeError, match="index_add_"):
-            y.backward()
-    else:
-        assert lucid.autograd.grad(y, w).tolist() == [1, 1]
+    assert lucid.autograd.grad(y, w).tolist() == [1, 1]
 
 
 def test_out_receives_the_results(device):

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lucid
 from lucid import nn, optim
 from lucid._backend.kernels import update_rules
-from lucid.optim import _stepping
+from lucid.optim import _step
 
 OPTIMIZERS = [
     ("SGD", {"lr": 0.1}),
@@ -86,7 +86,7 @@ class TestEach:
 def test_a_compiled_step_is_traced_once_while_the_rate_changes(monkeypatch):
     traces, apply = [], update_rules.Adam.apply
     monkeypatch.setattr(update_rules.Adam, "apply", lambda *a: traces.append(1) or apply(*a))
-    _stepping._compiled_update.cache_clear()
+    _step._compiled_update.cache_clear()
     mx.enable_compile()
     results = []
     for device in ("cpu", "gpu"):

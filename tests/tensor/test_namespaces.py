@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import lucid
 from lucid._backend import numpy_xp
-from lucid._backend.namespaces import namespace_of
+from lucid._backend.kinds import namespace_of
 from lucid._ops.arithmetic import Negate
 from lucid._tensor import tensor_xp
 
@@ -80,7 +80,7 @@ def test_matches_numpy(name, args, on_tensors, device):
         tensor = lucid.tensor(array, device=device)
         return tensor if on_tensors else tensor._array
 
-    xp = getattr(tensor_xp, f"ON_{device.upper()}") if on_tensors else namespace_of(convert(X))
+    xp = tensor_xp.ON_DEVICE[device] if on_tensors else namespace_of(convert(X))
     got = getattr(xp, name)(*[converted(arg, xp, convert) for arg in args])
     reference = getattr(Reference, name, None) or getattr(np, name)
     expected = reference(*[converted(arg, np, np.asarray) for arg in args])

@@ -14,7 +14,7 @@ from lucid._backend import numpy_xp
 from lucid._backend.kernels.dispatch import accelerated
 from lucid._backend.types import Array, Namespace
 
-__all__ = ["FORMULAS", "Formula", "activate", "activate_backward", "activate_backward_and_sum"]
+__all__ = ["FORMULAS", "Formula", "activate", "activate_backward"]
 
 # Every exponential gate is exactly 0 or 1 this far out, even in float64. Clipping to it keeps an
 # infinite input from meeting a zero and giving NaN.
@@ -198,12 +198,3 @@ def activate_backward(
 ) -> np.ndarray:
     """Multiply `grad` by the slope of the activation `name` at `x`."""
     return np.asarray(FORMULAS[name].gradient(numpy_xp, grad, x, *options))
-
-
-@accelerated
-def activate_backward_and_sum(
-    name: str, grad: np.ndarray, x: np.ndarray, options: tuple[float, ...]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return `activate_backward` of two matrices, and the sum of its rows."""
-    slope = activate_backward.twin(name, grad, x, options)
-    return slope, slope.sum(0, np.float64).astype(slope.dtype)

@@ -158,6 +158,12 @@ def scaled_product(a: np.ndarray, b: np.ndarray, c: np.ndarray, factor: float) -
 
 
 @accelerated
+def combine_into(function: str, x: np.ndarray, other: np.ndarray, scale: float) -> None:
+    """Do `x = function(x, scale * other)` in place, for one of NumPy's binary ufuncs."""
+    getattr(np, function)(x, other if scale == 1 else scale * other, out=x)
+
+
+@accelerated
 def add_into(total: np.ndarray, x: np.ndarray) -> None:
     """Add `x` to `total` in place."""
     np.add(total, x, out=total)

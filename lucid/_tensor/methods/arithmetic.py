@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias, TypeGuard
-
-import numpy as np
+from typing import Any, TypeGuard
 
 from lucid._backend import dtypes
 from lucid._backend.types import Number
 from lucid._ops import arithmetic as ops
 from lucid._tensor.base import Tensor, TensorBase
-from lucid._tensor.promotion import as_number, common, result_type
-from lucid._tensor.recording import FLOAT32, record, record1, record2
+from lucid._tensor.blockwise import combine, update_each
+from lucid._tensor.operators import OPERANDS, Operand, is_one, operator_for
+from lucid._tensor.promotion import common, result_type, unboxed
+from lucid._tensor.recording import record
 from lucid._tensor.writes import update
 
-Operand: TypeAlias = "Tensor | Number | np.ndarray"
-
-OPERANDS: Any = (TensorBase, int, float, complex, np.ndarray, np.generic, list, tuple)
 _REALS = (float, int)
+FLOAT32 = dtypes.float32.numpy
 _WIDE = (dtypes.float32, dtypes.float64)
 
 
@@ -47,45 +45,45 @@ class Arithmetic(TensorBase):
 
     def __add__(self: Tensor, other: Any) -> Tensor:
         if isinstance(other, Tensor):
-            return record2(ops.Add(), self, other)
+            return record(ops.Add(), self, other)
         if _is_option(other, self):
-            return record1(ops.Shift(other), self)
-        return record2(ops.Add(), self, other) if isinstance(other, OPERANDS) else NotImplemented
+            return record(ops.Shift(other), self)
+        return record(ops.Add(), self, other) if isinstance(other, OPERANDS) else NotImplemented
 
     def __sub__(self: Tensor, other: Any) -> Tensor:
         if _is_option(other, self):
-            return record1(ops.Shift(-other), self)
+            return record(ops.Shift(-other), self)
         if not isinstance(other, OPERANDS):
             return NotImplemented
         if self._data.dtype is not FLOAT32:
             _refuse_bool("sub", self, other)
-        return record2(ops.Subtract(), self, other)
+        return record(ops.Subtract(), self, other)
 
     def __rsub__(self: Tensor, other: Any) -> Tensor:
         if _is_option(other, self):
-            return record1(ops.SubtractFrom(other), self)
+            return record(ops.SubtractFrom(other), self)
         _refuse_bool("sub", self, other)
-        return record(ops.Subtract(), (other, self))
+        return record(ops.Subtract(), other, self)
 
     def __mul__(self: Tensor, other: Any) -> Tensor:
         if isinstance(other, Tensor):
-            return record2(ops.Multiply(), self, other)
+            return record(ops.Multiply(), self, other)
         if _is_option(other, self):
-            return record1(ops.Scale(other), self)
+            return record(ops.Scale(other), self)
         if not isinstance(other, OPERANDS):
             return NotImplemented
-        return record2(ops.Multiply(), self, other)
+        return record(ops.Multiply(), self, other)
 
     def __truediv__(self: Tensor, other: Any) -> Tensor:
         if _is_option(other, self) and other:
-            return record1(ops.DivideBy(other), self)
-        return record2(ops.Divide(), self, other) if isinstance(other, OPERANDS) else NotImplemented
+            return record(ops.DivideBy(other), self)
+        return record(ops.Divide(), self, other) if isinstance(other, OPERANDS) else NotImplemented
 
     def __rtruediv__(self: Tensor, other: Any) -> Tensor:
-        return record(ops.Divide(), (other, self))
+        return record(ops.Divide(), other, self)
 
     def __rpow__(self: Tensor, other: Any) -> Tensor:
-        return record(ops.Power(), (other, self))
+        return record(ops.Power(), other, self)
 
     def positive(self: Tensor) -> Tensor:
         """Return `+self`, which is this tensor."""
@@ -94,18 +92,18 @@ class Arithmetic(TensorBase):
 
     def add(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
         """Return `self + alpha * other`."""
-        if alpha == 1:
+        if is_one(alpha):
             return self + other
         if isinstance(other, Tensor) and _is_option(alpha, self):
-            return record2(ops.AddScaled(alpha), self, other)
+            return record(ops.AddScaled(alpha), self, other)
         return self + scaled("add", self, other, alpha)
 
     def sub(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
         """Return `self - alpha * other`."""
-        if alpha == 1:
+        if is_one(alpha):
             return self - other
         if isinstance(other, Tensor) and _is_option(alpha, self):
-            return record2(ops.AddScaled(-alpha), self, other)
+            return record(ops.AddScaled(-alpha), self, other)
         return self - scaled("sub", self, other, alpha)
 
     def mul(self: Tensor, other: Operand) -> Tensor:
@@ -134,17 +132,17 @@ class Arithmetic(TensorBase):
         """Return `-self`."""
         if self._data.dtype is not FLOAT32:
             _refuse_bool("neg", self)
-        return record1(ops.Negate(), self)
+        return record(ops.Negate(), self)
 
     def pow(self: Tensor, exponent: Operand) -> Tensor:
         """Return `self ** exponent`."""
-        exponent = as_number(exponent)
+        exponent = unboxed(exponent)
         if isinstance(exponent, _REALS):
             if self.dtype.is_floating_point or (exponent in (2, 3) and self.is_complex()):
-                return record1(ops.FixedPower(float(exponent)), self)
+                return record(ops.FixedPower(float(exponent)), self)
             if exponent < 0 and not dtypes.is_inexact(result_type(self, exponent)):
                 raise RuntimeError(f"pow: an integer tensor has no negative power, got {exponent}")
-        return record2(ops.Power(), self, exponent)
+        return record(ops.Power(), self, exponent)
 
     def float_power(self: Tensor, exponent: Operand) -> Tensor:
         """Return `self ** exponent`, computed in float64 or complex128."""
@@ -162,7 +160,7 @@ class Arithmetic(TensorBase):
     def addcmul(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
         """Return `self + value * tensor1 * tensor2`."""
         if _is_option(value, self):
-            return record(ops.AddProduct(value), (self, tensor1, tensor2))
+            return record(ops.AddProduct(value), self, tensor1, tensor2)
         return self.add(tensor1 * tensor2, alpha=value)
 
     def addcdiv(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
@@ -173,62 +171,73 @@ class Arithmetic(TensorBase):
 
     def lerp(self: Tensor, end: Tensor, weight: Operand) -> Tensor:
         """Return `self + weight * (end - self)`."""
-        if isinstance(weight := as_number(weight), _REALS):
-            return record2(ops.Lerp(weight), self, end)
+        if isinstance(weight := unboxed(weight), _REALS):
+            return record(ops.Lerp(weight), self, end)
         span = end - self  # measured from the nearer end, so that both ends are exact
         share = common("lerp", span, weight)[1]
         return (self + span * share).where(share.abs() < 0.5, end - span * (1 - share))
 
     def add_(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
         """Do `add` in place."""
-        return update(self, "add_", Arithmetic.add, other, alpha=alpha)
+        if combine(self, "add_", "add", other, alpha):
+            return self
+        return update_each(self, "add_", Arithmetic.add, other, alpha=alpha)
 
     def sub_(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
         """Do `sub` in place."""
-        return update(self, "sub_", Arithmetic.sub, other, alpha=alpha)
+        if combine(self, "sub_", "add", other, -alpha):
+            return self
+        return update_each(self, "sub_", Arithmetic.sub, other, alpha=alpha)
 
     def mul_(self: Tensor, other: Operand) -> Tensor:
         """Do `mul` in place."""
-        return update(self, "mul_", Arithmetic.mul, other)
+        if combine(self, "mul_", "multiply", other):
+            return self
+        return update_each(self, "mul_", Arithmetic.mul, other)
 
     def div_(self: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
         """Do `div` in place."""
-        return update(self, "div_", Arithmetic.div, other, rounding_mode=rounding_mode)
+        if rounding_mode is not None:  # which may raise halfway, for an integer 0
+            return update(self, "div_", Arithmetic.div, other, rounding_mode=rounding_mode)
+        if combine(self, "div_", "divide", other):
+            return self
+        return update_each(self, "div_", Arithmetic.div, other)
 
     def true_divide_(self: Tensor, other: Operand) -> Tensor:
         """Do `true_divide` in place."""
-        return update(self, "true_divide_", Arithmetic.true_divide, other)
+        return update_each(self, "true_divide_", Arithmetic.true_divide, other)
 
     def square_(self: Tensor) -> Tensor:
         """Do `square` in place."""
-        return update(self, "square_", Arithmetic.square)
+        return update_each(self, "square_", Arithmetic.square)
 
     def reciprocal_(self: Tensor) -> Tensor:
         """Do `reciprocal` in place."""
-        return update(self, "reciprocal_", Arithmetic.reciprocal)
+        return update_each(self, "reciprocal_", Arithmetic.reciprocal)
 
     def neg_(self: Tensor) -> Tensor:
         """Do `neg` in place."""
-        return update(self, "neg_", Arithmetic.neg)
+        return update_each(self, "neg_", Arithmetic.neg)
 
     def pow_(self: Tensor, exponent: Operand) -> Tensor:
         """Do `pow` in place."""
-        return update(self, "pow_", Arithmetic.pow, exponent)
+        return update_each(self, "pow_", Arithmetic.pow, exponent)
 
     def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
         """Do `addcmul` in place."""
-        return update(self, "addcmul_", Arithmetic.addcmul, tensor1, tensor2, value=value)
+        return update_each(self, "addcmul_", Arithmetic.addcmul, tensor1, tensor2, value=value)
 
     def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
         """Do `addcdiv` in place."""
-        return update(self, "addcdiv_", Arithmetic.addcdiv, tensor1, tensor2, value=value)
+        return update_each(self, "addcdiv_", Arithmetic.addcdiv, tensor1, tensor2, value=value)
 
     def lerp_(self: Tensor, end: Tensor, weight: Operand) -> Tensor:
         """Do `lerp` in place."""
-        return update(self, "lerp_", Arithmetic.lerp, end, weight)
+        return update_each(self, "lerp_", Arithmetic.lerp, end, weight)
 
     subtract, multiply, divide, negative = sub, mul, div, neg
     subtract_, multiply_, divide_, negative_ = sub_, mul_, div_, neg_
     __pos__ = positive
-    __radd__, __rmul__, __neg__, __pow__ = __add__, __mul__, neg, pow
-    __iadd__, __isub__, __imul__, __itruediv__, __ipow__ = add_, sub_, mul_, div_, pow_
+    __radd__, __rmul__, __neg__, __pow__ = __add__, __mul__, neg, operator_for(pow)
+    __iadd__, __isub__, __imul__ = operator_for(add_), operator_for(sub_), operator_for(mul_)
+    __itruediv__, __ipow__ = operator_for(div_), operator_for(pow_)

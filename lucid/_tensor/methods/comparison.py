@@ -8,12 +8,12 @@ from typing import Any
 from lucid._backend import dtypes, numpy_xp
 from lucid._ops import selection as ops
 from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor.blockwise import update_each
 from lucid._tensor.construction import checked_number
-from lucid._tensor.methods.arithmetic import OPERANDS, Operand
 from lucid._tensor.methods.complex_numbers import view_as_complex, view_as_real
+from lucid._tensor.operators import OPERANDS, Operand, operator_for
 from lucid._tensor.promotion import common, plain_operands, same_device
-from lucid._tensor.recording import FLOAT32, record, record2
-from lucid._tensor.writes import update
+from lucid._tensor.recording import record
 
 
 def _compare(function: str, x: Tensor, other: Any) -> Tensor:
@@ -21,7 +21,7 @@ def _compare(function: str, x: Tensor, other: Any) -> Tensor:
         x = x if x.itemsize == 8 else x.long()  # the number may be out of a small dtype's range
     if function not in ("equal", "not_equal"):
         check_real(function, x, other)
-    return record(ops.Discrete(function), (x, other))
+    return record(ops.Discrete(function), x, other)
 
 
 def check_real(name: str, *operands: Any) -> None:
@@ -37,12 +37,12 @@ def where(condition: Any, input: Any, other: Any, name: str = "where") -> Tensor
     if isinstance(condition, Tensor) and condition._data.dtype is numpy_xp.bool:
         plain = plain_operands((input, other))
         if plain is not None:
-            return record(ops.Where(), (condition, *plain))
+            return record(ops.Where(), condition, *plain)
     mask, *choices = same_device(name, (condition, input, other), lists=True)
     if not isinstance(mask, Tensor) or mask.dtype is not dtypes.bool:
         raise RuntimeError(f"{name}: the mask must be a bool tensor, got {condition!r:.80}")
     _, *choices = common(name, mask.new_zeros(()), *choices)
-    return record(ops.Where(), (mask, *choices))
+    return record(ops.Where(), mask, *choices)
 
 
 class Comparison(TensorBase):
@@ -134,12 +134,12 @@ class Comparison(TensorBase):
     def maximum(self: Tensor, other: Operand) -> Tensor:
         """Return the greater of each pair of elements. Equal ones share the gradient."""
         check_real("maximum", self, other)
-        return record2(ops.Maximum(), self, other)
+        return record(ops.Maximum(), self, other)
 
     def minimum(self: Tensor, other: Operand) -> Tensor:
         """Return the lesser of each pair of elements. Equal ones share the gradient."""
         check_real("minimum", self, other)
-        return record2(ops.Minimum(), self, other)
+        return record(ops.Minimum(), self, other)
 
     def fmax(self: Tensor, other: Operand) -> Tensor:
         """Return the greater of each pair of elements, passing over a NaN."""
@@ -160,11 +160,11 @@ class Comparison(TensorBase):
         if min is None and max is None:
             raise RuntimeError("clamp: give at least one of min and max")
         check_real("clamp", self, min, max)
-        return record(ops.Clamp(), (self, min, max))
+        return record(ops.Clamp(), self, min, max)
 
     def clamp_(self: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
         """Do `clamp` in place."""
-        return update(self, "clamp_", Comparison.clamp, min, max)
+        return update_each(self, "clamp_", Comparison.clamp, min, max)
 
     def clamp_min(self: Tensor, min: Operand) -> Tensor:
         """Return `self.clamp(min=min)`."""
@@ -176,11 +176,11 @@ class Comparison(TensorBase):
 
     def clamp_min_(self: Tensor, min: Operand) -> Tensor:
         """Do `clamp_min` in place."""
-        return update(self, "clamp_min_", Comparison.clamp_min, min)
+        return update_each(self, "clamp_min_", Comparison.clamp_min, min)
 
     def clamp_max_(self: Tensor, max: Operand) -> Tensor:
         """Do `clamp_max` in place."""
-        return update(self, "clamp_max_", Comparison.clamp_max, max)
+        return update_each(self, "clamp_max_", Comparison.clamp_max, max)
 
     def nan_to_num(
         self: Tensor,
@@ -196,7 +196,7 @@ class Comparison(TensorBase):
         limits = dtypes.finfo(self.dtype)
         x = self.masked_fill(self.isposinf(), limits.max if posinf is None else posinf)
         x = x.masked_fill(self.isneginf(), limits.min if neginf is None else neginf)
-        return x.masked_fill(self.isnan(), nan or 0.0)
+        return x.masked_fill(self.isnan(), 0.0 if nan is None else nan)
 
     def nan_to_num_(
         self: Tensor,
@@ -205,7 +205,7 @@ class Comparison(TensorBase):
         neginf: float | None = None,
     ) -> Tensor:
         """Do `nan_to_num` in place."""
-        return update(self, "nan_to_num_", Comparison.nan_to_num, nan, posinf, neginf)
+        return update_each(self, "nan_to_num_", Comparison.nan_to_num, nan, posinf, neginf)
 
     def where(self: Tensor, condition: Tensor, other: Operand) -> Tensor:
         """Return this tensor where `condition` is true, and `other` elsewhere."""
@@ -219,7 +219,9 @@ class Comparison(TensorBase):
         """
         if not isinstance(value, Tensor):
             number = checked_number("masked_fill", value, self.dtype)
-            filling = number if self._data.dtype is FLOAT32 else self.new_full((), number)
+            filling = (
+                number if self._data.dtype is dtypes.float32.numpy else self.new_full((), number)
+            )
         elif value.ndim or (value.is_complex() and not self.is_complex()):
             raise RuntimeError(
                 f"masked_fill: expected one value for a {self.dtype} tensor, got {value.dtype} of "
@@ -231,31 +233,31 @@ class Comparison(TensorBase):
 
     def masked_fill_(self: Tensor, mask: Tensor, value: Operand) -> Tensor:
         """Do `masked_fill` in place."""
-        return update(self, "masked_fill_", Comparison.masked_fill, mask, value)
+        return update_each(self, "masked_fill_", Comparison.masked_fill, mask, value)
 
     def eq_(self: Tensor, other: Operand) -> Tensor:
         """Do `eq` in place."""
-        return update(self, "eq_", Comparison.eq, other)
+        return update_each(self, "eq_", Comparison.eq, other)
 
     def ne_(self: Tensor, other: Operand) -> Tensor:
         """Do `ne` in place."""
-        return update(self, "ne_", Comparison.ne, other)
+        return update_each(self, "ne_", Comparison.ne, other)
 
     def lt_(self: Tensor, other: Operand) -> Tensor:
         """Do `lt` in place."""
-        return update(self, "lt_", Comparison.lt, other)
+        return update_each(self, "lt_", Comparison.lt, other)
 
     def le_(self: Tensor, other: Operand) -> Tensor:
         """Do `le` in place."""
-        return update(self, "le_", Comparison.le, other)
+        return update_each(self, "le_", Comparison.le, other)
 
     def gt_(self: Tensor, other: Operand) -> Tensor:
         """Do `gt` in place."""
-        return update(self, "gt_", Comparison.gt, other)
+        return update_each(self, "gt_", Comparison.gt, other)
 
     def ge_(self: Tensor, other: Operand) -> Tensor:
         """Do `ge` in place."""
-        return update(self, "ge_", Comparison.ge, other)
+        return update_each(self, "ge_", Comparison.ge, other)
 
     def __eq__(self: Tensor, other: Any) -> Tensor:  # type: ignore[override]
         return self.eq(other) if isinstance(other, OPERANDS) else NotImplemented
@@ -263,6 +265,7 @@ class Comparison(TensorBase):
     def __ne__(self: Tensor, other: Any) -> Tensor:  # type: ignore[override]
         return self.ne(other) if isinstance(other, OPERANDS) else NotImplemented
 
-    __lt__, __le__, __gt__, __ge__ = lt, le, gt, ge
+    __lt__, __le__ = operator_for(lt), operator_for(le)
+    __gt__, __ge__ = operator_for(gt), operator_for(ge)
     less, less_equal, greater, greater_equal, not_equal = lt, le, gt, ge, ne
     clip, clip_ = clamp, clamp_

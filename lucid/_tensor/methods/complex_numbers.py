@@ -11,7 +11,7 @@ from lucid._ops.strided import Retype
 from lucid._ops.unary import Conj
 from lucid._tensor import aliasing
 from lucid._tensor.base import Tensor, TensorBase
-from lucid._tensor.recording import record, record1
+from lucid._tensor.recording import record
 
 
 def retyped(name: str, x: Tensor, dtype: DType) -> Tensor:
@@ -31,7 +31,7 @@ def retyped(name: str, x: Tensor, dtype: DType) -> Tensor:
                 )
             if x.is_cpu and x._array.strides[-1] != old:
                 aliasing.alias_of(x).storage.lay_out()
-    return record(Retype(x.dtype, dtype), (x,))
+    return record(Retype(x.dtype, dtype), x)
 
 
 def view_as_real(input: Tensor) -> Tensor:
@@ -76,7 +76,7 @@ class ComplexNumbers(TensorBase):
 
     def conj(self: Tensor) -> Tensor:
         """Return the complex conjugates, in a new tensor. A real tensor is returned as it is."""
-        return record1(Conj(), self) if self.is_complex() else self
+        return record(Conj(), self) if self.is_complex() else self
 
     conj_physical = conj
 

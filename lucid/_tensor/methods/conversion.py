@@ -13,23 +13,24 @@ from lucid._backend import dtypes
 from lucid._backend.devices import CPU, GPU, Device, DeviceLike, as_device
 from lucid._backend.dtypes import DType
 from lucid._backend.gpu import to_host
-from lucid._backend.namespaces import namespace_of
+from lucid._backend.kinds import namespace_of
+from lucid._backend.memory import lent
 from lucid._graph import Leaf
 from lucid._graph.modes import state
 from lucid._ops.conversion import Copy, Transfer
-from lucid._tensor import aliasing, printing, untracking
+from lucid._tensor import aliasing, layout, printing
 from lucid._tensor.base import Tensor, TensorBase
-from lucid._tensor.construction import array_from
+from lucid._tensor.construction import copied
 from lucid._tensor.formats import MemoryFormat
 from lucid._tensor.promotion import cast
-from lucid._tensor.recording import record, record1
+from lucid._tensor.recording import record
 
 _LOCAL = ("_written", "_frozen_leaf")
 
 
 def _rebuild(cls: type[Tensor], values: np.ndarray, device: str, tracked: bool) -> Tensor:
     """Unpickle a tensor. Saved pickles name this function, so it must stay here."""
-    return _adopt(cls, array_from(values, None, device), tracked)
+    return _adopt(cls, copied(values, None, device)._data, tracked)
 
 
 def _adopt(cls: type[Tensor], array: Any, tracked: bool) -> Tensor:
@@ -76,7 +77,7 @@ class Conversion(TensorBase):
         result = self
         wanted = self.dtype if dtype is None else dtypes.as_dtype(dtype)
         if device is not None and as_device(device) is not self.device:
-            result = record(Transfer(), (cast(self, wanted) if self.is_cpu else self,))
+            result = record(Transfer(), cast(self, wanted) if self.is_cpu else self)
         result = cast(result, wanted)
         return self.clone() if result is self and (copy or flags[1:] == [True]) else result
 
@@ -171,7 +172,7 @@ class Conversion(TensorBase):
 
     def clone(self: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """Return a contiguous copy, through which gradients flow."""
-        return record1(Copy(), self)
+        return record(Copy(), self)
 
     def _host(self: Tensor) -> np.ndarray:
         array = self._array
@@ -184,10 +185,10 @@ class Conversion(TensorBase):
         """
         state.exports += dtypes.is_inexact(self.dtype)
         if self._history is None:
-            return aliasing.pin(self).view() if self.is_cpu else self._host()
-        values = self._host().view()
+            return layout.lend(self) if self.is_cpu else self._host()
+        values, alias = self._host().view(), self._alias
         values.flags.writeable = False
-        return values
+        return lent(values, alias.storage) if alias and self.is_cpu else values
 
     def __array__(self: Tensor, dtype: Any = None, copy: builtins.bool | None = None) -> np.ndarray:
         state.exports += dtypes.is_inexact(self.dtype)
@@ -216,14 +217,12 @@ class Conversion(TensorBase):
         return bool(self.item())
 
     def __float__(self: Tensor) -> builtins.float:
-        untracking.check_conversion(self)
         return float(self.item())
 
     def __int__(self: Tensor) -> builtins.int:
         return int(self.item())
 
     def __complex__(self: Tensor) -> complex:
-        untracking.check_conversion(self)
         return complex(self.item())
 
     def __index__(self: Tensor) -> builtins.int:

@@ -11,11 +11,11 @@ from lucid._backend import dtypes
 from lucid._ops.ordering import NonZero, Unique
 from lucid._tensor.arguments import axis_of
 from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor.construction import placed
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.methods.comparison import check_real
 from lucid._tensor.recording import record
-from lucid._tensor.sampling import placed
-from lucid._tensor.untracking import refuse_tracked
+from lucid._tensor.untracking import as_number, refuse_tracked
 
 
 class Histogram(NamedTuple):
@@ -31,7 +31,7 @@ def _grouped(
     source = x.reshape(-1) if dim is None else x
     items = source.movedim(axis, 0)
     rows = items.reshape(len(items), math.prod(items.shape[1:]))
-    firsts, groups, counts = record(Unique(name != "unique"), (rows,))
+    firsts, groups, counts = record(Unique(name != "unique"), rows)
     results = [source.index_select(axis, firsts)]
     if return_inverse:
         results.append(groups.reshape(x.shape) if dim is None else groups)
@@ -58,7 +58,7 @@ def bin_edges(name: str, values: np.ndarray, bins: Any, limits: Any) -> np.ndarr
         return edges
     if limits is None:
         limits = (values.min(), values.max()) if values.size else (0, 1)
-    low, high = map(float, limits)
+    low, high = (as_number(limit, name) for limit in limits)
     if bins <= 0 or not (math.isfinite(high - low) and low <= high):
         raise RuntimeError(f"{name}: cannot make {bins} bins from {low} to {high}")
     margin = 0.5 * (low == high)
@@ -71,7 +71,7 @@ def histogram_of(
     """Count the rows of `points` in a grid of bins, with the dtype and device of `x`."""
     if weight is not None and weight.numel() != len(points):
         raise RuntimeError(f"{name}: got {weight.numel()} weights for {len(points)} points")
-    refuse_tracked(weight)
+    refuse_tracked(weight, name)
     weights = None if weight is None else host_values(name, weight).ravel()
     with np.errstate(all="ignore"):
         counts, _ = np.histogramdd(points, edges, density=density, weights=weights)
@@ -90,7 +90,7 @@ class Counting(TensorBase):
         """
         if as_tuple:
             return (self if self.ndim else self.reshape(1)).nonzero().unbind(1)
-        return record(NonZero(), (self.bool(),))
+        return record(NonZero(), self.bool())
 
     def argwhere(self: Tensor) -> Tensor:
         """Return `nonzero()`."""

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from lucid._backend.namespaces import namespace_of
+from lucid._backend import dtypes
 from lucid._backend.types import Number
 from lucid._ops.strided import Diagonal
 from lucid._tensor.arguments import axis_of, integer
-from lucid._tensor.base import Tensor, TensorBase, wrap
+from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor.construction import placed
 from lucid._tensor.methods.comparison import where
 from lucid._tensor.methods.indexing import counting
 from lucid._tensor.methods.rearranging import with_part
@@ -19,12 +20,12 @@ from lucid._tensor.writes import update
 def _triangle(name: str, x: Tensor, diagonal: int) -> Tensor:
     if x.ndim < 2:
         raise RuntimeError(f"{name}: expected at least 2 dimensions, got shape {x.shape}")
-    xp, (rows, columns) = namespace_of(x._data), x._data.shape[-2:]
+    rows, columns = x._data.shape[-2:]
     first = min(max(integer(diagonal, name), -rows), columns)
-    narrow = np.int16 if rows + columns < 2**15 else np.int64  # which compares faster
-    across = xp.asarray(np.arange(columns, dtype=narrow))
-    edge = xp.asarray(np.arange(first, first + rows, dtype=narrow))[:, None]
-    return where(wrap(across <= edge if name == "tril" else across >= edge), x, False)
+    narrow = dtypes.int16 if rows + columns < 2**15 else dtypes.int64  # which compares faster
+    across = placed(np.arange(columns), narrow, x.device)
+    edge = placed(np.arange(first, first + rows)[:, None], narrow, x.device)
+    return where(across <= edge if name == "tril" else across >= edge, x, False)
 
 
 def _two_axes(name: str, dim1: int, dim2: int, ndim: int) -> tuple[int, int]:
@@ -42,7 +43,7 @@ class Diagonals(TensorBase):
         x = self.movedim(_two_axes("diagonal", dim1, dim2, self.ndim), (-2, -1))
         top, left = max(-offset, 0), max(offset, 0)
         size = max(min(x.shape[-2] - top, x.shape[-1] - left), 0)
-        return record(Diagonal(), (x[..., top : top + size, left : left + size],))
+        return record(Diagonal(), x[..., top : top + size, left : left + size])
 
     def diag_embed(self: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
         """Return matrices, in `dim1` and `dim2`, that have the last axis as a diagonal."""

@@ -11,6 +11,7 @@ from lucid._graph import Operation
 from lucid._ops import binary as ops
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.methods.arithmetic import Operand
+from lucid._tensor.operators import operator_for
 from lucid._tensor.promotion import result_type
 from lucid._tensor.recording import record
 from lucid._tensor.writes import update
@@ -24,7 +25,7 @@ def _divided(name: str, op: Operation, dividend: Any, divisor: Any) -> Tensor:
         values = divisor._host() if isinstance(divisor, Tensor) else divisor
         if not np.all(values):
             raise RuntimeError(f"{name}: ZeroDivisionError: an integer cannot be divided by zero")
-    return record(op, (dividend, divisor))
+    return record(op, dividend, divisor)
 
 
 class Division(TensorBase):
@@ -46,7 +47,7 @@ class Division(TensorBase):
         """Return the greatest common divisor of each pair of integers."""
         if (dtype := result_type(self, other))._kind != dtypes.INTEGRAL:
             raise RuntimeError(f"gcd: expected integer tensors, got {dtype}")
-        return record(ops.Gcd(), (self, other))
+        return record(ops.Gcd(), self, other)
 
     def lcm(self: Tensor, other: Operand) -> Tensor:
         """Return the least common multiple of each pair of integers."""
@@ -78,5 +79,5 @@ class Division(TensorBase):
     def __rmod__(self: Tensor, other: Any) -> Tensor:
         return _divided("remainder", ops.Remainder(), other, self)
 
-    __floordiv__, __ifloordiv__ = floor_divide, floor_divide_
-    __mod__, __imod__ = remainder, remainder_
+    __floordiv__, __ifloordiv__ = operator_for(floor_divide), operator_for(floor_divide_)
+    __mod__, __imod__ = operator_for(remainder), operator_for(remainder_)

@@ -11,12 +11,12 @@ from lucid._backend.dtypes import DType
 from lucid._ops import unary as ops
 from lucid._ops.binary import LogAddExp
 from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor.blockwise import combine, update_each
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.methods.arithmetic import Operand
 from lucid._tensor.methods.comparison import check_real
 from lucid._tensor.promotion import cast, common
-from lucid._tensor.recording import record1, record2
-from lucid._tensor.writes import update
+from lucid._tensor.recording import record
 
 
 def floating(name: str, *operands: Any) -> list[Tensor]:
@@ -40,19 +40,19 @@ class Elementwise(TensorBase):
 
     def exp(self: Tensor) -> Tensor:
         """Return e to the power of each element."""
-        return record1(ops.Exp(), self)
+        return record(ops.Exp(), self)
 
     def expm1(self: Tensor) -> Tensor:
         """Return `exp(x) - 1`, exact near 0, for each element."""
-        return record1(ops.Expm1(), self)
+        return record(ops.Expm1(), self)
 
     def log(self: Tensor) -> Tensor:
         """Return the natural logarithm of each element."""
-        return record1(ops.Log(), self)
+        return record(ops.Log(), self)
 
     def log1p(self: Tensor) -> Tensor:
         """Return `log(1 + x)`, exact near 0, for each element."""
-        return record1(ops.Log1p(), self)
+        return record(ops.Log1p(), self)
 
     def exp2(self: Tensor) -> Tensor:
         """Return 2 to the power of each element."""
@@ -60,16 +60,16 @@ class Elementwise(TensorBase):
 
     def log2(self: Tensor) -> Tensor:
         """Return the base-2 logarithm of each element."""
-        return record1(ops.Log2(), self)
+        return record(ops.Log2(), self)
 
     def log10(self: Tensor) -> Tensor:
         """Return the base-10 logarithm of each element."""
-        return record1(ops.Log10(), self)
+        return record(ops.Log10(), self)
 
     def logaddexp(self: Tensor, other: Operand) -> Tensor:
         """Return `log(exp(self) + exp(other))`, computed without overflow."""
         check_real("logaddexp", self, other)
-        return record2(LogAddExp(), self, other)
+        return record(LogAddExp(), self, other)
 
     def logaddexp2(self: Tensor, other: Operand) -> Tensor:
         """Return `log2(2**self + 2**other)`, computed without overflow."""
@@ -88,19 +88,19 @@ class Elementwise(TensorBase):
 
     def sqrt(self: Tensor) -> Tensor:
         """Return the square root of each element."""
-        return record1(ops.Sqrt(), self)
+        return record(ops.Sqrt(), self)
 
     def rsqrt(self: Tensor) -> Tensor:
         """Return `1 / sqrt(x)` for each element."""
-        return record1(ops.Rsqrt(), self)
+        return record(ops.Rsqrt(), self)
 
     def sigmoid(self: Tensor) -> Tensor:
         """Return `1 / (1 + exp(-x))` for each element."""
-        return record1(ops.Sigmoid(), self)
+        return record(ops.Sigmoid(), self)
 
     def abs(self: Tensor) -> Tensor:
         """Return the absolute value of each element."""
-        return self.clone() if self.dtype is dtypes.bool else record1(ops.Abs(), self)
+        return self.clone() if self.dtype is dtypes.bool else record(ops.Abs(), self)
 
     def relu(self: Tensor) -> Tensor:
         """Return `max(x, 0)` for each element."""
@@ -124,59 +124,61 @@ class Elementwise(TensorBase):
 
     def exp_(self: Tensor) -> Tensor:
         """Do `exp` in place."""
-        return update(self, "exp_", Elementwise.exp)
+        return update_each(self, "exp_", Elementwise.exp)
 
     def expm1_(self: Tensor) -> Tensor:
         """Do `expm1` in place."""
-        return update(self, "expm1_", Elementwise.expm1)
+        return update_each(self, "expm1_", Elementwise.expm1)
 
     def log_(self: Tensor) -> Tensor:
         """Do `log` in place."""
-        return update(self, "log_", Elementwise.log)
+        return update_each(self, "log_", Elementwise.log)
 
     def log1p_(self: Tensor) -> Tensor:
         """Do `log1p` in place."""
-        return update(self, "log1p_", Elementwise.log1p)
+        return update_each(self, "log1p_", Elementwise.log1p)
 
     def exp2_(self: Tensor) -> Tensor:
         """Do `exp2` in place."""
-        return update(self, "exp2_", Elementwise.exp2)
+        return update_each(self, "exp2_", Elementwise.exp2)
 
     def log2_(self: Tensor) -> Tensor:
         """Do `log2` in place."""
-        return update(self, "log2_", Elementwise.log2)
+        return update_each(self, "log2_", Elementwise.log2)
 
     def log10_(self: Tensor) -> Tensor:
         """Do `log10` in place."""
-        return update(self, "log10_", Elementwise.log10)
+        return update_each(self, "log10_", Elementwise.log10)
 
     def xlogy_(self: Tensor, other: Operand) -> Tensor:
         """Do `xlogy` in place."""
-        return update(self, "xlogy_", Elementwise.xlogy, other)
+        return update_each(self, "xlogy_", Elementwise.xlogy, other)
 
     def logit_(self: Tensor, eps: float | None = None) -> Tensor:
         """Do `logit` in place."""
-        return update(self, "logit_", Elementwise.logit, eps)
+        return update_each(self, "logit_", Elementwise.logit, eps)
 
     def sqrt_(self: Tensor) -> Tensor:
         """Do `sqrt` in place."""
-        return update(self, "sqrt_", Elementwise.sqrt)
+        return update_each(self, "sqrt_", Elementwise.sqrt)
 
     def rsqrt_(self: Tensor) -> Tensor:
         """Do `rsqrt` in place."""
-        return update(self, "rsqrt_", Elementwise.rsqrt)
+        return update_each(self, "rsqrt_", Elementwise.rsqrt)
 
     def sigmoid_(self: Tensor) -> Tensor:
         """Do `sigmoid` in place."""
-        return update(self, "sigmoid_", Elementwise.sigmoid)
+        return update_each(self, "sigmoid_", Elementwise.sigmoid)
 
     def abs_(self: Tensor) -> Tensor:
         """Do `abs` in place."""
-        return update(self, "abs_", Elementwise.abs)
+        return update_each(self, "abs_", Elementwise.abs)
 
     def relu_(self: Tensor) -> Tensor:
         """Do `relu` in place."""
-        return update(self, "relu_", Elementwise.relu)
+        if combine(self, "relu_", "maximum", 0.0):
+            return self
+        return update_each(self, "relu_", Elementwise.relu)
 
     __abs__ = absolute = abs
     absolute_ = abs_

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -12,10 +13,11 @@ from lucid._backend.generator import Generator
 from lucid._backend.types import Number
 from lucid._tensor import sampling
 from lucid._tensor.arguments import sizes
-from lucid._tensor.base import Size, Tensor, TensorBase, wrap
-from lucid._tensor.construction import array_from, filled
+from lucid._tensor.base import Size, Tensor, TensorBase
+from lucid._tensor.blockwise import fill_each
+from lucid._tensor.construction import copied, filled
 from lucid._tensor.formats import Layout, without_memory_options
-from lucid._tensor.writes import assign
+from lucid._tensor.untracking import as_number
 
 
 def _check_positive(name: str, x: Tensor, parameter: str, value: float) -> None:
@@ -25,8 +27,14 @@ def _check_positive(name: str, x: Tensor, parameter: str, value: float) -> None:
         raise RuntimeError(f"{name}: {parameter} must be positive, got {value}")
 
 
-def _overwritten(name: str, x: Tensor, values: Any) -> Tensor:
-    return assign(x, sampling.placed(values, x.dtype, x.device), name)
+def _overwritten(name: str, x: Tensor, generator: Generator | None, sample: Any) -> Tensor:
+    """Fill a tensor with `sample(stream, shape)`."""
+
+    def draw(part: Tensor) -> Tensor:
+        shape = part.shape
+        return sampling.drawn(lambda stream: sample(stream, shape), x.dtype, x.device, generator)
+
+    return fill_each(x, name, draw)
 
 
 class Filling(TensorBase):
@@ -69,7 +77,7 @@ class Filling(TensorBase):
         requires_grad: bool = False,
     ) -> Tensor:
         """Copy `data` into a tensor that has this one's dtype and device by default."""
-        made = wrap(array_from(data, dtype or self.dtype, device or self.device))
+        made = copied(data, dtype or self.dtype, device or self.device)
         return made.requires_grad_(requires_grad)
 
     def new(self: Tensor, *args: Any, device: DeviceLike | None = None) -> Tensor:
@@ -84,11 +92,15 @@ class Filling(TensorBase):
         """Fill with numbers drawn evenly from `[from_, to)`."""
         if not 0 <= to - from_ < math.inf:
             raise RuntimeError(f"uniform_: cannot draw evenly from {from_} up to {to}")
-        drawn = sampling.uniform("uniform_", self.shape, self.dtype, self.device, generator)
-        if self.is_complex():
-            return assign(self, drawn * (to - from_) + complex(from_, from_), "uniform_")
-        values = drawn * (to - from_) + from_  # which may round up to the excluded bound
-        return assign(self, values.masked_fill(values >= to, from_), "uniform_")
+
+        def draw(x: Tensor) -> Tensor:
+            drawn = sampling.uniform("uniform_", x.shape, x.dtype, x.device, generator)
+            if x.is_complex():
+                return drawn * (to - from_) + from_ * (1 + 1j)
+            values = drawn * (to - from_) + from_  # which may round up to the excluded bound
+            return values.masked_fill(values >= to, from_)
+
+        return fill_each(self, "uniform_", draw)
 
     def normal_(
         self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
@@ -96,38 +108,44 @@ class Filling(TensorBase):
         """Fill with numbers drawn from a normal distribution."""
         if not std >= 0:
             raise RuntimeError(f"normal_: std cannot be negative, got {std}")
-        drawn = sampling.normal("normal_", self.shape, self.dtype, self.device, generator)
-        return assign(self, drawn * std + mean, "normal_")
+
+        def draw(x: Tensor, mean: float, std: float) -> Tensor:
+            return sampling.normal("normal_", x.shape, x.dtype, x.device, generator) * std + mean
+
+        return fill_each(self, "normal_", draw, mean, std)
 
     def log_normal_(
         self: Tensor, mean: float = 1.0, std: float = 2.0, *, generator: Generator | None = None
     ) -> Tensor:
         """Fill with numbers whose logarithms are drawn from a normal distribution."""
         _check_positive("log_normal_", self, "std", std)
-        drawn = sampling.stream(generator).lognormal(mean, std, self.shape)
-        return _overwritten("log_normal_", self, drawn)
+        mean, std = as_number(mean, "log_normal_"), as_number(std, "log_normal_")
+        return _overwritten("log_normal_", self, generator, lambda s, n: s.lognormal(mean, std, n))
 
     def exponential_(
         self: Tensor, lambd: float = 1.0, *, generator: Generator | None = None
     ) -> Tensor:
         """Fill with waiting times for events that come at the rate `lambd`."""
         _check_positive("exponential_", self, "lambd", lambd)
-        drawn = sampling.stream(generator).exponential(1 / lambd, self.shape)
-        return _overwritten("exponential_", self, drawn)
+        scale = 1 / as_number(lambd, "exponential_")
+        return _overwritten("exponential_", self, generator, lambda s, n: s.exponential(scale, n))
 
     def cauchy_(
         self: Tensor, median: float = 0.0, sigma: float = 1.0, *, generator: Generator | None = None
     ) -> Tensor:
         """Fill with numbers drawn from a Cauchy distribution."""
         _check_positive("cauchy_", self, "sigma", sigma)
-        drawn = sampling.stream(generator).standard_cauchy(self.shape)
-        return _overwritten("cauchy_", self, drawn * sigma + median)
+        median, sigma = as_number(median, "cauchy_"), as_number(sigma, "cauchy_")
+        return _overwritten(
+            "cauchy_", self, generator, lambda s, n: s.standard_cauchy(n) * sigma + median
+        )
 
     def geometric_(self: Tensor, p: float, *, generator: Generator | None = None) -> Tensor:
         """Fill with the numbers of trials up to a first success that has probability `p`."""
         if not 0 < p < 1:
             raise RuntimeError(f"geometric_: p must be between 0 and 1, got {p}")
-        return _overwritten("geometric_", self, sampling.stream(generator).geometric(p, self.shape))
+        p = as_number(p, "geometric_")
+        return _overwritten("geometric_", self, generator, lambda s, n: s.geometric(p, n))
 
     def random_(
         self: Tensor,
@@ -142,21 +160,25 @@ class Filling(TensorBase):
         """
         if to is None:
             from_, to = 0, sampling.whole_range(self.dtype)[1] + 1 if from_ is None else from_
-        drawn = sampling.whole("random_", from_ or 0, to, self.shape, self.dtype, generator)
-        return _overwritten("random_", self, drawn)
+
+        def draw(x: Tensor) -> Tensor:
+            return sampling.whole("random_", from_ or 0, to, x.shape, x.dtype, x.device, generator)
+
+        return fill_each(self, "random_", draw)
 
     def bernoulli_(
         self: Tensor, p: float | Tensor = 0.5, *, generator: Generator | None = None
     ) -> Tensor:
         """Fill with ones that have probability `p`, and zeros."""
-        return assign(self, sampling.bernoulli("bernoulli_", self, p, generator), "bernoulli_")
+        p = sampling.check_chances("bernoulli_", p, self.shape)
+        return fill_each(self, "bernoulli_", lambda x, p: sampling.bernoulli(x, p, generator), p)
 
     def bernoulli(
         self: Tensor, p: float | None = None, *, generator: Generator | None = None
     ) -> Tensor:
         """Draw ones and zeros. The elements are the probabilities of a one, unless `p` is."""
-        drawn = sampling.bernoulli("bernoulli", self, self if p is None else p, generator)
-        return drawn.to(self.dtype)
+        chances = sampling.check_chances("bernoulli", self if p is None else p, self.shape)
+        return sampling.bernoulli(self, chances, generator)
 
     def multinomial(
         self: Tensor,
@@ -170,5 +192,10 @@ class Filling(TensorBase):
         >>> lucid.tensor([0.0, 3.0, 0.0]).multinomial(2, replacement=True)
         tensor([1, 1])
         """
-        drawn = sampling.choose(self, num_samples, replacement, generator)
-        return sampling.placed(drawn, dtypes.int64, self.device)
+        if self.ndim not in (1, 2) or not self.shape[-1] or not self.is_floating_point():
+            raise RuntimeError(
+                "multinomial: expected a floating-point vector or matrix of weights, got "
+                f"{self.dtype} of shape {self.shape}"
+            )
+        sample = functools.partial(sampling.choose, count=num_samples, replace=replacement)
+        return sampling.drawn(sample, dtypes.int64, self.device, generator, self)

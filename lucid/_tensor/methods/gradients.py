@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lucid._backend.dtypes import is_inexact
-from lucid._graph import Leaf, Node, clock
+from lucid._graph import Leaf, Node, write_log
 from lucid._graph.modes import state
 from lucid._hook_table import HookHandle
 from lucid._tensor import aliasing
@@ -63,10 +63,10 @@ class Gradients(TensorBase):
         leaf, old = Leaf(self, self._data), self._node or vars(self).pop("_frozen_leaf", None)
         if not isinstance(old, Leaf):
             return leaf
-        alike = type(old._dtype) is type(leaf._dtype)  # MLX's dtypes do not compare with NumPy's
-        if alike and (old._shape, old._dtype) == (leaf._shape, leaf._dtype):
+        alike = type(old.dtype) is type(leaf.dtype)  # MLX's dtypes do not compare with NumPy's
+        if alike and (old.shape, old.dtype) == (leaf.shape, leaf.dtype):
             return old
-        leaf._hooks, leaf._after = old._hooks, old._after
+        leaf.watch = old.watch
         return leaf
 
     def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
@@ -77,13 +77,13 @@ class Gradients(TensorBase):
     @property
     def is_leaf(self: Tensor) -> bool:
         """Whether no recorded operation made this tensor."""
-        return self.grad_fn is None
+        return (node := self._history) is None or isinstance(node, Leaf)
 
     @property
-    def grad_fn(self: Tensor) -> Node | None:
+    def grad_fn(self: Tensor) -> Any:
         """The operation that made this tensor, if it was recorded."""
         node = self._history
-        return None if isinstance(node, Leaf) else node
+        return None if node is None or isinstance(node, Leaf) else node.shown()
 
     @property
     def grad(self: Tensor) -> Tensor | None:
@@ -91,8 +91,9 @@ class Gradients(TensorBase):
         node = self._node
         if type(node) is Leaf or (node := self._history) is None:
             return self._grad
-        grad = self._grad if node._grad is None else node._grad
-        if grad is None and not (node._keep or type(node) is Leaf):
+        watch = node.watch
+        grad = watch.grad if watch and watch.grad is not None else self._grad
+        if grad is None and not (self.keep_grad or type(node) is Leaf):
             warnings.warn(_NOT_A_LEAF, stacklevel=2)
         return grad
 
@@ -108,10 +109,10 @@ class Gradients(TensorBase):
                         *ours, *theirs
                     )
                 )
-        if type(self._node) is not Leaf and (node := self.grad_fn) is not None:
-            node._grad = grad
-        else:
+        if type(self._node) is Leaf or self.is_leaf:
             self._grad = grad
+        else:
+            self._tracked_node("grad").watched().grad = grad
 
     @grad.deleter
     def grad(self: Tensor) -> None:
@@ -121,12 +122,12 @@ class Gradients(TensorBase):
     def keep_grad(self: Tensor) -> bool:
         """Whether `backward` fills `.grad`, although this tensor is not a leaf."""
         node = self._history
-        return node is not None and node._keep
+        return bool(node and node.watch and node.watch.keep)
 
     @keep_grad.setter
     def keep_grad(self: Tensor, wanted: bool) -> None:
         if wanted or self.requires_grad:
-            self._tracked_node("keep_grad")._keep = bool(wanted) and not self.is_leaf
+            self._tracked_node("keep_grad").watched().keep = bool(wanted) and not self.is_leaf
 
     retains_grad = keep_grad
 
@@ -170,7 +171,7 @@ class Gradients(TensorBase):
                 f"{source.dtype} values of shape {source.shape} on {source.device.type!r}"
             )
         aliasing.tie_values(self, source)
-        self._written = clock.tick()
+        self._written = write_log.tick()
         if tracked and not same:
             aliasing.restart_history(self, self._new_leaf(), with_views=False)
 
@@ -227,11 +228,9 @@ class Gradients(TensorBase):
 
         A tensor that the hook returns replaces the gradient.
         """
-        node = self._tracked_node("register_hook")
-        if node._hooks is None:
-            node._hooks = {}
+        hooks = self._tracked_node("register_hook").watched().hooks
         if _required_arguments(hook) < 2:
-            return HookHandle(node._hooks, hook)
+            return HookHandle(hooks, hook)
         # A strong reference would keep the graph alive through its own node.
         alive, values = weakref.ref(self), self.detach()
 
@@ -239,13 +238,11 @@ class Gradients(TensorBase):
             tensor = alive()
             return hook(values if tensor is None else tensor, grad)
 
-        return HookHandle(node._hooks, with_tensor)
+        return HookHandle(hooks, with_tensor)
 
     def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[..., Any]) -> HookHandle:
         """Call `hook(tensor)` as soon as a backward pass has finished this leaf's `.grad`."""
         node = self._tracked_node("register_post_accumulate_grad_hook")
         if not isinstance(node, Leaf):
             raise RuntimeError("register_post_accumulate_grad_hook: this tensor is not a leaf")
-        if node._after is None:
-            node._after = {}
-        return HookHandle(node._after, hook)
+        return HookHandle(node.watched().after, hook)

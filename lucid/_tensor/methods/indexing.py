@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from lucid._backend import dtypes
-from lucid._backend.namespaces import namespace_of
-from lucid._graph.modes import kernel_context
+from lucid._ops.creation import Count
 from lucid._ops.indexing import Gather, Index, IndexPut
 from lucid._ops.views import Slice
+from lucid._ops.writes import PutAt
 from lucid._tensor import subscripts, writes
 from lucid._tensor.arguments import axis_of, broadcast, fits
-from lucid._tensor.base import Tensor, TensorBase, wrap
+from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor.blockwise import update_each
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.methods.writing import as_values
 from lucid._tensor.recording import record
@@ -24,7 +23,7 @@ _NAME = "index assignment"
 
 def _sliced(x: Tensor, key: tuple[Any, ...]) -> Tensor:
     """Apply the basic part of a key, unless it selects everything."""
-    return x if all(item == slice(None) for item in key) else record(Slice(key), (x,))
+    return x if all(item == slice(None) for item in key) else record(Slice(key), x)
 
 
 def _is_leading_mask(key: Tensor, x: Tensor) -> bool:
@@ -40,12 +39,22 @@ def _without_spare_axes(value: Tensor, ndim: int) -> Tensor:
     )
 
 
-def _assign_at(x: Tensor, axes: tuple[int, ...], indices: list[Tensor], value: Tensor) -> None:
-    shape = subscripts.indexed_shape(x._data.shape, axes, indices)
+def assign_at(x: Tensor, key: Any, value: Tensor, name: str, accumulate: bool = False) -> None:
+    """Do `x[key] = value` or, with `accumulate`, add the value once for each repeat."""
+    basic, axes, indices = subscripts.parse(x, key)
+    target = _sliced(x, basic)
+    if not axes:
+        value = _without_spare_axes(value, target.ndim)
+        if accumulate:
+            writes.update(target, name, type(x).add, value)
+        else:
+            writes.assign(target, value, name)
+        return
+    shape = subscripts.indexed_shape(target._data.shape, axes, indices)
     value = _without_spare_axes(value, len(shape)).to(x.device, x.dtype)
     if not fits(value._data.shape, shape):
-        raise RuntimeError(f"{_NAME}: a value of shape {value.shape} does not broadcast to {shape}")
-    put(IndexPut(axes, _NAME), x, value, indices)
+        raise RuntimeError(f"{name}: a value of shape {value.shape} does not broadcast to {shape}")
+    put(IndexPut(axes, name, accumulate=accumulate), target, value, indices)
 
 
 def check_index(name: str, index: Any) -> None:
@@ -62,21 +71,16 @@ def check_mask(name: str, mask: Any) -> None:
 
 def counting(like: Tensor, axis: int) -> Tensor:
     """Return 0, 1, 2... along one axis of `like`, in a shape that broadcasts with it."""
-    xp, shape = namespace_of(like._data), like._data.shape
-    lone = tuple([size if other == axis else 1 for other, size in enumerate(shape)])
-    return wrap(xp.reshape(xp.arange(shape[axis]), lone))
+    lone = tuple([size if other == axis else 1 for other, size in enumerate(like._data.shape)])
+    return record(Count(lone, like.device))
 
 
 def put(op: IndexPut, x: Tensor, values: Tensor, indices: Sequence[Tensor]) -> Tensor:
     """Apply `op` to `x` in place. If nothing is tracked, that costs only what it writes."""
-    direct = x.is_cpu and values.is_cpu and all(index.is_cpu for index in indices)
-    widens = op.accumulate and x.dtype in dtypes.HALVES
-    if not direct or writes.is_tracked_write(x, op.call, values) or widens:
+    apart = any(source.device is not x.device for source in (values, *indices))
+    if apart or writes.is_tracked_write(x, op.call, values):
         return writes.update(x, op.call, op, values, *indices)
-    out = x._writable(op.call)
-    arrays = [source._array for source in (values, *indices)]
-    apart = [array.copy() if np.may_share_memory(array, out) else array for array in arrays]
-    kernel_context().run(op.write, out, *apart)
+    record(PutAt(op), x, values, *indices)
     return x
 
 
@@ -85,26 +89,21 @@ class Indexing(TensorBase):
 
     def __getitem__(self: Tensor, key: Any) -> Tensor:
         if type(key) is int and (shape := self._data.shape) and 0 <= key < shape[0]:
-            return record(Slice((key,)), (self,))  # as data sets do for each sample
+            return record(Slice((key,)), self)  # as data sets do for each sample
         if isinstance(key, Tensor) and key.ndim > 1 and _is_leading_mask(key, self):
             return self.flatten(0, key.ndim - 1)[key.reshape(-1)]  # one vector of indices is faster
         basic, axes, indices = subscripts.parse(self, key)
         if not axes:
-            return record(Slice(basic), (self,))
-        return record(Index(axes), (_sliced(self, basic), *indices))
+            return record(Slice(basic), self)
+        return record(Index(axes), _sliced(self, basic), *indices)
 
     def __setitem__(self: Tensor, key: Any, value: Any) -> None:
         value = as_values(self, value, _NAME)
         is_mask = isinstance(key, Tensor) and key.ndim == self.ndim and _is_leading_mask(key, self)
         if is_mask and not value.ndim:  # this way, the device need not count the mask
-            writes.update(self, _NAME, type(self).masked_fill, key.to(self.device), value)
-            return
-        basic, axes, indices = subscripts.parse(self, key)
-        target = _sliced(self, basic)
-        if axes:
-            _assign_at(target, axes, indices, value)
+            update_each(self, _NAME, type(self).masked_fill, key.to(self.device), value)
         else:
-            writes.assign(target, _without_spare_axes(value, target.ndim), _NAME)
+            assign_at(self, key, value, _NAME)
 
     @numpy_keywords
     def index_select(self: Tensor, dim: int, index: Tensor) -> Tensor:
@@ -116,7 +115,7 @@ class Indexing(TensorBase):
         if not self.ndim:
             return self.reshape(1).index_select(0, index).reshape(())
         vector = index if index.ndim else index.reshape(1)
-        return record(Index((axis,), "index_select", wrap=False), (self, vector))
+        return record(Index((axis,), "index_select", wrap=False), self, vector)
 
     @numpy_keywords
     def gather(self: Tensor, dim: int, index: Tensor) -> Tensor:
@@ -137,7 +136,7 @@ class Indexing(TensorBase):
                 f"gather: an index of shape {wanted} does not fit a tensor of shape {own} outside "
                 f"dimension {axis}"
             )
-        return record(Gather((axis,), "gather", wrap=False), (self, index))
+        return record(Gather((axis,), "gather", wrap=False), self, index)
 
     @numpy_keywords
     def take_along_dim(self: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
@@ -155,12 +154,12 @@ class Indexing(TensorBase):
         outside = [(*shape[:axis], 1, *shape[axis + 1 :]) for shape in (self.shape, indices.shape)]
         common = broadcast("take_along_dim", *outside)
         spread = [x.expand(*common[:axis], -1, *common[axis + 1 :]) for x in (self, indices)]
-        return record(Gather((axis,), "take_along_dim"), tuple(spread))
+        return record(Gather((axis,), "take_along_dim"), *spread)
 
     def take(self: Tensor, index: Tensor) -> Tensor:
         """Return the elements at positions in the flattened tensor, in the shape of `index`."""
         check_index("take", index)
-        return record(Index((0,), "take"), (self.reshape(-1), index))
+        return record(Index((0,), "take"), self.reshape(-1), index)
 
     def masked_select(self: Tensor, mask: Tensor) -> Tensor:
         """Return a vector of the elements where `mask` is true. The two broadcast."""

@@ -14,7 +14,8 @@ from lucid._tensor.arguments import Dims, axes_of, axis_of
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.promotion import cast, in_float32
-from lucid._tensor.recording import record, record1
+from lucid._tensor.recording import record
+from lucid._tensor.untracking import as_number
 from lucid._tensor.writes import update
 
 
@@ -36,18 +37,18 @@ def vector_norm(
     """Return the `p`-norm of the elements along `dim`, for the call `name`."""
     if type(p) not in (int, float) and not isinstance(p, numbers.Real | Tensor):
         raise TypeError(f"{name}: the order of a vector norm must be a number, got {p!r}")
-    x, p, axes = measurable(name, x, dtype), float(p), axes_of(dim, x.ndim, name)
+    x, p, axes = measurable(name, x, dtype), as_number(p, name), axes_of(dim, x.ndim, name)
     if (p < 0 or p == math.inf) and any(x._data.shape[axis] == 0 for axis in axes):
         raise RuntimeError(f"{name}: shape {x.shape} has no elements for a norm of order {p}")
     if math.isinf(p):
         return x.abs().amax(axes, keepdim) if p > 0 else x.abs().amin(axes, keepdim)
     if x.dtype in dtypes.HALVES:
-        return cast(record1(Norm(p, axes, keepdim), x.float()), x.dtype)
+        return cast(record(Norm(p, axes, keepdim), x.float()), x.dtype)
     if x.is_complex() and p == 2:  # smooth where an element is 0, which its modulus is not
-        x = record(Stack(x.ndim), (x.real, x.imag))
-        norm = record1(Norm(p, (*axes, x.ndim - 1), keepdim), x)
+        x = record(Stack(x.ndim), x.real, x.imag)
+        norm = record(Norm(p, (*axes, x.ndim - 1), keepdim), x)
         return norm.squeeze(-1) if keepdim else norm
-    return record1(Norm(p, axes, keepdim), x.abs() if x.is_complex() else x)
+    return record(Norm(p, axes, keepdim), x.abs() if x.is_complex() else x)
 
 
 class Norms(TensorBase):

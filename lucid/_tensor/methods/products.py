@@ -14,8 +14,9 @@ from lucid._ops.matmul import Matmul
 from lucid._tensor.arguments import axis_of, broadcast, fits
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.keywords import numpy_keywords
+from lucid._tensor.operators import OPERANDS, is_one
 from lucid._tensor.promotion import in_float32, same_device
-from lucid._tensor.recording import record, record2
+from lucid._tensor.recording import record
 from lucid._tensor.writes import update
 
 
@@ -37,10 +38,10 @@ def _product(name: str, a: Any, b: Any, ranks: tuple[int, int] | None = None) ->
         return _product(name, a.unsqueeze(0), b).squeeze(-2)
     if len(left) > 2 and len(right) == 2:  # one large product, and no stack of gradients to sum
         rows = a.reshape(math.prod(left[:-1]), left[-1])
-        return record2(Matmul(), rows, b).reshape(*left[:-1], right[1])
+        return record(Matmul(), rows, b).reshape(*left[:-1], right[1])
     if left[:-2] != right[:-2]:
         broadcast(name, left[:-2], right[:-2])
-    return record2(Matmul(), a, b)
+    return record(Matmul(), a, b)
 
 
 def _added(name: str, base: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
@@ -55,9 +56,10 @@ def _added(name: str, base: Tensor, product: Tensor, beta: Number, alpha: Number
         beta, alpha = int(beta.real), int(alpha.real)  # PyTorch's other products truncate them
     if product.dtype in dtypes.HALVES and base.dtype is dtypes.float32:  # as under autocast
         base = base.to(product.dtype)
-    if beta != 1:
-        base = base * beta if beta else base.masked_fill(base.new_ones((), dtype=dtypes.bool), 0)
-    return base + (product if alpha == 1 else product * alpha)
+    if not is_one(beta):
+        is_read = isinstance(beta, Tensor) or beta
+        base = base * beta if is_read else base.masked_fill(base.new_ones((), dtype=dtypes.bool), 0)
+    return base + (product if is_one(alpha) else product * alpha)
 
 
 class Products(TensorBase):
@@ -71,10 +73,11 @@ class Products(TensorBase):
         """
         return _product("matmul", self, other)
 
+    def __matmul__(self: Tensor, other: Any) -> Tensor:
+        return _product("matmul", self, other) if isinstance(other, OPERANDS) else NotImplemented
+
     def __rmatmul__(self: Tensor, other: Any) -> Tensor:
         return _product("matmul", other, self)
-
-    __matmul__ = matmul
 
     def mm(self: Tensor, mat2: Tensor) -> Tensor:
         """Return the product of two matrices."""
@@ -134,7 +137,7 @@ class Products(TensorBase):
             )
         broadcast("cross", self.shape, other.shape)
         (x, y, z), (u, v, w) = self.unbind(axis), other.unbind(axis)
-        return record(Stack(axis), (y * w - z * v, z * u - x * w, x * v - y * u))
+        return record(Stack(axis), y * w - z * v, z * u - x * w, x * v - y * u)
 
     def trace(self: Tensor) -> Tensor:
         """Return the sum of the diagonal of a matrix."""

@@ -12,10 +12,10 @@ from lucid._ops.joining import Concat
 from lucid._ops.views import ReshapeCopy
 from lucid._tensor.arguments import axes_of, axis_of, integer, integers, sizes
 from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor.construction import placed
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.methods.shapes import along
 from lucid._tensor.recording import record
-from lucid._tensor.sampling import placed
 
 
 def with_part(name: str, x: Tensor, src: Tensor, part: Callable[[Tensor], Tensor]) -> Tensor:
@@ -38,7 +38,7 @@ class Rearranging(TensorBase):
         pairs = list(zip(counts, (1,) * (len(counts) - self.ndim) + self._data.shape, strict=True))
         spaced = self.reshape([n for _, size in pairs for n in (1, size)])
         tiled = spaced.expand([n for pair in pairs for n in pair])
-        return record(ReshapeCopy(tuple(count * size for count, size in pairs)), (tiled,))
+        return record(ReshapeCopy(tuple(count * size for count, size in pairs)), tiled)
 
     def tile(self: Tensor, *counts: Any, dims: Any = None) -> Tensor:
         """Return `repeat`, with 1 for the leading axes that have no count."""
@@ -74,7 +74,7 @@ class Rearranging(TensorBase):
             index = np.repeat(np.arange(size), counts)
             return x.index_select(axis, placed(index, dtypes.int64, x.device))
         spread = x.unsqueeze(axis + 1).expand(*before, size, counts.item(), *after)
-        return record(ReshapeCopy((*before, total, *after)), (spread,))
+        return record(ReshapeCopy((*before, total, *after)), spread)
 
     def flip(self: Tensor, *axes: Any, dims: Any = None) -> Tensor:
         """Return a copy with the order reversed along some axes."""
@@ -118,7 +118,7 @@ class Rearranging(TensorBase):
             axis = axis_of(dim, x.ndim, "roll", scalar_ok=False)
             cut = -step % max(x.shape[axis], 1)
             parts = along(x, axis, slice(cut, None)), along(x, axis, slice(cut))
-            x = record(Concat(axis), parts)
+            x = record(Concat(axis), *parts)
         return x
 
     @numpy_keywords

@@ -16,7 +16,7 @@ from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.methods.comparison import check_real
 from lucid._tensor.promotion import cast
-from lucid._tensor.recording import FLOAT32, record, record1
+from lucid._tensor.recording import record
 
 
 class ValuesAndIndices(NamedTuple):
@@ -60,7 +60,7 @@ def _locate(name: str, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
         return _locate(name, x.reshape(-1), 0, False).reshape((1,) * x.ndim * keepdim)
     if not x.numel():
         return x.new_zeros(x.shape, dtype=dtypes.int64).sum(axes, keepdim)
-    return record((ops.ArgMin if name.endswith("min") else ops.ArgMax)(axes, keepdim), (x,))
+    return record((ops.ArgMin if name.endswith("min") else ops.ArgMax)(axes, keepdim), x)
 
 
 def _extreme(name: str, x: Tensor, dim: Any, keepdim: bool, numpy: dict[str, Any]) -> Any:
@@ -74,7 +74,7 @@ def _extreme(name: str, x: Tensor, dim: Any, keepdim: bool, numpy: dict[str, Any
         return x.maximum(other) if greatest else x.minimum(other)
     if dim is None:
         op = (ops.Max if greatest else ops.Min)(nonempty_axes(name, x, axis), keepdim)
-        return record1(op, x)
+        return record(op, x)
     dim = axis_of(dim, x.ndim, name)
     return picked(x, dim, _locate(name, x, dim, True), keepdim)
 
@@ -82,7 +82,7 @@ def _extreme(name: str, x: Tensor, dim: Any, keepdim: bool, numpy: dict[str, Any
 def _truth(name: str, op: type[ops.Reduction], x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     """`any` and `all`, for which an empty list of dimensions reduces nothing."""
     axes = () if isinstance(dim, tuple | list) and not dim else axes_of(dim, x.ndim, name)
-    truth = record(op(axes, keepdim), (x.bool(),))
+    truth = record(op(axes, keepdim), x.bool())
     return truth.byte() if x.dtype is dtypes.uint8 else truth
 
 
@@ -91,10 +91,10 @@ def picked(x: Tensor, axis: int, indices: Tensor, keepdim: bool) -> ValuesAndInd
     if not x.ndim:
         return ValuesAndIndices(x.clone(), indices)
     axis %= x.ndim
-    values = record(Gather((axis,)), (x, indices))
+    values = record(Gather((axis,)), x, indices)
     if not keepdim:
         shape = (*x._data.shape[:axis], *x._data.shape[axis + 1 :])
-        values, indices = (record(Reshape(shape), (part,)) for part in (values, indices))
+        values, indices = (record(Reshape(shape), part) for part in (values, indices))
     return ValuesAndIndices(values, indices)
 
 
@@ -111,7 +111,7 @@ class Reductions(TensorBase):
         tensor([3., 3.])
         """
         op = ops.Sum(axes_of(dim, self._data.ndim, "sum"), keepdim)
-        return record1(op, self) if dtype is None else cast(record1(op, cast(self, dtype)), dtype)
+        return record(op, self) if dtype is None else cast(record(op, cast(self, dtype)), dtype)
 
     @numpy_keywords
     def mean(
@@ -119,10 +119,10 @@ class Reductions(TensorBase):
     ) -> Tensor:
         """Return the mean over `dim`, or over everything."""
         axes = axes_of(dim, self._data.ndim, "mean")
-        if dtype is None and self._data.dtype is FLOAT32:
-            return record1(ops.Sum(axes, keepdim), self) / count_along(self, axes)
+        if dtype is None and self._data.dtype is dtypes.float32.numpy:
+            return record(ops.Sum(axes, keepdim), self) / count_along(self, axes)
         x = cast(self, dtype or self.dtype)
-        total = record1(ops.Sum(axes, keepdim), widened("mean", x))
+        total = record(ops.Sum(axes, keepdim), widened("mean", x))
         return cast(total / count_along(x, axes), x.dtype)
 
     @numpy_keywords
@@ -165,7 +165,7 @@ class Reductions(TensorBase):
             for axis in reversed(axes):
                 x = x.prod(axis, keepdim, dtype=dtype)
             return x if axes else x.clone()
-        return cast(record1(ops.Prod(axes, keepdim), x), x.dtype)
+        return cast(record(ops.Prod(axes, keepdim), x), x.dtype)
 
     @numpy_keywords
     def logsumexp(self: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
@@ -174,17 +174,17 @@ class Reductions(TensorBase):
         check_real("logsumexp", self)
         if not self.numel():
             return self.sum(axes, keepdim).log()
-        return record1(ops.LogSumExp(axes, keepdim), self)
+        return record(ops.LogSumExp(axes, keepdim), self)
 
     @numpy_keywords
     def amax(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """Return the greatest elements along `dim`. Equal ones share the gradient."""
-        return record1(ops.Max(nonempty_axes("amax", self, dim), keepdim), self)
+        return record(ops.Max(nonempty_axes("amax", self, dim), keepdim), self)
 
     @numpy_keywords
     def amin(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """Return the least elements along `dim`. Equal ones share the gradient."""
-        return record1(ops.Min(nonempty_axes("amin", self, dim), keepdim), self)
+        return record(ops.Min(nonempty_axes("amin", self, dim), keepdim), self)
 
     @numpy_keywords
     def aminmax(self: Tensor, *, dim: int | None = None, keepdim: bool = False) -> MinAndMax:

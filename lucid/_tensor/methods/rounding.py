@@ -10,12 +10,12 @@ from lucid._ops import unary as ops
 from lucid._ops.binary import BinaryExponent, NextAfter
 from lucid._ops.selection import SignBit
 from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor.blockwise import update_each
 from lucid._tensor.methods.arithmetic import Operand
 from lucid._tensor.methods.comparison import check_real
 from lucid._tensor.methods.elementwise import floating
 from lucid._tensor.promotion import cast, common
-from lucid._tensor.recording import record, record1
-from lucid._tensor.writes import update
+from lucid._tensor.recording import record
 
 
 class MantissaAndExponent(NamedTuple):
@@ -25,7 +25,7 @@ class MantissaAndExponent(NamedTuple):
 
 def _rounded(name: str, op: Operation, x: Tensor) -> Tensor:
     check_real(name, x)
-    return record1(op, x) if x.is_floating_point() else x.clone()
+    return record(op, x) if x.is_floating_point() else x.clone()
 
 
 class Rounding(TensorBase):
@@ -64,7 +64,7 @@ class Rounding(TensorBase):
     def sign(self: Tensor) -> Tensor:
         """Return -1, 0 or 1 for each element."""
         check_real("sign", self)
-        return self.clone() if self.dtype is dtypes.bool else record1(ops.Sign(), self)
+        return self.clone() if self.dtype is dtypes.bool else record(ops.Sign(), self)
 
     def sgn(self: Tensor) -> Tensor:
         """Return `x / abs(x)` for each element, which is 0 at 0."""
@@ -75,13 +75,13 @@ class Rounding(TensorBase):
 
     def signbit(self: Tensor) -> Tensor:
         """Tell which elements are negative, counting -0.0."""
-        return record(SignBit(), (self,)) if self.is_floating_point() else self < 0
+        return record(SignBit(), self) if self.is_floating_point() else self < 0
 
     def frexp(self: Tensor) -> MantissaAndExponent:
         """Split each element into `mantissa * 2**exponent`, with `0.5 <= abs(mantissa) < 1`."""
         if not self.is_floating_point():
             raise RuntimeError(f"frexp: expected a floating-point tensor, got {self.dtype}")
-        exponent = record(BinaryExponent(), (self,))
+        exponent = record(BinaryExponent(), self)
         return MantissaAndExponent(self.ldexp(-exponent), exponent)
 
     def ldexp(self: Tensor, other: Operand) -> Tensor:
@@ -98,7 +98,7 @@ class Rounding(TensorBase):
 
     def nextafter(self: Tensor, other: Operand) -> Tensor:
         """Return the next representable number after `self` in the direction of `other`."""
-        return record(NextAfter(), tuple(floating("nextafter", self, other)))
+        return record(NextAfter(), *floating("nextafter", self, other))
 
     def heaviside(self: Tensor, values: Operand) -> Tensor:
         """Return 0 for negative elements, `values` for zeros, and 1 for positive elements."""
@@ -107,47 +107,47 @@ class Rounding(TensorBase):
 
     def floor_(self: Tensor) -> Tensor:
         """Do `floor` in place."""
-        return update(self, "floor_", Rounding.floor)
+        return update_each(self, "floor_", Rounding.floor)
 
     def ceil_(self: Tensor) -> Tensor:
         """Do `ceil` in place."""
-        return update(self, "ceil_", Rounding.ceil)
+        return update_each(self, "ceil_", Rounding.ceil)
 
     def trunc_(self: Tensor) -> Tensor:
         """Do `trunc` in place."""
-        return update(self, "trunc_", Rounding.trunc)
+        return update_each(self, "trunc_", Rounding.trunc)
 
     def frac_(self: Tensor) -> Tensor:
         """Do `frac` in place."""
-        return update(self, "frac_", Rounding.frac)
+        return update_each(self, "frac_", Rounding.frac)
 
     def sign_(self: Tensor) -> Tensor:
         """Do `sign` in place."""
-        return update(self, "sign_", Rounding.sign)
+        return update_each(self, "sign_", Rounding.sign)
 
     def sgn_(self: Tensor) -> Tensor:
         """Do `sgn` in place."""
-        return update(self, "sgn_", Rounding.sgn)
+        return update_each(self, "sgn_", Rounding.sgn)
 
     def round_(self: Tensor, *, decimals: int = 0) -> Tensor:
         """Do `round` in place."""
-        return update(self, "round_", Rounding.round, decimals=decimals)
+        return update_each(self, "round_", Rounding.round, decimals=decimals)
 
     def ldexp_(self: Tensor, other: Operand) -> Tensor:
         """Do `ldexp` in place."""
-        return update(self, "ldexp_", Rounding.ldexp, other)
+        return update_each(self, "ldexp_", Rounding.ldexp, other)
 
     def copysign_(self: Tensor, other: Operand) -> Tensor:
         """Do `copysign` in place."""
-        return update(self, "copysign_", Rounding.copysign, other)
+        return update_each(self, "copysign_", Rounding.copysign, other)
 
     def nextafter_(self: Tensor, other: Operand) -> Tensor:
         """Do `nextafter` in place."""
-        return update(self, "nextafter_", Rounding.nextafter, other)
+        return update_each(self, "nextafter_", Rounding.nextafter, other)
 
     def heaviside_(self: Tensor, values: Operand) -> Tensor:
         """Do `heaviside` in place."""
-        return update(self, "heaviside_", Rounding.heaviside, values)
+        return update_each(self, "heaviside_", Rounding.heaviside, values)
 
     def __round__(self: Tensor, ndigits: int | None = None) -> Tensor:
         return self.round(decimals=ndigits or 0)

@@ -14,13 +14,13 @@ from lucid._tensor.methods.elementwise import floating
 from lucid._tensor.methods.reductions import ValuesAndIndices, picked, summable
 from lucid._tensor.methods.shapes import along
 from lucid._tensor.promotion import cast
-from lucid._tensor.recording import record, record1
+from lucid._tensor.recording import record
 from lucid._tensor.writes import update
 
 
 def _scanned(name: str, op: type[ops.Scan], x: Tensor, dim: int) -> Tensor:
     axis = axis_of(dim, x.ndim, name)
-    return cast(record1(op(axis), x), x.dtype) if x.ndim and x.numel() else x.clone()
+    return cast(record(op(axis), x), x.dtype) if x.ndim and x.numel() else x.clone()
 
 
 def reversed_order(x: Tensor) -> Tensor:
@@ -32,7 +32,7 @@ def _running_extreme(name: str, x: Tensor, keys: Tensor, dim: int) -> ValuesAndI
     axis = axis_of(dim, x.ndim, name)
     if not (x.ndim and x.numel()):
         return ValuesAndIndices(x.clone(), x.new_zeros(x.shape, dtype=dtypes.int64))
-    return picked(x, axis, record(ops.RunningArgMax(axis), (keys,)), True)
+    return picked(x, axis, record(ops.RunningArgMax(axis), keys), True)
 
 
 class Scans(TensorBase):
@@ -84,7 +84,7 @@ class Scans(TensorBase):
         shapes = [part.shape for part in parts]
         if len({(len(shape), *shape[:axis], *shape[axis + 1 :]) for shape in shapes}) > 1:
             raise RuntimeError(f"diff: shapes {shapes} differ outside dimension {axis}")
-        x = record(Concat(axis), tuple(parts)) if len(parts) > 1 else self
+        x = record(Concat(axis), *parts) if len(parts) > 1 else self
         for _ in range(min(n, x.shape[axis])):
             later, earlier = along(x, axis, slice(1, None)), along(x, axis, slice(-1))
             x = later ^ earlier if x.dtype is dtypes.bool else later - earlier

@@ -9,7 +9,7 @@ from typing import Any
 from lucid._backend.dtypes import DType
 from lucid._backend.types import Shape
 from lucid._ops import views as ops
-from lucid._tensor import aliasing
+from lucid._tensor import layout
 from lucid._tensor.arguments import Dims, axes_of, axis_of, fits, integer, integers
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.keywords import numpy_keywords
@@ -34,8 +34,8 @@ def _resolved(name: str, x: Tensor, values: tuple[Any, ...]) -> Shape:
 
 def reshaped(x: Tensor, shape: Shape) -> Tensor:
     """Return `x` in a shape that is known to fit: a view if strides allow one."""
-    op = ops.Reshape if aliasing.prepare_reshape(x, shape) else ops.ReshapeCopy
-    return record(op(shape), (x,))
+    op = ops.Reshape if layout.prepare_reshape(x, shape) else ops.ReshapeCopy
+    return record(op(shape), x)
 
 
 def along(x: Tensor, axis: int, item: Any) -> Tensor:
@@ -59,12 +59,12 @@ class Shapes(TensorBase):
         if dtype is not None or (shape and type(shape[0]) is DType):
             return retyped("view", self.detach(), dtype or shape[0])
         full = _resolved("view", self, shape or (size,))
-        if not aliasing.prepare_reshape(self, full):
+        if not layout.prepare_reshape(self, full):
             raise RuntimeError(
                 f"view: a tensor of shape {self.shape} with strides {self.stride()} has no view "
                 f"of shape {full}. Use .reshape(), which copies when it must."
             )
-        return record(ops.Reshape(full), (self,))
+        return record(ops.Reshape(full), self)
 
     def view_as(self: Tensor, other: Tensor) -> Tensor:
         """Return `self.view(other.shape)`."""
@@ -111,14 +111,14 @@ class Shapes(TensorBase):
             () if isinstance(dim, tuple | list) and not dim else axes_of(dim, self.ndim, "squeeze")
         )
         kept = [size for axis, size in enumerate(self._data.shape) if size != 1 or axis not in axes]
-        return record(ops.Reshape(tuple(kept)), (self,))
+        return record(ops.Reshape(tuple(kept)), self)
 
     @numpy_keywords
     def unsqueeze(self: Tensor, dim: int) -> Tensor:
         """Insert an axis of size 1."""
         shape = self._data.shape
         axis = axis_of(dim, len(shape) + 1, "unsqueeze")
-        return record(ops.Reshape((*shape[:axis], 1, *shape[axis:])), (self,))
+        return record(ops.Reshape((*shape[:axis], 1, *shape[axis:])), self)
 
     def permute(self: Tensor, *order: Any, dims: Any = None) -> Tensor:
         """Put the axes in another order."""
@@ -128,7 +128,7 @@ class Shapes(TensorBase):
             raise RuntimeError(
                 f"permute: {given} is not an order of the axes of shape {self.shape}"
             )
-        return record(ops.Permute(axes), (self,))
+        return record(ops.Permute(axes), self)
 
     def transpose(self: Tensor, dim0: int, dim1: int) -> Tensor:
         """Swap two axes."""
@@ -136,7 +136,7 @@ class Shapes(TensorBase):
         first, second = axis_of(dim0, len(axes), "transpose"), axis_of(dim1, len(axes), "transpose")
         if axes:
             axes[first], axes[second] = second, first
-        return record(ops.Permute(tuple(axes)), (self,))
+        return record(ops.Permute(tuple(axes)), self)
 
     swapaxes = swapdims = transpose
 
@@ -149,7 +149,7 @@ class Shapes(TensorBase):
     @property
     def T(self: Tensor) -> Tensor:
         """A view with the axes reversed."""
-        return record(ops.Permute(tuple(reversed(range(self.ndim)))), (self,))
+        return record(ops.Permute(tuple(reversed(range(self.ndim)))), self)
 
     @property
     def mT(self: Tensor) -> Tensor:
@@ -167,7 +167,7 @@ class Shapes(TensorBase):
         order = [axis for axis in range(self.ndim) if axis not in sources]
         for target, axis in sorted(zip(targets, sources, strict=True)):
             order.insert(target, axis)
-        return record(ops.Permute(tuple(order[: self.ndim])), (self,))
+        return record(ops.Permute(tuple(order[: self.ndim])), self)
 
     moveaxis = movedim
 
@@ -184,7 +184,7 @@ class Shapes(TensorBase):
         )
         if not fits(own, full) or (full and min(full) < 0):
             raise RuntimeError(f"expand: a tensor of shape {own} cannot expand to {given}")
-        return record(ops.Expand(full), (self,))
+        return record(ops.Expand(full), self)
 
     broadcast_to = expand
 

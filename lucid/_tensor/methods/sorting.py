@@ -26,7 +26,7 @@ def _order(name: str, x: Tensor, dim: int, descending: bool, count: int | None =
     if not x.ndim:
         return x.new_zeros((), dtype=dtypes.int64)
     op = ArgSort(axis, descending, x.shape[axis] if count is None else count)
-    return record(op, (x,))
+    return record(op, x)
 
 
 def _middle(name: str, x: Tensor, dim: int | None, keepdim: bool) -> Any:

@@ -8,11 +8,11 @@ from lucid._ops import special as ops
 from lucid._ops.unary import Erf
 from lucid._tensor.arguments import integer
 from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor.blockwise import update_each
 from lucid._tensor.methods.arithmetic import Operand
 from lucid._tensor.methods.comparison import check_real
 from lucid._tensor.methods.elementwise import floating
-from lucid._tensor.recording import record1, record2
-from lucid._tensor.writes import update
+from lucid._tensor.recording import record
 
 
 class Special(TensorBase):
@@ -21,33 +21,33 @@ class Special(TensorBase):
     def erf(self: Tensor) -> Tensor:
         """Return the error function of each element."""
         check_real("erf", self)
-        return record1(Erf(), self)
+        return record(Erf(), self)
 
     def erfc(self: Tensor) -> Tensor:
         """Return `1 - erf(x)`, exact far from 0, for each element."""
-        return record1(ops.Erfc(), self)
+        return record(ops.Erfc(), self)
 
     def erfinv(self: Tensor) -> Tensor:
         """Return the inverse of `erf` for each element."""
-        return record1(ops.Erfinv(), self)
+        return record(ops.Erfinv(), self)
 
     def lgamma(self: Tensor) -> Tensor:
         """Return the logarithm of the size of the gamma function of each element."""
-        return record1(ops.Lgamma(), self)
+        return record(ops.Lgamma(), self)
 
     def digamma(self: Tensor) -> Tensor:
         """Return the derivative of `lgamma` for each element."""
-        return record1(ops.Polygamma(0), self)
+        return record(ops.Polygamma(0), self)
 
     def i0(self: Tensor) -> Tensor:
         """Return the modified Bessel function I0 of each element."""
-        return record1(ops.Bessel("i", 0), self)
+        return record(ops.Bessel("i", 0), self)
 
     def polygamma(self: Tensor, n: int) -> Tensor:
         """Return the `n`-th derivative of `digamma` for each element."""
         if integer(n, "polygamma") < 0:
             raise RuntimeError(f"polygamma: the order cannot be negative, got {n}")
-        return record1(ops.Polygamma(int(n)), self)
+        return record(ops.Polygamma(int(n)), self)
 
     def mvlgamma(self: Tensor, p: int) -> Tensor:
         """Return the logarithm of the gamma function in `p` dimensions, for each element."""
@@ -59,36 +59,36 @@ class Special(TensorBase):
 
     def igamma(self: Tensor, other: Operand) -> Tensor:
         """Return the share of the integral `gamma(self)` that is below `other`. It needs SciPy."""
-        return record2(ops.IncompleteGamma(upper=False), self, other)
+        return record(ops.IncompleteGamma(upper=False), self, other)
 
     def igammac(self: Tensor, other: Operand) -> Tensor:
         """Return `1 - igamma(other)`, exact near 0. It needs SciPy."""
-        return record2(ops.IncompleteGamma(upper=True), self, other)
+        return record(ops.IncompleteGamma(upper=True), self, other)
 
     def erf_(self: Tensor) -> Tensor:
         """Do `erf` in place."""
-        return update(self, "erf_", Special.erf)
+        return update_each(self, "erf_", Special.erf)
 
     def erfc_(self: Tensor) -> Tensor:
         """Do `erfc` in place."""
-        return update(self, "erfc_", Special.erfc)
+        return update_each(self, "erfc_", Special.erfc)
 
     def erfinv_(self: Tensor) -> Tensor:
         """Do `erfinv` in place."""
-        return update(self, "erfinv_", Special.erfinv)
+        return update_each(self, "erfinv_", Special.erfinv)
 
     def lgamma_(self: Tensor) -> Tensor:
         """Do `lgamma` in place."""
-        return update(self, "lgamma_", Special.lgamma)
+        return update_each(self, "lgamma_", Special.lgamma)
 
     def digamma_(self: Tensor) -> Tensor:
         """Do `digamma` in place."""
-        return update(self, "digamma_", Special.digamma)
+        return update_each(self, "digamma_", Special.digamma)
 
     def i0_(self: Tensor) -> Tensor:
         """Do `i0` in place."""
-        return update(self, "i0_", Special.i0)
+        return update_each(self, "i0_", Special.i0)
 
     def polygamma_(self: Tensor, n: int) -> Tensor:
         """Do `polygamma` in place."""
-        return update(self, "polygamma_", Special.polygamma, n)
+        return update_each(self, "polygamma_", Special.polygamma, n)

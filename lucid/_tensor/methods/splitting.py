@@ -36,7 +36,7 @@ class Splitting(TensorBase):
         """Return every entry along `dim`."""
         axis = axis_of(dim, self.ndim, "unbind", scalar_ok=False)
         before = (slice(None),) * axis
-        return tuple(record(Slice((*before, i)), (self,)) for i in range(self.shape[axis]))
+        return tuple(record(Slice((*before, i)), self) for i in range(self.shape[axis]))
 
     @numpy_keywords
     def split(self: Tensor, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:

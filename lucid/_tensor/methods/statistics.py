@@ -13,7 +13,7 @@ from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.methods.reductions import count_along, widened
 from lucid._tensor.methods.writing import as_values
 from lucid._tensor.promotion import cast
-from lucid._tensor.recording import record1
+from lucid._tensor.recording import record
 
 _INTERPOLATIONS = ("linear", "lower", "higher", "nearest", "midpoint")
 
@@ -48,7 +48,7 @@ def var_mean(
 def std_mean(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
     """Return both `std` and `mean`, for the arguments of `var`."""
     variance, mean = var_mean(widened("std", input), *args, **kwargs)
-    return cast(record1(FlatSqrt(), variance), input.dtype.to_real()), cast(mean, input.dtype)
+    return cast(record(FlatSqrt(), variance), input.dtype.to_real()), cast(mean, input.dtype)
 
 
 def _quantile(name: str, x: Tensor, q: Any, dim: int | None, keepdim: bool, how: str) -> Tensor:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import numpy_xp
-from lucid._backend.namespaces import namespace_of
 from lucid._graph import Leaf
 from lucid._graph.modes import enable_grad, state
 from lucid._ops.strided import Restride, extent
@@ -18,6 +17,7 @@ from lucid._tensor.arguments import Dims, axis_of, sizes
 from lucid._tensor.base import Tensor, TensorBase, wrap
 from lucid._tensor.formats import Layout, MemoryFormat
 from lucid._tensor.keywords import numpy_keywords
+from lucid._tensor.layout import is_contiguous, pin, reported
 from lucid._tensor.methods.rearranging import with_part
 from lucid._tensor.recording import record
 
@@ -26,12 +26,12 @@ def _roots(x: Tensor) -> list[Tensor]:
     """Return `x`, the tensor whose history it shares and, if it has none, the whole storage."""
     alias = aliasing.alias_of(x)
     storage, history = alias.storage, alias.history
-    histories = [history] if history.node else [history, aliasing.History(None, None)]
+    histories = [history] if history.node else [history, aliasing.History(None, ())]
     roots = [x]
     for past in histories:
-        array = replay(namespace_of(storage.array), storage.array, aliasing.listed(past.steps))
+        array = alias.view(past.steps)
         root = wrap(array, None if alias.untracked else past.node)
-        root._alias = aliasing.Alias(storage, past.steps, past, alias.untracked)
+        root._alias = aliasing.Alias(storage, past.steps, past, (), alias.untracked)
         roots.append(root)
     return roots
 
@@ -61,7 +61,7 @@ class Strides(TensorBase):
 
     def stride(self: Tensor, dim: int | None = None) -> Any:
         """Return the step between neighbours along each axis, or along `dim`, in elements."""
-        layout = aliasing.layout(self)
+        layout = reported(self)
         strides = tuple(stride // layout.itemsize for stride in layout.strides)
         return strides if dim is None else strides[axis_of(dim, self.ndim, "stride")]
 
@@ -70,7 +70,7 @@ class Strides(TensorBase):
         if self._alias is None or not self.numel():
             return 0
         root = np.empty(self._alias.storage.array.shape, self._root_dtype())
-        view = replay(numpy_xp, root, aliasing.listed(self._alias.steps))
+        view = replay(numpy_xp, root, self._alias.steps)
         return (view.ctypes.data - root.ctypes.data) // view.itemsize
 
     def _root_dtype(self: Tensor) -> np.dtype[Any]:
@@ -82,7 +82,7 @@ class Strides(TensorBase):
         On the CPU it is the address of the first element.
         """
         if self.is_cpu:
-            return aliasing.pin(self).ctypes.data
+            return pin(self).ctypes.data
         return id(aliasing.alias_of(self).storage) * 2**40 + self.storage_offset() * self.itemsize
 
     def is_contiguous(self: Tensor, memory_format: MemoryFormat | None = None) -> bool:
@@ -90,13 +90,13 @@ class Strides(TensorBase):
         rank = {MemoryFormat.channels_last: 4, MemoryFormat.channels_last_3d: 5}
         if memory_format in rank:
             return self.ndim == rank[memory_format] and self.movedim(1, -1).is_contiguous()
-        return aliasing.is_contiguous(self)
+        return is_contiguous(self)
 
     def contiguous(self: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
         """Return this tensor if it is contiguous, and a copy otherwise."""
-        if aliasing.is_contiguous(self):
+        if is_contiguous(self):
             return self
-        return record(ReshapeCopy(self._data.shape), (self,))
+        return record(ReshapeCopy(self._data.shape), self)
 
     def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
         """Return a view of the windows along `dimension`, each in a new last axis.
@@ -113,7 +113,7 @@ class Strides(TensorBase):
         if not self.ndim:
             return self.reshape(1)[:size]
         windows = Restride(((length - size) // step + 1, size), (min(step, length), 1))
-        return record(windows, (self.movedim(axis, -1),)).movedim(-2, axis)
+        return record(windows, self.movedim(axis, -1)).movedim(-2, axis)
 
     def as_strided(
         self: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
@@ -131,7 +131,7 @@ class Strides(TensorBase):
             start = offset - root.storage_offset() if reach else 0
             usable = root.dtype is self.dtype and root.is_contiguous()
             if usable and 0 <= start <= root.numel() - reach:
-                return record(Restride(shape, strides), (root.view(-1)[start : start + reach],))
+                return record(Restride(shape, strides), root.view(-1)[start : start + reach])
         raise RuntimeError(
             f"as_strided: size {shape}, stride {tuple(stride)} and offset {offset} reach outside "
             f"the contiguous tensor that this one, of shape {self.shape}, is a view of"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from lucid._tensor import writes
-from lucid._tensor.base import Tensor, TensorBase, wrap
-from lucid._tensor.construction import array_from, filled
+from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor.construction import copied, filled
 
 
 def as_values(target: Tensor, value: Any, name: str) -> Tensor:
@@ -15,14 +15,11 @@ def as_values(target: Tensor, value: Any, name: str) -> Tensor:
         return value
     if isinstance(value, int | float | complex):
         return filled(name, (), value, target.dtype, target.device)
-    return wrap(array_from(value, target.dtype, target.device))
+    return copied(value, target.dtype, target.device)
 
 
 class Writing(TensorBase):
     __slots__ = ()
-
-    _store = writes.store
-    _writable = writes.writable
 
     def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
         """Overwrite the elements with those of `src`, which is broadcast and converted."""

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from lucid._backend.gpu import compiled, keeping_layout, mx
 from lucid._backend.kernels.activation import FORMULAS, activate, activate_backward
-from lucid._backend.namespaces import mlx_xp
+from lucid._backend.kinds import mlx_xp
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 
@@ -70,6 +70,7 @@ class Activation(Operation):
 class Relu(Activation):
     """max(x, 0). It saves its output, which has the input's sign and which the next layer keeps."""
 
+    _piecewise = True
     formula = "relu"
     saves = ("out",)
     _dtypes = Dtypes.PROMOTE
@@ -81,6 +82,7 @@ class Relu(Activation):
 class LeakyRelu(Activation):
     """Options: the slope below zero."""
 
+    _piecewise = True
     formula = "leaky_relu"
 
 
@@ -119,12 +121,14 @@ class Dish(Activation):
 class ClippedLinear(Activation):
     """Options: slope, offset, lowest value, highest value."""
 
+    _piecewise = True
     formula = "clipped_linear"
 
 
 class Ramp(Activation):
     """Options: the edge e of a straight rise from 0 at -e to 1 at e."""
 
+    _piecewise = True
     formula = "ramp"
 
 

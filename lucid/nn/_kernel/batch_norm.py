@@ -5,16 +5,18 @@ everything here, in at least float32. The GPU path works channels-last, as convo
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from lucid._backend.gpu import channels_first, channels_last, mx
 from lucid._backend.kernels.batch_norm import channel_affine, channel_moments, channel_sums
-from lucid._backend.namespaces import mlx_xp
+from lucid._backend.kinds import mlx_xp
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Operation
+from lucid._ops.writes import Write
 
-__all__ = ["BatchNorm", "ChannelMoments", "sum_rows"]
+__all__ = ["BatchNorm", "ChannelMoments", "FollowStatistic"]
 
 Gradients = tuple[Array | None, ...]
 
@@ -156,6 +158,18 @@ class BatchNorm(Operation):
 
     def __flops__(self, x: Array, *statistics_and_parameters: Array | None) -> int:
         return 3 * math.prod(x.shape)
+
+
+class FollowStatistic(Write):
+    """Moves a running statistic by `fraction` toward the mean of `rows`, times `correction`."""
+
+    def __init__(self, call: str, correction: float) -> None:
+        self.call, self.correction = call, correction
+
+    def forward(self, xp: Namespace, running: Array, rows: Array, fraction: Any) -> tuple[Array]:
+        old = xp.astype(running, rows.dtype)
+        new = old * (1 - fraction) + sum_rows(rows) * (fraction * self.correction / len(rows))
+        return (xp.astype(new, running.dtype),)
 
 
 def sum_rows(rows: Array) -> Array:

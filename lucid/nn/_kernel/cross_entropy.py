@@ -12,7 +12,7 @@ from lucid._backend.kernels.cross_entropy import (
     cross_entropy,
     cross_entropy_backward,
 )
-from lucid._backend.namespaces import mlx_xp
+from lucid._backend.kinds import mlx_xp
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 from lucid.nn._kernel.softmax import LogSoftmax, Softmax

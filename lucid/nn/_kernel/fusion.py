@@ -1,21 +1,18 @@
 """Backward fusion patterns for the operations of `lucid.nn`. Importing it enters them."""
 
-from typing import Any
-
 import numpy as np
 
 from lucid._backend import numpy_xp
-from lucid._backend.kernels.activation import activate_backward, activate_backward_and_sum
+from lucid._backend.kernels.activation import activate_backward
 from lucid._backend.kernels.cross_entropy import cross_entropy_backward
 from lucid._backend.kernels.softmax import log_of_softmax_backward
 from lucid._backend.types import Array
-from lucid._graph import Operation
+from lucid._graph import Node, Operation, write_log
 from lucid._ops.unary import Log
 from lucid.autograd._fusion import Pattern
 from lucid.nn._kernel.activation import Activation, Relu
 from lucid.nn._kernel.convolution import Convolution
 from lucid.nn._kernel.cross_entropy import NllLoss
-from lucid.nn._kernel.linear import Linear
 from lucid.nn._kernel.pooling import MaxPool
 from lucid.nn._kernel.softmax import LogSoftmax, Softmax
 
@@ -29,9 +26,8 @@ _ACTIVATIONS = tuple(Activation.__subclasses__())
 class _Pair(Operation):
     """Stands in for two nodes. Its rule receives the outer one's saved arrays first."""
 
-    def __init__(self, outer: Any, inner: Any) -> None:
-        self.outer, self.inner = outer, inner
-        self._saved = outer._saved + inner._saved
+    def __init__(self, outer: Node, inner: Node) -> None:
+        self.outer, self.inner, self.time = outer.op, inner.op, outer.tick
 
 
 class _LogOfSoftmax(_Pair):
@@ -44,9 +40,9 @@ class LogOfSoftmax(Pattern):
 
     name = "log of softmax"
     outer, inner = (Log,), (Softmax,)
-    min_size = 1 << 18
+    min_size = 0
 
-    def fuse(self, outer: Any, inner: Any) -> Operation | None:
+    def fuse(self, outer: Node, inner: Node) -> Operation | None:
         return _LogOfSoftmax(outer, inner)
 
 
@@ -62,35 +58,17 @@ class _NllOfLogSoftmax(_Pair):
 
 
 class LogSoftmaxIntoNll(Pattern):
-    """Takes cross-entropy's rule, which never builds the loss's one-hot gradient."""
+    """Takes cross-entropy's rule, which never builds the loss's one-hot gradient.
+
+    It skips ignored rows, so that those get zeros even if their scores are not finite.
+    """
 
     name = "log-softmax into NLL"
     outer, inner = (NllLoss,), (LogSoftmax,)
-    # It gains at any size, but a lower limit would make every small graph pay for the search.
-    min_size = 1 << 16
+    min_size = 0
 
-    def fuse(self, outer: Any, inner: Any) -> Operation | None:
-        return _NllOfLogSoftmax(outer, inner) if inner.axis == 1 else None
-
-
-class _ActivatedLinear(_Pair):
-    def __grad_cpu__(self, grad: Array, at: Array, x: Array, weight: Array) -> Gradients:
-        rows = (-1, len(weight))
-        slope, bias_grad = activate_backward_and_sum(
-            self.outer.formula, grad.reshape(rows), at.reshape(rows), self.outer.options
-        )
-        return *self.inner.__grad_cpu__(slope.reshape(at.shape), x, weight)[:2], bias_grad
-
-
-class LinearIntoActivation(Pattern):
-    """Sums the bias's gradient in the pass that applies the activation's slope."""
-
-    name = "linear into activation"
-    outer, inner = _ACTIVATIONS, (Linear,)
-    min_size = 1 << 21
-
-    def fuse(self, outer: Any, inner: Any) -> Operation | None:
-        return _ActivatedLinear(outer, inner) if inner.needs_input_grad[2] else None
+    def fuse(self, outer: Node, inner: Node) -> Operation | None:
+        return _NllOfLogSoftmax(outer, inner) if inner.op.axis == 1 else None
 
 
 class _ActivatedConvolution(_Pair):
@@ -123,14 +101,14 @@ class ConvolutionIntoActivation(Pattern):
     outer, inner = _ACTIVATIONS, (Convolution,)
     min_size = 1 << 21
 
-    def fuse(self, outer: Any, inner: Any) -> Operation | None:
-        return None if inner.needs_input_grad[0] else _ActivatedConvolution(outer, inner)
+    def fuse(self, outer: Node, inner: Node) -> Operation | None:
+        return None if inner.op.needs_input_grad[0] else _ActivatedConvolution(outer, inner)
 
 
 class _PooledRelu(_Pair):
     def __grad_cpu__(self, grad: Array, activations: Array) -> Gradients:
-        maxima = self.outer.intact_maxima()
-        if maxima is None:
+        maxima = self.outer.maxima
+        if write_log.write_since(maxima, self.time):
             return self.inner.__grad_cpu__(*self.outer.__grad_cpu__(grad), activations)
         return self.outer.__grad_cpu__(*self.inner.__grad_cpu__(grad, maxima))
 
@@ -142,5 +120,5 @@ class ReluIntoMaxPool(Pattern):
     outer, inner = (MaxPool,), (Relu,)
     min_size = 1 << 18
 
-    def fuse(self, outer: Any, inner: Any) -> Operation | None:
+    def fuse(self, outer: Node, inner: Node) -> Operation | None:
         return _PooledRelu(outer, inner)

@@ -12,6 +12,7 @@ class Linear(Operation):
     """`x @ weight.T + bias`, for shapes (..., in), (out, in) and (out,) or None."""
 
     saves = (0, 1)
+    _serves = (1, 0)
     _dtypes = Dtypes.MATCH
 
     def cpu(self, x: Array, weight: Array, bias: Array | None) -> Array:

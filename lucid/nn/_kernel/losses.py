@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lucid._backend.gpu import mx
-from lucid._backend.namespaces import mlx_xp
+from lucid._backend.kinds import mlx_xp
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from lucid._backend.gpu import channels_first, channels_last, checked_indices, mx, on_host
 from lucid._backend.kernels import pooling as kernels
-from lucid._backend.namespaces import mlx_xp
+from lucid._backend.kinds import mlx_xp
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Dtypes, Operation
 from lucid.nn._kernel.windows import Windows
@@ -17,6 +17,7 @@ __all__ = ["AveragePool", "MaxPool", "MaxPoolWithIndices", "MaxUnpool"]
 class MaxPool(Operation):
     """The maximum of each window. Backward keeps its position, not the input."""
 
+    _piecewise = True
     saves = ()
     _dtypes = Dtypes.MATCH
     positions: Array
@@ -39,13 +40,6 @@ class MaxPool(Operation):
         if positions is not None:
             self.save(positions=positions, maxima=values)
         return values
-
-    def _spoiled_by(self) -> None:
-        """Allow writes to the result: only `intact_maxima` reads it again."""
-
-    def intact_maxima(self) -> Array | None:
-        """Return the result, unless a write has changed it since."""
-        return None if super()._spoiled_by() else self.maxima
 
     def __grad__(self, xp: Namespace, grad: Array) -> tuple[Array]:
         return (xp.apply(_Spread(self.windows), grad, xp.asarray(self.positions)),)
@@ -113,7 +107,7 @@ class MaxUnpool(Operation):
             raise IndexError(f"{self.caller}: index {outside[0]} is out of range for size {area}")
         indices = _planes(np, indices)
         writers = np.full((len(indices), area), -1)
-        np.maximum.at(writers, self._targets(np, indices), np.arange(indices.shape[1]))
+        np.maximum.at(writers, self._rows_and_columns(np, indices), np.arange(indices.shape[1]))
         return self._fill(np, values, indices, writers)
 
     def gpu(self, values: Array, indices: Array) -> Array:
@@ -122,11 +116,13 @@ class MaxUnpool(Operation):
             return on_host(self.cpu, values, indices)
         indices = _planes(mx, checked_indices(indices, area, self.caller, wrap=False))
         writers = mx.full((len(indices), area), -1, mx.int32)
-        writers = writers.at[self._targets(mx, indices)].maximum(mx.arange(indices.shape[1]))
+        writers = writers.at[self._rows_and_columns(mx, indices)].maximum(
+            mx.arange(indices.shape[1])
+        )
         return self._fill(mx, values, indices, writers)
 
     @staticmethod
-    def _targets(xp: Namespace, indices: Array) -> tuple[Array, Array]:
+    def _rows_and_columns(xp: Namespace, indices: Array) -> tuple[Array, Array]:
         return xp.arange(len(indices))[:, None], indices
 
     def _fill(self, xp: Namespace, values: Array, indices: Array, writers: Array) -> Array:

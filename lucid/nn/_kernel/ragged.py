@@ -10,7 +10,7 @@ from lucid._backend.kernels.ragged import (
     maxout_backward,
     murmur_words,
 )
-from lucid._backend.namespaces import mlx_xp
+from lucid._backend.kinds import mlx_xp
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 
@@ -20,6 +20,7 @@ __all__ = ["HashIds", "Maxout"]
 class Maxout(Operation):
     """The maximum over the last axis, which must not be empty. The first of a tie wins."""
 
+    _piecewise = True
     saves = ()
     _dtypes = Dtypes.FLOAT
     winners: Array

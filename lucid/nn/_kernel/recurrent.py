@@ -6,7 +6,7 @@ from functools import partial
 from lucid._backend import numpy_xp
 from lucid._backend.kernels import recurrent as kernels
 from lucid._backend.kernels.recurrent import Arrays
-from lucid._backend.namespaces import mlx_xp
+from lucid._backend.kinds import mlx_xp
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 

@@ -110,6 +110,7 @@ class MaxRows(Operation):
     It takes `(rows, target)`. The first row to hold a maximum gets all of its gradient.
     """
 
+    _piecewise = True
     saves = (1,)
     _dtypes = Dtypes.MATCH
     winners: Array

@@ -5,7 +5,9 @@ from typing import Any, ClassVar
 import lucid
 from lucid._backend.devices import DeviceLike
 from lucid._backend.dtypes import DType
+from lucid._ops.writes import Accumulate
 from lucid._tensor import Tensor
+from lucid._tensor.recording import record
 from lucid.nn import init
 from lucid.nn._modules.module import Module
 from lucid.nn._parameter import Parameter
@@ -116,7 +118,7 @@ class _BatchNorm(_NormBase):
             input, mean, variance, self.weight, self.bias, own_statistics, momentum, self.eps
         )
         if count is not None:
-            count._store(count._array + 1, "batch_norm")  # cheaper than `add_`
+            record(Accumulate("batch_norm"), count, 1)
         return out
 
 

@@ -103,8 +103,7 @@ class ModuleHook(Operation):
         if isinstance(grads[0], Tensor):
             return self.on_gradients(list(grads))
         # Copies, because a hook may keep or change what it is given.
-        with lucid.no_grad():
-            results = self.on_gradients([Tensor._wrap(grad).clone() for grad in grads])
+        results = self.on_gradients([Tensor._wrap(grad).clone() for grad in grads])
         return tuple(None if result is None else result._array for result in results)
 
 

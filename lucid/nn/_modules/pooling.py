@@ -117,7 +117,7 @@ class _LPPoolNd(_Pool):
 
     def forward(self, input: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.ceil_mode
-        return lp_pool(self._rank, input, float(self.norm_type), *window)
+        return lp_pool(self._rank, input, self.norm_type, *window)
 
 
 class _AdaptiveMaxPoolNd(_Pool):

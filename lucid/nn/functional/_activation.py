@@ -4,7 +4,9 @@ import math
 
 import lucid
 from lucid._tensor import Tensor
+from lucid._tensor.blockwise import combine, update_each
 from lucid._tensor.promotion import dtypes_clash
+from lucid._tensor.untracking import as_number
 from lucid.nn._kernel import activation as ops
 from lucid.nn.functional._arguments import applied, checked_axis, require_floating, require_tensor
 
@@ -52,7 +54,7 @@ _SELU_GAIN = 1.0507009873554805
 
 def _apply(name: str, op: ops.Activation, input: Tensor, inplace: bool = False) -> Tensor:
     require_floating(name, input)
-    return applied(name, op, input, inplace)
+    return update_each(input, name, op) if inplace else op(input)
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -64,6 +66,8 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
     require_tensor("relu", input)
     if input.dtype.numpy.kind in "bc":
         raise RuntimeError(f"relu: input must hold real numbers, not {input.dtype}")
+    if inplace and combine(input, "relu", "maximum", 0.0):
+        return input
     return applied("relu", ops.Relu(), input, inplace)
 
 
@@ -74,7 +78,9 @@ def relu_(input: Tensor) -> Tensor:
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """Return x above zero and `negative_slope`·x elsewhere."""
-    return _apply("leaky_relu", ops.LeakyRelu(float(negative_slope)), input, inplace)
+    return _apply(
+        "leaky_relu", ops.LeakyRelu(as_number(negative_slope, "leaky_relu")), input, inplace
+    )
 
 
 def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
@@ -150,7 +156,7 @@ def hardtanh(
         raise ValueError(f"hardtanh: min_val ({min_val}) must not be above max_val ({max_val})")
     if input.dtype.numpy.kind in "iu":
         return applied("hardtanh", lambda x: x.clamp(int(min_val), int(max_val)), input, inplace)
-    op = ops.ClippedLinear(1.0, 0.0, float(min_val), float(max_val))
+    op = ops.ClippedLinear(1.0, 0.0, as_number(min_val, "hardtanh"), as_number(max_val, "hardtanh"))
     return _apply("hardtanh", op, input, inplace)
 
 
@@ -166,7 +172,7 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Return x above zero and `alpha`·(exp(x) - 1) elsewhere."""
-    return _apply("elu", ops.Elu(float(alpha), 1.0, 1.0), input, inplace)
+    return _apply("elu", ops.Elu(as_number(alpha, "elu"), 1.0, 1.0), input, inplace)
 
 
 def elu_(input: Tensor, alpha: float = 1.0) -> Tensor:
@@ -188,7 +194,9 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Return x above zero and `alpha`·(exp(x / alpha) - 1) elsewhere."""
     if alpha == 0:
         raise RuntimeError("celu: alpha must not be 0")
-    return _apply("celu", ops.Elu(float(alpha), 1.0, 1 / float(alpha)), input, inplace)
+    return _apply(
+        "celu", ops.Elu(as_number(alpha, "celu"), 1.0, 1 / as_number(alpha, "celu")), input, inplace
+    )
 
 
 def celu_(input: Tensor, alpha: float = 1.0) -> Tensor:
@@ -252,7 +260,12 @@ def clipped_linear(
         raise ValueError(
             f"clipped_linear: min_val ({min_val}) must not be above max_val ({max_val})"
         )
-    op = ops.ClippedLinear(float(slope), float(offset), float(min_val), float(max_val))
+    op = ops.ClippedLinear(
+        as_number(slope, "clipped_linear"),
+        as_number(offset, "clipped_linear"),
+        as_number(min_val, "clipped_linear"),
+        as_number(max_val, "clipped_linear"),
+    )
     return _apply("clipped_linear", op, input)
 
 
@@ -265,7 +278,11 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
     """Return log(1 + exp(beta·x)) / beta, or x itself where beta·x is above `threshold`."""
     if beta == 0:
         raise RuntimeError("softplus: beta must not be 0")
-    return _apply("softplus", ops.Softplus(float(beta), float(threshold)), input)
+    return _apply(
+        "softplus",
+        ops.Softplus(as_number(beta, "softplus"), as_number(threshold, "softplus")),
+        input,
+    )
 
 
 def logsigmoid(input: Tensor) -> Tensor:

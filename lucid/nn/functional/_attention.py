@@ -9,6 +9,7 @@ from lucid._backend.generator import default_generator
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
 from lucid._tensor.promotion import dtypes_clash
+from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.attention import Attention
 
 __all__ = ["scaled_dot_product_attention"]
@@ -56,7 +57,13 @@ def scaled_dot_product_attention(
     seed = default_generator.next_seed() if dropout_p else 0
     # Heads that were split from one projection come back in a layout that merges without a copy.
     by_position = len(leading) == 2 and not query.is_contiguous()
-    attend = Attention(float(scale), bool(is_causal), float(dropout_p), seed, by_position)
+    attend = Attention(
+        as_number(scale, "scaled_dot_product_attention"),
+        bool(is_causal),
+        as_number(dropout_p, "scaled_dot_product_attention"),
+        seed,
+        by_position,
+    )
 
     # The kernel takes one batch axis and one head axis.
     if not (len(q) == len(k) == 4 and q[:2] == leading and k[0] == q[0] and k[:-1] == v[:-1]):

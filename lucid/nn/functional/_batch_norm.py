@@ -3,11 +3,12 @@
 import math
 
 import lucid
-from lucid._backend.types import Array
-from lucid._graph.modes import kernel_context
 from lucid._tensor import Tensor
+from lucid._tensor.overwriting import claim
 from lucid._tensor.promotion import dtypes_clash
-from lucid.nn._kernel.batch_norm import BatchNorm, ChannelMoments, sum_rows
+from lucid._tensor.recording import record
+from lucid._tensor.untracking import as_number
+from lucid.nn._kernel.batch_norm import BatchNorm, ChannelMoments, FollowStatistic
 from lucid.nn.functional._arguments import require_floating, require_tensor
 
 __all__ = ["batch_norm", "instance_norm"]
@@ -88,7 +89,7 @@ def _normalise(
         assert running_mean is not None and running_var is not None
         # Copies, so that a later training step may update the originals before backward.
         mean, variance = running_mean.clone().unsqueeze(0), running_var.clone().unsqueeze(0)
-        return BatchNorm(float(eps), False)(input, mean, variance, weight, bias)
+        return BatchNorm(as_number(eps, name), False)(input, mean, variance, weight, bias)
 
     per_sample = name == "instance_norm"
     count = math.prod(input.shape[2:]) * (1 if per_sample else input.shape[0])
@@ -98,7 +99,7 @@ def _normalise(
             f"has shape {tuple(input.shape)}"
         )
     mean, variance = ChannelMoments(per_sample)(input.detach())
-    out = BatchNorm(float(eps), True)(input, mean, variance, weight, bias)
+    out = BatchNorm(as_number(eps, name), True)(input, mean, variance, weight, bias)
     if running_mean is not None and running_var is not None:
         _follow(name, running_mean, mean, 1.0, momentum)
         _follow(name, running_var, variance, count / (count - 1), momentum)
@@ -109,15 +110,12 @@ def _follow(
     name: str, running: Tensor, batch: Tensor, correction: float, momentum: float | Tensor
 ) -> None:
     """Move a running statistic toward the batch's, averaged over its rows."""
-    fraction = momentum._array if isinstance(momentum, Tensor) else float(momentum)
-    new = kernel_context().run(_blend, running._array, batch._array, correction, fraction)
-    running._store(new, name)
-
-
-def _blend(old: Array, rows: Array, correction: float, fraction: float | Array) -> Array:
-    if old.dtype != rows.dtype:
-        return _blend(old.astype(rows.dtype), rows, correction, fraction).astype(old.dtype)
-    return old * (1 - fraction) + sum_rows(rows) * (fraction * correction / len(rows))
+    if isinstance(momentum, Tensor):
+        momentum = momentum.to(running.device)
+    else:
+        momentum = as_number(momentum, name)
+    claim(running)
+    record(FollowStatistic(name, correction), running, batch, momentum)
 
 
 def _empty_result(input: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:

@@ -5,6 +5,7 @@ import operator
 
 import lucid
 from lucid._tensor import Tensor
+from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.cross_entropy import CrossEntropy, NllLoss
 from lucid.nn.functional._arguments import as_indices, require_floating, require_tensor
 from lucid.nn.functional._reduction import apply_reduction, resolve_reduction
@@ -102,7 +103,9 @@ def cross_entropy(
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"cross_entropy: label_smoothing must be in [0, 1], not {label_smoothing}")
     if not (target.dtype.is_floating_point and target.shape == input.shape):
-        op = CrossEntropy(operator.index(ignore_index), reduction, float(label_smoothing))
+        op = CrossEntropy(
+            operator.index(ignore_index), reduction, as_number(label_smoothing, "cross_entropy")
+        )
         return _against_indices("cross_entropy", op, input, target, weight)
 
     if ignore_index >= 0:

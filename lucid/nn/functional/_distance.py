@@ -6,6 +6,7 @@ import numpy as np
 
 import lucid
 from lucid._tensor import Tensor
+from lucid._tensor.untracking import as_number
 from lucid.nn.functional._arguments import require_floating
 from lucid.nn.functional._losses import common_shape
 
@@ -40,7 +41,7 @@ def pairwise_distance(
 ) -> Tensor:
     """Return the `p`-norm of `x1 - x2 + eps` along the last dimension."""
     common_shape("pairwise_distance", x1=x1, x2=x2)
-    return (x1 - x2 + float(eps)).norm(p, dim=-1, keepdim=keepdim)
+    return (x1 - x2 + as_number(eps, "pairwise_distance")).norm(p, dim=-1, keepdim=keepdim)
 
 
 def pdist(input: Tensor, p: float = 2) -> Tensor:

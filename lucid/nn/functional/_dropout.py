@@ -4,6 +4,7 @@ import lucid
 from lucid._backend.generator import default_generator
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
+from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.dropout import Dropout
 from lucid.nn.functional._arguments import applied, require_floating, require_tensor
 
@@ -39,7 +40,7 @@ def _mask(input: Tensor, shape: Shape, p: float) -> Tensor:
     """Zeros and 1 / (1 - p) in `shape`, which gains axes until it broadcasts with `input`."""
     shape = (*shape, *[1] * (input.ndim - len(shape)))
     ones = lucid.ones(shape, dtype=input.dtype, device=input.device)
-    return Dropout(float(p), default_generator.next_seed())(ones)
+    return Dropout(as_number(p, "dropout"), default_generator.next_seed())(ones)
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
@@ -52,7 +53,9 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     """
     if not _is_active("dropout", input, p, training):
         return input
-    return applied("dropout", Dropout(float(p), default_generator.next_seed()), input, inplace)
+    return applied(
+        "dropout", Dropout(as_number(p, "dropout"), default_generator.next_seed()), input, inplace
+    )
 
 
 def _drop_channels(

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import lucid
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
+from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.resample import Resample, make_taps
 from lucid.nn.functional._arguments import require_tensor
 from lucid.nn.functional._spatial import Size, per_axis
@@ -62,7 +63,7 @@ def _plan(
             f"got {size=}, {scale_factor=} and recompute_scale_factor={recompute}"
         )
     given = scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * len(old)
-    scales = [float(scale) for scale in given]
+    scales = [as_number(scale, "interpolate") for scale in given]
     fits = len(scales) == len(old)
     if not fits or not all(1 <= n * scale < 2**31 for n, scale in zip(old, scales, strict=True)):
         raise ValueError(f"interpolate: cannot scale the size {tuple(old)} by {scale_factor}")

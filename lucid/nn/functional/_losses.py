@@ -16,6 +16,7 @@ from lucid._backend.gpu import check_later
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
 from lucid._tensor.promotion import in_float32
+from lucid._tensor.untracking import as_number
 from lucid.nn._kernel import losses as ops
 from lucid.nn.functional._activation import logsigmoid
 from lucid.nn.functional._arguments import require_floating, require_tensor
@@ -157,7 +158,7 @@ def smooth_l1_loss(
         raise RuntimeError(f"smooth_l1_loss: beta cannot be negative, got {beta}")
     _refuse_complex("smooth_l1_loss", input, target)
     _check_pair("smooth_l1_loss", input, target, broadcasts=True)
-    beta = float(beta)
+    beta = as_number(beta, "smooth_l1_loss")
     operation = ops.Huber(reduction, beta, 1 / beta) if beta else ops.AbsoluteError(reduction)
     return operation(input, target)
 
@@ -176,8 +177,8 @@ def huber_loss(
     _refuse_complex("huber_loss", input, target)
     _check_pair("huber_loss", input, target, broadcasts=True)
     if weight is None:
-        return ops.Huber(reduction, float(delta), 1.0)(input, target)
-    losses = ops.Huber("none", float(delta), 1.0)(input, target)
+        return ops.Huber(reduction, as_number(delta, "huber_loss"), 1.0)(input, target)
+    losses = ops.Huber("none", as_number(delta, "huber_loss"), 1.0)(input, target)
     return _weighted("huber_loss", losses, weight, reduction)
 
 

@@ -11,6 +11,7 @@ from functools import partial
 import lucid
 from lucid._tensor import Tensor
 from lucid._tensor.promotion import in_float32
+from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.losses import LogitCrossEntropy
 from lucid.nn._kernel.rows import CheckedIndices
 from lucid.nn.functional._activation import logsigmoid
@@ -105,7 +106,10 @@ def margin_ranking_loss(
     """Return `max(0, margin - target * (input1 - input2))`, for targets of 1 and -1."""
     reduction = resolve_reduction("margin_ranking_loss", reduction, size_average, reduce)
     _require_one_rank("margin_ranking_loss", input1=input1, input2=input2, target=target)
-    return apply_reduction((float(margin) - target * (input1 - input2)).clamp(min=0), reduction)
+    return apply_reduction(
+        (as_number(margin, "margin_ranking_loss") - target * (input1 - input2)).clamp(min=0),
+        reduction,
+    )
 
 
 @in_float32

@@ -9,6 +9,7 @@ from lucid._backend.types import Shape
 from lucid._tensor import Tensor
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.promotion import in_float32
+from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.normalization import GroupNorm, LayerNorm, RmsNorm
 from lucid.nn.functional._arguments import require_floating, require_tensor
 
@@ -68,7 +69,7 @@ def layer_norm(
     [[-1.0, 1.0]]
     """
     shape = _trailing_shape("layer_norm", input, normalized_shape)
-    op = LayerNorm(math.prod(shape), float(eps))
+    op = LayerNorm(math.prod(shape), as_number(eps, "layer_norm"))
     return _normalized("layer_norm", op, input, weight, bias, shape)
 
 
@@ -86,7 +87,12 @@ def rms_norm(
     if eps is None:
         eps = 2.0**-52 if input.dtype is lucid.float64 else 2.0**-23
     return _normalized(
-        "rms_norm", RmsNorm(math.prod(shape), float(eps)), input, weight, None, shape
+        "rms_norm",
+        RmsNorm(math.prod(shape), as_number(eps, "rms_norm")),
+        input,
+        weight,
+        None,
+        shape,
     )
 
 
@@ -108,7 +114,7 @@ def group_norm(
             f"group_norm: input must be (N, C, ...) with C a multiple of num_groups={groups}, "
             f"but is {input.shape}"
         )
-    op = GroupNorm(groups, math.prod(input.shape[1:]) // groups, float(eps))
+    op = GroupNorm(groups, math.prod(input.shape[1:]) // groups, as_number(eps, "group_norm"))
     return _normalized("group_norm", op, input, weight, bias, input.shape[1:2])
 
 

@@ -51,7 +51,7 @@ def _pad_with_constant(call: str, x: Tensor, widths: list[tuple[int, int]], valu
             raise RuntimeError(f"{call}; it crops more than dimension {dim} holds")
         if before < 0 or after < 0:
             x = x.narrow(dim, start, stop - start)
-    refuse_tracked(value)
+    refuse_tracked(value, call)
     growth = [(max(before, 0), max(after, 0)) for before, after in widths]
     return ConstantPad(growth, value)(x) if any(map(any, growth)) else x.clone()
 

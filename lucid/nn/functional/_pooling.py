@@ -6,6 +6,7 @@ from typing import Any
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
 from lucid._tensor.promotion import in_float32
+from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.pooling import AveragePool, MaxPool, MaxPoolWithIndices, MaxUnpool
 from lucid.nn._kernel.windows import Windows, sliding_windows, window_count
 from lucid.nn.functional._arguments import require_tensor
@@ -242,7 +243,7 @@ def lp_pool(
     """Check the arguments of power-average pooling over `rank` axes, and run it."""
     name = f"lp_pool{rank}d"
     windows = _windows(name, rank, input, kernel_size, stride, 0, 1, ceil_mode)
-    if norm_type == 0:
+    if (norm_type := as_number(norm_type, name)) == 0:
         raise ValueError(f"{name}: norm_type must not be zero")
     if math.isinf(norm_type):
         sign = 1 if norm_type > 0 else -1

@@ -9,9 +9,9 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
+from lucid._graph.modes import state
 from lucid._hook_table import HookHandle
 from lucid._tensor import Tensor
-from lucid.autograd._engine import after_backward, current_backward
 from lucid.distributed._channel import Channel, Work
 from lucid.nn._modules.module import Module
 from lucid.nn.parallel._buckets import Bucket, make_buckets
@@ -52,7 +52,7 @@ class Averager:
     def _on_gradient(self, parameter: Tensor) -> None:
         if not self.enabled:
             return
-        if self._backward is None or self._backward() is not current_backward():
+        if self._backward is None or self._backward() is not state.walk:
             self._begin()
         index = self._bucket_of[id(parameter)]
         if index < len(self._sent):
@@ -79,8 +79,8 @@ class Averager:
                 for _, p in bucket.members
             }
         self._missing = [{id(p) for _, p in bucket.members} for bucket in self._buckets]
-        self._backward, self._sent = weakref.ref(current_backward()), []
-        after_backward(self._finish)
+        self._backward, self._sent = weakref.ref(state.walk), []
+        state.walk.callbacks.append(self._finish)
 
     def _finish(self) -> None:
         for bucket in self._buckets[len(self._sent) :]:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from lucid._backend.gpu import to_device
-from lucid._tensor import Tensor
+import lucid
 from lucid.distributed._channel import Channel, Work
 from lucid.distributed._reductions import travels_as
 from lucid.distributed._transfers import cut
@@ -50,16 +49,11 @@ class Bucket:
         for (_, parameter), slot, mark in zip(self.members, self.slots, self.marks, strict=True):
             if not mark:
                 continue
-            grad = parameter.grad
-            if grad is not None and grad.is_cpu:
-                np.copyto(grad._writable(NAME), slot, casting="unsafe")
-                continue
-            values = slot.astype(parameter.dtype.numpy)
-            array = values if parameter.is_cpu else to_device(values)
-            if grad is None:
-                parameter.grad = Tensor._wrap(array)
+            average = lucid.from_numpy(slot)
+            if parameter.grad is None:
+                parameter.grad = average.to(parameter, copy=True)
             else:
-                grad._store(array, NAME)
+                parameter.grad.detach().copy_(average)
 
 
 def make_buckets(parameters: Named, limit: float) -> list[Bucket]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import lucid
-from lucid import distributed
+from lucid import _tree, distributed
 from lucid._tensor import Tensor
 from lucid.distributed._groups import channel_of, resolve
 from lucid.nn._modules.module import Module
@@ -110,12 +110,4 @@ class DistributedDataParallel(Module):
 
 
 def _moved(value: Any, device: Any) -> Any:
-    if isinstance(value, Tensor):
-        return value.to(device)
-    if type(value) is dict:
-        return {key: _moved(item, device) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(_moved(item, device) for item in value)
-    if isinstance(value, tuple) and hasattr(value, "_make"):  # a named tuple
-        return value._make(_moved(item, device) for item in value)
-    return value
+    return _tree.mapped(lambda tensor: tensor.to(device), value, Tensor)

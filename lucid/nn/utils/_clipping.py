@@ -8,8 +8,10 @@ from collections.abc import Iterable
 from types import GeneratorType
 
 import lucid
-from lucid._backend.kernels.optim import scale_in_place, sum_of_squares
 from lucid._tensor import Tensor
+from lucid._tensor.recording import record
+from lucid._tensor.untracking import as_number, user_frame
+from lucid.nn._kernel.clipping import ClipToNorm, TotalNorm
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
 
@@ -19,7 +21,10 @@ Tensors = Tensor | Iterable[Tensor]
 def _listed(name: str, tensors: Tensors) -> list[Tensor]:
     found = [tensors] if isinstance(tensors, Tensor) else list(tensors)
     if not found and isinstance(tensors, GeneratorType):
-        warnings.warn(f"{name}: got no tensors. A generator can be used only once.", stacklevel=3)
+        warnings.warn(
+            f"{name}: got no tensors. A generator can be used only once.",
+            stacklevel=user_frame()[1],
+        )
     return found
 
 
@@ -31,17 +36,13 @@ def _gradients(parameters: list[Tensor]) -> list[Tensor]:
 def _scale(name: str, grads: list[Tensor], max_norm: float, total_norm: Tensor) -> None:
     if not max_norm >= 0:
         raise ValueError(f"{name}: max_norm cannot be negative, got {max_norm}")
-    if on_cpu := [grad for grad in grads if grad.is_cpu]:
-        factor = max_norm / (total_norm.item() + 1e-6)
-        if not factor >= 1:
-            scale_in_place([grad._writable(name) for grad in on_cpu], factor)
-    if len(on_cpu) < len(grads):
-        share = (max_norm / (total_norm.detach().float().to("gpu") + 1e-6)).clamp(max=1)._array
-        for grad in grads:
-            if grad.is_gpu:  # MLX multiplies 16-bit gradients by `share` in float32
-                grad._store((grad._array * share).astype(grad._array.dtype), name)
+    for device in {grad.device for grad in grads}:
+        local = [grad for grad in grads if grad.device is device]
+        norm = total_norm if device == total_norm.device else total_norm.float().to(device)
+        record(ClipToNorm(name, max_norm, len(local)), *local, norm)
 
 
+@lucid.no_grad()
 def get_total_norm(
     tensors: Tensors,
     norm_type: float | str = 2.0,
@@ -57,12 +58,11 @@ def get_total_norm(
     if not tensors:
         total = lucid.tensor(0.0)
     elif order == 2 and all(tensor.is_cpu for tensor in tensors):
-        total = lucid.tensor(math.sqrt(sum_of_squares([t._array for t in tensors])), dtype=dtype)
+        total = record(TotalNorm(dtype), *tensors)
     else:
-        with lucid.no_grad():
-            norms = [(t.abs() if t.is_complex() else t).to(dtype).norm(order) for t in tensors]
-            stacked = lucid.stack([norm.to(tensors[0].device) for norm in norms])
-            total = stacked.sum() if order == 0 else stacked.norm(order)
+        norms = [(t.abs() if t.is_complex() else t).to(dtype).norm(order) for t in tensors]
+        stacked = lucid.stack([norm.to(tensors[0].device) for norm in norms])
+        total = stacked.sum() if order == 0 else stacked.norm(order)
     if error_if_nonfinite and not math.isfinite(float(total)):
         raise RuntimeError(f"the gradients' norm of order {order} is non-finite: {float(total)}")
     return total
@@ -73,7 +73,7 @@ def clip_grads_with_norm_(
 ) -> None:
     """Scale the gradients in place, from a known `total_norm` to at most `max_norm`."""
     name = "clip_grads_with_norm_"
-    _scale(name, _gradients(_listed(name, parameters)), float(max_norm), total_norm)
+    _scale(name, _gradients(_listed(name, parameters)), as_number(max_norm, name), total_norm)
 
 
 def clip_grad_norm_(
@@ -92,14 +92,14 @@ def clip_grad_norm_(
     """
     grads = _gradients(_listed("clip_grad_norm_", parameters))
     total_norm = get_total_norm(grads, norm_type, error_if_nonfinite)
-    _scale("clip_grad_norm_", grads, float(max_norm), total_norm)
+    _scale("clip_grad_norm_", grads, as_number(max_norm, "clip_grad_norm_"), total_norm)
     return total_norm
 
 
+@lucid.no_grad()
 def clip_grad_value_(parameters: Tensors, clip_value: float, foreach: bool | None = None) -> None:
     """Clamp each element of the gradients, in place, between `-clip_value` and `clip_value`."""
     if not clip_value >= 0:
         raise ValueError(f"clip_grad_value_: clip_value cannot be negative, got {clip_value}")
-    with lucid.no_grad():
-        for grad in _gradients(_listed("clip_grad_value_", parameters)):
-            grad.clamp_(-float(clip_value), float(clip_value))
+    for grad in _gradients(_listed("clip_grad_value_", parameters)):
+        grad.clamp_(-float(clip_value), float(clip_value))

@@ -130,4 +130,4 @@ def _is_rgb(call: str, img: Tensor) -> bool:
 
 def _blend(img: Tensor, origin: Tensor | float, factor: float) -> Tensor:
     top = 1 if img.is_floating_point() else lucid.iinfo(img.dtype).max
-    return (float(factor) * img + (1.0 - factor) * origin).clamp(0, top).to(img.dtype)
+    return (factor * img + (1.0 - factor) * origin).clamp(0, top).to(img.dtype)

@@ -62,16 +62,22 @@ def affine(
     if scale <= 0 or len(translate) != 2:
         raise ValueError(f"affine: expected scale > 0 and two shifts, got {scale} and {translate}")
     along_x, along_y = [*shear, 0][:2] if isinstance(shear, Sequence) else (shear, 0)
-    shear_x = np.array([[1, -math.tan(math.radians(along_x))], [0, 1]])
-    shear_y = np.array([[1, 0], [-math.tan(math.radians(along_y)), 1]])
+    shear_x = np.array([[1, -math.tan(_radians(along_x))], [0, 1]])
+    shear_y = np.array([[1, 0], [-math.tan(_radians(along_y)), 1]])
     size = np.array(get_image_size(img))
     pivot = size / 2 if center is None else np.array(center)
     matrix = scale * _rotation(angle) @ shear_y @ shear_x
     return _warp(img, matrix, pivot, pivot + translate, size, interpolation, fill)
 
 
+def _radians(degrees: float) -> float:
+    if isinstance(degrees, Tensor) and degrees.requires_grad and lucid.is_grad_enabled():
+        raise TypeError("an angle is read as a plain number, so it can get no gradient; detach it")
+    return math.radians(degrees)
+
+
 def _rotation(degrees: float) -> np.ndarray:
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    cos, sin = math.cos(_radians(degrees)), math.sin(_radians(degrees))
     return np.array([[cos, -sin], [sin, cos]])
 
 

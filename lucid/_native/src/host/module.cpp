@@ -14,6 +14,7 @@
 #include "host/allocator.h"
 #include "host/call.h"
 #include "host/pool.h"
+#include "host/record.h"
 
 namespace lucid {
 namespace {
@@ -199,6 +200,8 @@ PyMethodDef methods[] = {
     {"select", select, METH_O, "Run kernels on one instruction set, or decline all for 'numpy'."},
     {"selected", selected, METH_NOARGS, "Name the instruction set in use."},
     {"with_fallback", with_fallback, METH_VARARGS, "Join a kernel to what runs if it declines."},
+    {"recorder", recorder, METH_VARARGS, "Return the native twin of `record`."},
+    {"mode_restorer", mode_restorer, METH_O, "Return the native twin of a grad mode's __exit__."},
     {"get_num_threads", get_num_threads, METH_NOARGS, "Return the size of the thread pool."},
     {"set_num_threads", set_num_threads, METH_O, "Resize the thread pool."},
     {"broadcast_view", as_method(broadcast_view), METH_FASTCALL, "Broadcast an array, read-only."},

@@ -197,26 +197,5 @@ Result activate_backward(std::string_view name, In<float> grad, In<float> x,
 }
 LUCID_KERNEL(activate_backward, activate_backward);
 
-Result activate_backward_and_sum(std::string_view name, In<float> grad, In<float> input,
-                                 const std::vector<float>& options) {
-    if (input.ndim() != 2 || grad.shape != input.shape) return decline;
-    const Index rows = input.shape[0], width = input.shape[1];
-    const float *g = contiguous(grad).data, *x = contiguous(input).data;
-    const auto result = empty<float>(input.shape), sums = empty<float>({width});
-    return with_formula(name, options, [&](auto formula) -> Result {
-        const auto do_row = [=, dx = result.data](Index i, float* partial) {
-            vector_loop<float>(width, [=](auto at) {
-                const auto here = moved(at, i * width);
-                const Floats slope = formula.gradient(here.load(g), here.load(x));
-                here.store(dx, slope);
-                at.store(partial, at.load(partial) + slope);
-            });
-        };
-        sum_columns_in_parallel(sums.data, width, rows, grain_for(width + 8), do_row);
-        return {result, sums};
-    });
-}
-LUCID_KERNEL(activate_backward_and_sum, activate_backward_and_sum);
-
 }  // namespace
 }  // namespace lucid

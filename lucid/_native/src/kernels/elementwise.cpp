@@ -164,5 +164,27 @@ Result add_into(Array<T> total, In<T> x) {
 }
 LUCID_KERNEL(add_into, add_into<float>, add_into<double>);
 
+template <class T>
+Result combine_into(std::string_view function, Array<T> x, In<T> other, T scale) {
+    Dims shape = x.shape;
+    const bool same = x.data == other.data && x.shape == other.shape && x.strides == other.strides;
+    if (!broadcast_shapes(shape, other.shape) || shape != x.shape) return decline;
+    if ((may_overlap(x, other) && !same) || (scale != 1 && function != "add")) return decline;
+    const auto run = [&](auto f) -> Result {
+        if (other.ndim() > 0) {
+            map_into(x, f, x, other);
+        } else {
+            map_into(x, [f, b = *other.data](Vec<T> a) { return f(a, splat(b)); }, x);
+        }
+        return none;
+    };
+    if (function == "add") return run([scale](Vec<T> a, Vec<T> b) { return a + scale * b; });
+    if (function == "multiply") return run(elementwise_multiply);
+    if (function == "divide") return run(elementwise_divide);
+    if (function == "maximum") return run(elementwise_maximum);
+    return decline;
+}
+LUCID_KERNEL(combine_into, combine_into<float>, combine_into<double>);
+
 }  // namespace
 }  // namespace lucid

@@ -1,0 +1,111 @@
+"""The kinds of array. Each names its device and its `xp`, and how an operation runs on it."""
+
+import functools
+import importlib
+from typing import Any
+
+import numpy as np
+
+from lucid._backend import numpy_xp
+from lucid._backend.devices import CPU, GPU, Device
+from lucid._backend.gpu import attach, launch, mx, share_extremes
+from lucid._backend.types import Array, Namespace
+
+
+class Kind:
+    """What the core needs to know about one type of array."""
+
+    device: Device
+    #: Whether its arrays have views and can be overwritten. If not, writes make new ones.
+    mutable = False
+
+    @property
+    def xp(self) -> Namespace:
+        raise NotImplementedError
+
+    def forward(self, op: Any, arrays: tuple[Any, ...]) -> Any:
+        """Run an operation."""
+        return op.forward(self.xp, *arrays)
+
+    def rule(self, op: Any, grad: Any, saved: tuple[Any, ...]) -> Any:
+        """Run an operation's gradient rule."""
+        return op.__grad__(self.xp, grad, *saved)
+
+    def protected(self, array: Array) -> Array:
+        """Return the same values, such that a user's `*=` cannot reach the original."""
+        return array
+
+
+class _NumPy(Kind):
+    device, mutable, xp = CPU, True, numpy_xp
+
+    def forward(self, op: Any, arrays: tuple[Any, ...]) -> Any:
+        return op.cpu(*arrays) if op._has_cpu else op.forward(numpy_xp, *arrays)
+
+    def rule(self, op: Any, grad: Any, saved: tuple[Any, ...]) -> Any:
+        if op._has_grad_cpu:
+            return op.__grad_cpu__(grad, *saved)
+        return op.__grad__(numpy_xp, grad, *saved)
+
+    def protected(self, array: Array) -> Array:
+        if isinstance(array, np.ndarray):
+            array = array.view()
+            array.flags.writeable = False
+        return array
+
+
+class _Mlx(Kind):
+    device = GPU
+
+    @property
+    def xp(self) -> Namespace:
+        return mlx_xp()
+
+    def forward(self, op: Any, arrays: tuple[Any, ...]) -> Any:
+        out = launch(op.gpu, *arrays)
+        if op._is_view and out.size == arrays[0].size and not op._may_overlap:
+            share_extremes(arrays[0], out)
+        return out
+
+    def rule(self, op: Any, grad: Any, saved: tuple[Any, ...]) -> Any:
+        attach()
+        return op.__grad_gpu__(grad, *saved)
+
+    def protected(self, array: Array) -> Array:
+        return mx.array(array)
+
+
+NUMPY, MLX = _NumPy(), _Mlx()
+#: The kind of a new tensor on each device.
+ON_DEVICE: dict[Device, Kind] = {CPU: NUMPY, GPU: MLX}
+
+
+class _Kinds(dict[type, Kind]):
+    def __missing__(self, cls: type) -> Any:
+        if issubclass(cls, np.ndarray | np.generic):
+            return self.setdefault(cls, NUMPY)
+        if (cls.__module__, cls.__name__) == ("mlx.core", "array"):  # MLX is loaded only on use
+            return self.setdefault(cls, MLX)
+        return None
+
+
+#: The kind of each type of array. Any other type gives None.
+KINDS = _Kinds()
+_imported = functools.cache(importlib.import_module)
+
+
+def mlx_xp() -> Namespace:
+    attach()
+    return _imported("lucid._backend.mlx_xp")
+
+
+def kind_of(array: Array) -> Kind:
+    return KINDS[type(array)]
+
+
+def namespace_of(array: Array) -> Namespace:
+    return KINDS[type(array)].xp
+
+
+def is_array(value: object) -> bool:
+    return KINDS[type(value)] is not None

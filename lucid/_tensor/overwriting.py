@@ -1,0 +1,100 @@
+"""Carrying out a `Write` on the memory of tensors. `writes.py` looks after their history."""
+
+import threading
+from typing import Any
+
+import numpy as np
+
+from lucid._backend.gpu import track
+from lucid._backend.kinds import kind_of
+from lucid._backend.memory import has_other_holders
+from lucid._backend.types import Array
+from lucid._graph import write_log
+from lucid._graph.modes import kernel_context
+from lucid._ops.views import Put, positions
+from lucid._tensor import aliasing
+from lucid._tensor.base import Tensor
+
+#: Held while a tensor may take another array, so that no thread writes to the old one.
+_moving = threading.RLock()
+
+
+def is_saved(tensor: Tensor) -> bool:
+    """Tell whether the graph, or a passing reader, is the only other holder of its memory."""
+    if not (kind_of(tensor._data).mutable and aliasing.is_alone(tensor)):
+        return False
+    alias = tensor._alias
+    return has_other_holders([tensor._array, *([alias.storage.array] if alias else ())])
+
+
+def claim(tensor: Tensor) -> object:
+    """Move a tensor off memory that only the graph shares, so that the saved value survives.
+
+    While the caller keeps the result, other threads count it as an alias, and do not move it.
+    """
+    with _moving:
+        if is_saved(tensor):
+            aliasing.alias_of(tensor).storage.lay_out()
+        return aliasing.alias_of(tensor).storage
+
+
+def overwrite(op: Any, args: tuple[Any, ...]) -> None:
+    """Run a `Write`: in place and logged where the kind of array allows, or else by new arrays."""
+    kind, targets = kind_of(args[0]._data), args[: op._targets]
+    in_place = kind.mutable and op.in_place
+    with _moving:
+        for target in targets:
+            if (alias := target._alias) is not None and alias.steps:
+                _refuse_overlap(target, op.call)
+        arrays = [_writable(t, op.call) if in_place else t._array for t in targets]
+        arrays += [arg._array if isinstance(arg, Tensor) else arg for arg in args[op._targets :]]
+        if in_place:
+            for region in op.regions(*arrays):
+                write_log.log_write(region, op.call)
+        else:
+            results = kernel_context().run(kind.forward, op, tuple(arrays))
+            for target, array in zip(targets, results, strict=True):
+                _replace(target, array)
+        now = write_log.tick()
+        for target in targets:
+            target._written = now
+            if target._alias is not None:
+                target._alias.storage.written = now
+    if in_place:
+        kernel_context().run(op.overwrite, *arrays)
+
+
+def _replace(target: Tensor, array: Array) -> None:
+    if (alias := target._alias) is None:
+        target._data = array
+        return
+    alias.storage.array = Put(alias.steps).gpu(alias.storage.array, array)
+    alias.storage.stamp += 1
+    track(alias.storage.array)
+
+
+def _writable(target: Tensor, name: str) -> np.ndarray:
+    array = target._array
+    if array.flags.writeable:
+        return array
+    storage = aliasing.alias_of(target).storage
+    if not storage.array.flags.writeable:
+        if storage.pinned:
+            raise RuntimeError(f"{name}: this tensor shares a read-only NumPy array; .clone() it")
+        storage.lay_out()
+    array = target._array.view()
+    array.flags.writeable = True  # NumPy locks every view of a broadcast array
+    return array
+
+
+def _refuse_overlap(target: Tensor, name: str) -> None:
+    assert target._alias is not None
+    steps, base = target._alias.steps, target._alias.storage.array.shape
+    if any(step._may_overlap for step in steps):
+        places = positions(base, steps)
+        if places.size > np.prod(base) or np.unique(places).size < places.size:
+            raise RuntimeError(
+                f"{name}: cannot write to a view of shape {target.shape} of a tensor of shape "
+                f"{tuple(base)}, because several of its elements share one location. "
+                "Call .clone() first, or write to the original tensor."
+            )

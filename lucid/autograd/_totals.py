@@ -1,0 +1,84 @@
+"""Adding up the gradients that reach each node."""
+
+from typing import Any
+
+import numpy as np
+
+from lucid._backend import numpy_xp
+from lucid._backend.dtypes import BY_NATIVE, dtype_of
+from lucid._backend.kinds import NUMPY, is_array, kind_of
+from lucid._backend.types import Array
+from lucid._graph import Node, Several
+from lucid._graph.node import Parents
+from lucid._ops.conversion import Cast
+from lucid._tensor import Tensor
+from lucid._tensor.arguments import fits
+from lucid.autograd._rules import namespace
+
+
+class Totals(dict[Node, Any]):
+    """The gradient of each node so far: an array or a tensor or, for `Several`, a list of them."""
+
+    def __init__(self, on_tensors: bool) -> None:
+        self.on_tensors = on_tensors
+        #: The nodes whose gradient is an array that was made here, and so may be added into.
+        self.own: set[Node] = set()
+
+    def add(self, parents: Parents, grads: Any) -> None:
+        """Add what a rule returned to the totals of its inputs."""
+        grads = grads if isinstance(grads, (tuple, list)) else (grads,)
+        if len(grads) != len(parents):
+            raise ValueError(f"its rule gave {len(grads)} gradients for {len(parents)} inputs")
+        for parent, grad in zip(parents, grads, strict=False):
+            if parent is None or grad is None:
+                continue
+            fit = type(grad) is np.ndarray and grad.dtype is parent.dtype and not self.on_tensors
+            if not (fit and grad.shape == parent.shape):
+                grad = self._conformed(grad, parent)
+            self[parent] = self._sum(parent, grad) if parent in self else grad
+
+    def _sum(self, parent: Node, grad: Any) -> Any:
+        total = self[parent]
+        if parent in self.own:
+            numpy_xp.add_into(total, grad)
+            return total
+        if type(grad) is np.ndarray:
+            self.own.add(parent)
+            return np.asarray(numpy_xp.add(total, grad))
+        if type(parent) is Several:  # each of its values has a node, which runs once
+            return [old if new is None else new for old, new in zip(total, grad, strict=True)]
+        return namespace(grad).add(total, grad)
+
+    def _conformed(self, grad: Any, parent: Node) -> Array:
+        """Undo broadcasting, and give a gradient the dtype of the value that it belongs to."""
+        if type(parent) is Several:
+            return grad
+        array = grad._data if isinstance(grad, Tensor) else grad
+        if not is_array(array):
+            raise TypeError(f"its rule gave a gradient of type {type(grad).__name__}")
+        if (array is not grad) != self.on_tensors:
+            raise TypeError(
+                "its rule must make gradients from its arguments, with xp and operators"
+            )
+        if (kind_of(array) is NUMPY) != isinstance(parent.dtype, np.dtype):
+            raise RuntimeError("its rule gave a gradient on the wrong device")
+        if array.shape != parent.shape:
+            grad = _summed(grad, array.shape, parent.shape)
+        if isinstance(grad, np.generic):
+            grad = np.asarray(grad)
+        dtype = BY_NATIVE[parent.dtype]
+        return grad if dtype_of(array) is dtype else namespace(grad).apply(Cast(dtype), grad)
+
+
+def _summed(grad: Any, shape: tuple[int, ...], wanted: tuple[int, ...]) -> Any:
+    xp, extra = namespace(grad), len(shape) - len(wanted)
+    if extra > 0 and shape[extra:] == wanted:  # as for every bias
+        return xp.sum(grad, tuple(range(extra)))
+    if not fits(wanted, shape):
+        raise ValueError(
+            f"its rule gave a gradient of shape {shape} for an input of shape {wanted}"
+        )
+    axes = tuple(
+        [axis for axis, size in enumerate((None,) * extra + wanted) if size != shape[axis]]
+    )
+    return xp.reshape(xp.sum(grad, axis=axes, keepdims=True), wanted)
