@@ -1,6 +1,9 @@
 """Fixtures for the tests, and for the examples in docstrings and in `docs/`."""
 
+import doctest
+import inspect
 import os
+import re
 
 import numpy as np
 import pytest
@@ -9,6 +12,17 @@ from gpu_device import guard
 guard.choose_device()
 
 pytest_plugins = ["lucid.testing.plugin", "pytester"]
+
+
+def _is_defined_in(finder, module, value):
+    """Find examples where they are written, although `__module__` names the public module."""
+    if inspect.isclass(value):
+        return re.search(rf"^class {value.__name__}\b", inspect.getsource(module), re.MULTILINE)
+    written = inspect.unwrap(value)
+    return isinstance(value, property) or getattr(written, "__globals__", None) is vars(module)
+
+
+doctest.DocTestFinder._from_module = _is_defined_in
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy import e, inf, nan, newaxis, pi
 
-from lucid import _einops_backend, _functions, autograd, random
+from lucid import _einops_backend, _functions, _moved, _publishing, autograd, random
 from lucid._backend.devices import Device as device
 from lucid._backend.devices import DeviceMismatchError
 from lucid._backend.dtypes import DType as dtype
@@ -50,10 +50,29 @@ from lucid._tensor.promotion import result_type
 from lucid.random import *
 
 if TYPE_CHECKING:
+    from lucid import amp as amp
     from lucid import data, nn, optim
+    from lucid import datasets as datasets
+    from lucid import distributed as distributed
+    from lucid import distributions as distributions
+    from lucid import einops as einops
+    from lucid import fft as fft
+    from lucid import func as func
+    from lucid import gpu as gpu
+    from lucid import linalg as linalg
+    from lucid import models as models
+    from lucid import profiler as profiler
+    from lucid import signal as signal
+    from lucid import special as special
+    from lucid import testing as testing
+    from lucid import torch as torch
+    from lucid import transforms as transforms
+    from lucid import utils as utils
+    from lucid import visual as visual
     from lucid._config import get_num_threads, set_num_threads, show_config
     from lucid._serialization import LoadError, load, save
     from lucid.amp import autocast, get_autocast_dtype, is_autocast_enabled
+    from lucid.profiler import count_flops as count_flops
 
 __version__ = "0.1.0"
 
@@ -69,8 +88,8 @@ contiguous_format, preserve_format, channels_last, channels_last_3d = memory_for
 # What is imported on first use: submodules, and names with the modules that define them.
 _SUBMODULES = (
     "amp", "data", "datasets", "distributed", "distributions", "einops", "fft", "func", "gpu",
-    "linalg", "models", "nn", "optim", "profiler", "signal", "special", "testing", "torch",
-    "transforms", "utils", "visual",
+    "linalg", "models", "nn", "optim", "pickled", "profiler", "signal", "special", "testing",
+    "torch", "transforms", "utils", "visual",
 )  # fmt: skip
 _DEFERRED = {
     "autocast": "lucid.amp",
@@ -100,18 +119,26 @@ __all__ += [
     "preserve_format", "strided",
 ]  # fmt: skip
 __all__ += ["autocast", "get_autocast_dtype", "is_autocast_enabled"]
-__all__ += _functions.__all__
+__all__ += _functions.__all__  # type: ignore[attr-defined]
 __all__ += random.__all__
 
 _einops_backend.register()
+_moved.register()
+_publishing.publish(__name__)
 
 
-def __getattr__(name: str) -> Any:
+def _imported(name: str) -> Any:
     if name in _SUBMODULES:
         return importlib.import_module(f"lucid.{name}")
     if name in _DEFERRED:
-        return globals().setdefault(name, getattr(importlib.import_module(_DEFERRED[name]), name))
+        value = globals()[name] = getattr(importlib.import_module(_DEFERRED[name]), name)
+        _publishing.publish(__name__)
+        return value
     raise AttributeError(f"Lucid has no {name!r}")
+
+
+if not TYPE_CHECKING:
+    __getattr__ = _imported
 
 
 def __dir__() -> list[str]:

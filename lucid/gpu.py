@@ -8,6 +8,7 @@ from lucid._backend import gpu as _gpu
 from lucid._backend.devices import GPU as _GPU
 from lucid._backend.devices import Device as _Device
 from lucid._backend.gpu import is_available
+from lucid._publishing import publish as _publish
 
 __all__ = [
     "empty_cache",
@@ -68,3 +69,6 @@ def empty_cache() -> None:
     """Give the freed memory that is kept for reuse back to the system."""
     if is_available():
         _gpu.mx.clear_cache()
+
+
+_publish(__name__)

@@ -9,10 +9,11 @@ import numpy as np
 from lucid._backend import dtypes
 from lucid._backend.devices import DeviceLike
 from lucid._backend.dtypes import DType, as_dtype, get_default_dtype
-from lucid._backend.generator import Generator, default_generator
-from lucid._functions._from_method import function, makes_tensor, written_to
+from lucid._functions._wrappers import function, makes_tensor, written_to
+from lucid._publishing import publish as _publish
 from lucid._tensor import Tensor, sampling
 from lucid._tensor.arguments import broadcast, sizes
+from lucid._tensor.generator import Generator, default_generator
 from lucid._tensor.promotion import common
 
 __all__ = [
@@ -194,3 +195,6 @@ def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
 
 bernoulli = function(Tensor.bernoulli)
 multinomial = function(Tensor.multinomial)
+
+
+_publish(__name__)

@@ -23,11 +23,12 @@ from lucid._functions import (
     softmax,
     xlogy,
 )
-from lucid._functions._from_method import function, takes_operands
+from lucid._functions._wrappers import function, takes_operands
 from lucid._ops import special as ops
+from lucid._publishing import publish as _publish
 from lucid._tensor import Tensor
-from lucid._tensor.methods.arithmetic import Operand
-from lucid._tensor.methods.elementwise import floating, times_logarithm
+from lucid._tensor._methods.elementwise import floating, times_logarithm
+from lucid._tensor.operators import Operand
 from lucid._tensor.recording import record
 
 __all__ = [
@@ -174,3 +175,6 @@ def airy_ai(input: Tensor) -> Tensor:
 
 
 modified_bessel_i1 = i1
+
+
+_publish(__name__)

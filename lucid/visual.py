@@ -7,11 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from lucid._backend.dtypes import BY_NATIVE
-from lucid._graph import Leaf, Node, Output
-from lucid._tensor import Tensor
-from lucid.autograd._explain import fusions
-from lucid.autograd._plan import ancestors
+from lucid import Tensor, autograd, float32
 
 __all__ = ["Graph", "draw_graph"]
 
@@ -63,11 +59,20 @@ def _label(*lines: str) -> str:
     return '"' + "\\n".join("".join(escapes.get(c, c) for c in line) for line in shown) + '"'
 
 
-def _value(node: Node) -> str:
-    if isinstance(node.dtype, tuple):
-        return f"{len(node.dtype)} results"
-    dtype = BY_NATIVE[node.dtype].name
-    return f"{tuple(node.shape)}" + ("" if dtype == "float32" else f" {dtype}")
+def _value(node: autograd.GraphNode) -> str:
+    if node.dtype is None or node.shape is None:
+        return "several results"
+    return f"{tuple(node.shape)}" + ("" if node.dtype is float32 else f" {node.dtype.name}")
+
+
+def _key(grad_fn: Any) -> int:
+    """Identify a node, and a leaf by its tensor if that is still there."""
+    is_leaf = not grad_fn.next_functions and grad_fn.variable is not None
+    return id(grad_fn.variable if is_leaf else grad_fn)
+
+
+def _key_of(tensor: Tensor) -> int:
+    return id(tensor if tensor.is_leaf else tensor.grad_fn)
 
 
 def draw_graph(
@@ -83,10 +88,9 @@ def draw_graph(
     the nodes that backward fuses. The extension of `path` is `.svg`, `.png` or `.dot`.
     """
     outputs = [output] if isinstance(output, Tensor) else list(output)
-    roots = [node for tensor in outputs if (node := tensor._history) is not None]
-    if len(roots) < len(outputs):
+    if not all(tensor.requires_grad for tensor in outputs):
         raise ValueError("draw_graph: a tensor that does not require grad has no graph")
-    nodes = ancestors(roots)
+    roots, nodes = set(map(_key_of, outputs)), autograd.graph_nodes(*outputs)
     if len(nodes) > max_nodes:
         raise ValueError(
             f"draw_graph: the graph has {len(nodes)} nodes; raise max_nodes={max_nodes}"
@@ -94,27 +98,28 @@ def draw_graph(
     named = (
         params if isinstance(params, Mapping) else dict(params.named_parameters()) if params else {}
     )
-    names = {tensor._history: str(name) for name, tensor in named.items()}
-    ids = {node: f"n{number}" for number, node in enumerate(reversed(nodes))}
+    names = {_key_of(tensor): str(name) for name, tensor in named.items()}
+    ids = {_key(node.grad_fn): f"n{number}" for number, node in enumerate(nodes)}
     lines = [
         "digraph {",
         "graph [ranksep=0.25, nodesep=0.3, fontname=Helvetica, fontsize=10]",
         'node [shape=box, style="filled,rounded", fontname=Helvetica, fontsize=11, color=gray47]',
         'edge [color="#555555", arrowsize=0.7]',
     ]
-    for node, id in ids.items():
-        title = [names[node]] if node in names else []
-        if not (title and isinstance(node, Leaf)):
-            title.append(f"[{node.op.index}]" if isinstance(node.op, Output) else node.name())
-        color = _RESULT if node in roots else _LEAF if isinstance(node, Leaf) else _OPERATION
-        lines.append(f'{id} [label={_label(*title, _value(node))}, fillcolor="{color}"]')
-        lines += [f"{ids[parent]} -> {id}" for parent in node.parents if parent is not None]
-    for number, group in enumerate(fusions(roots)):
+    for node in nodes:
+        fn, key = node.grad_fn, _key(node.grad_fn)
+        inputs = [_key(parent) for parent, _ in fn.next_functions if parent is not None]
+        title = [names[key]] if key in names else []
+        if inputs or not title:
+            title.append(fn.name() if callable(fn.name) else type(fn).__name__)
+        color = _RESULT if key in roots else _OPERATION if inputs else _LEAF
+        lines.append(f'{ids[key]} [label={_label(*title, _value(node))}, fillcolor="{color}"]')
+        lines += [f"{ids[parent]} -> {ids[key]}" for parent in inputs]
+    for number, group in enumerate(autograd.explain(*outputs)):
         label = _label(*(f"fused: {name}" for name in group.patterns))
         style = f"label={label}; {_FUSED}"
-        lines.append(
-            f"subgraph cluster{number} {{ {style}; {' '.join(map(ids.__getitem__, group.nodes))} }}"
-        )
+        members = " ".join(ids[_key(fn)] for fn in group.nodes)
+        lines.append(f"subgraph cluster{number} {{ {style}; {members} }}")
     graph = Graph("\n".join([*lines, "}\n"]))
     if path is not None:
         graph.save(path)

@@ -58,6 +58,8 @@ class DType:
 class _BFloat16(DType):
     """Its NumPy dtype comes from ml_dtypes, which takes longer to import than all of Lucid."""
 
+    __module__ = "lucid"
+
     def __init__(self) -> None:
         self.name, self.itemsize, self._kind = "bfloat16", 2, FLOATING
         self.is_floating_point, self.is_complex = True, False

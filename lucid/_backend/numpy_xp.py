@@ -26,13 +26,13 @@ from numpy import (
     zeros_like,
 )
 
-from lucid._backend.kernels import copy as _copy
-from lucid._backend.kernels import elementwise as _elementwise
-from lucid._backend.kernels import matmul as _matmul
-from lucid._backend.kernels import reduce as _reduce
-from lucid._backend.kernels.cast import cast
-from lucid._backend.kernels.dispatch import without_wrapper
-from lucid._backend.kernels.join import concat, stack
+from lucid._backend.twins import copy as _copy
+from lucid._backend.twins import elementwise as _elementwise
+from lucid._backend.twins import matmul as _matmul
+from lucid._backend.twins import reduce as _reduce
+from lucid._backend.twins.cast import cast
+from lucid._backend.twins.dispatch import without_wrapper
+from lucid._backend.twins.join import concat, stack
 from lucid._backend.types import Array, Axes, Shape
 
 __all__ = [

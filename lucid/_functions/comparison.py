@@ -2,18 +2,19 @@
 
 from typing import Any
 
-from lucid._functions._from_method import function, written_to
+from lucid._functions._wrappers import function, written_to
 from lucid._tensor import Tensor
-from lucid._tensor.methods import comparison
+from lucid._tensor._methods import comparison
 
 __all__ = [
     "allclose", "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or",
     "bitwise_right_shift", "bitwise_xor", "clamp", "clamp_max", "clamp_min", "clip", "eq", "equal",
     "fmax", "fmin", "ge", "greater", "greater_equal", "gt", "is_nonzero", "isclose", "isfinite",
-    "isinf", "isnan", "isneginf", "isposinf", "isreal", "le", "less", "less_equal", "logical_and",
+    "isinf", "isnan", "isneginf", "isposinf", "le", "less", "less_equal", "logical_and",
     "logical_not", "logical_or", "logical_xor", "lt", "masked_fill", "maximum", "minimum",
     "nan_to_num", "ne", "not_equal", "where",
 ]  # fmt: skip
+
 
 eq = function(Tensor.eq)
 ne = function(Tensor.ne)
@@ -41,7 +42,6 @@ isinf = function(Tensor.isinf)
 isfinite = function(Tensor.isfinite)
 isposinf = function(Tensor.isposinf)
 isneginf = function(Tensor.isneginf)
-isreal = function(Tensor.isreal)
 isclose = function(Tensor.isclose)
 allclose = function(Tensor.allclose)
 equal = function(Tensor.equal)

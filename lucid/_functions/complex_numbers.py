@@ -1,14 +1,26 @@
 """Functions that put complex tensors together, and take them apart."""
 
 from lucid._backend import dtypes
-from lucid._functions._from_method import takes_operands
-from lucid._functions._out import takes_out
-from lucid._functions.broadcasting import broadcast_tensors
+from lucid._functions._wrappers import function, takes_operands, takes_out
 from lucid._functions.joining import stack
+from lucid._functions.views import broadcast_tensors
 from lucid._tensor import Tensor
-from lucid._tensor.methods.complex_numbers import view_as_complex, view_as_real
+from lucid._tensor._methods.complex_numbers import view_as_complex, view_as_real
 
-__all__ = ["complex", "imag", "polar", "real", "view_as_complex", "view_as_real"]
+__all__ = [
+    "adjoint", "angle", "complex", "conj", "conj_physical", "imag", "is_conj", "isreal", "polar",
+    "real", "resolve_conj", "resolve_neg", "view_as_complex", "view_as_real",
+]  # fmt: skip
+
+
+adjoint = function(Tensor.adjoint)
+isreal = function(Tensor.isreal)
+conj = function(Tensor.conj)
+conj_physical = function(Tensor.conj_physical)
+resolve_conj = function(Tensor.resolve_conj)
+resolve_neg = function(Tensor.resolve_neg)
+is_conj = function(Tensor.is_conj)
+angle = function(Tensor.angle)
 
 
 def _check_parts(name: str, first: Tensor, second: Tensor) -> None:

@@ -9,7 +9,7 @@ from lucid._backend import dtypes
 from lucid._backend.devices import CPU, DeviceLike, as_device
 from lucid._backend.dtypes import DType, as_dtype, get_default_dtype
 from lucid._backend.types import Number
-from lucid._functions._from_method import makes_tensor
+from lucid._functions._wrappers import makes_tensor
 from lucid._graph import write_log
 from lucid._graph.modes import kernel_context
 from lucid._tensor import Tensor, aliasing

@@ -13,7 +13,10 @@ from lucid._tensor import Tensor
 from lucid._tensor.arguments import integer
 from lucid._tensor.promotion import common
 
-__all__ = ["einsum"]
+__all__ = [
+    "einsum",
+]  # fmt: skip
+
 
 #: A name for each axis: a letter, or under an ellipsis its negative position in there.
 Labels = tuple[str | int, ...]

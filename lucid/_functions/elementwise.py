@@ -1,20 +1,16 @@
 """The top-level functions of each element."""
 
 from lucid._backend.types import Number
-from lucid._functions._from_method import function, takes_operands, written_to
+from lucid._functions._wrappers import function, takes_operands, written_to
 from lucid._tensor import Tensor
-from lucid._tensor.methods.arithmetic import Operand, scaled
-from lucid._tensor.operators import is_one
+from lucid._tensor._methods.arithmetic import scaled
+from lucid._tensor.operators import Operand, is_one
 
 __all__ = [
     "abs",
     "absolute",
     "acos",
     "acosh",
-    "add",
-    "addcdiv",
-    "addcmul",
-    "angle",
     "arccos",
     "arccosh",
     "arcsin",
@@ -28,63 +24,33 @@ __all__ = [
     "atan2",
     "atanh",
     "ceil",
-    "conj",
-    "conj_physical",
     "copysign",
     "cos",
     "cosh",
     "deg2rad",
-    "digamma",
-    "div",
-    "divide",
-    "erf",
-    "erfc",
-    "erfinv",
     "exp",
     "exp2",
     "expm1",
     "fix",
-    "float_power",
     "floor",
-    "floor_divide",
-    "fmod",
     "frac",
     "frexp",
-    "gcd",
     "heaviside",
     "hypot",
-    "i0",
-    "igamma",
-    "igammac",
-    "is_conj",
-    "lcm",
     "ldexp",
-    "lerp",
-    "lgamma",
     "log",
     "log1p",
     "log2",
     "log10",
-    "log_softmax",
+
     "logaddexp",
     "logaddexp2",
     "logit",
-    "mul",
-    "multiply",
-    "mvlgamma",
-    "neg",
-    "negative",
     "nextafter",
     "polygamma",
-    "positive",
-    "pow",
     "rad2deg",
-    "reciprocal",
     "relu",
     "relu_",
-    "remainder",
-    "resolve_conj",
-    "resolve_neg",
     "round",
     "rsqrt",
     "rsub",
@@ -95,41 +61,15 @@ __all__ = [
     "sin",
     "sinc",
     "sinh",
-    "softmax",
+
     "sqrt",
-    "square",
-    "sub",
-    "subtract",
     "tan",
     "tanh",
-    "true_divide",
     "trunc",
     "xlogy",
 ]  # fmt: skip
 
-add = function(Tensor.add)
-sub = function(Tensor.sub)
-subtract = function(Tensor.subtract)
-mul = function(Tensor.mul)
-multiply = function(Tensor.multiply)
-div = function(Tensor.div)
-divide = function(Tensor.divide)
-true_divide = function(Tensor.true_divide)
-floor_divide = function(Tensor.floor_divide)
-remainder = function(Tensor.remainder)
-fmod = function(Tensor.fmod)
-gcd = function(Tensor.gcd)
-lcm = function(Tensor.lcm)
-neg = function(Tensor.neg)
-negative = function(Tensor.negative)
-positive = function(Tensor.positive)
-pow = function(Tensor.pow)
-float_power = function(Tensor.float_power)
-square = function(Tensor.square)
-reciprocal = function(Tensor.reciprocal)
-addcmul = function(Tensor.addcmul)
-addcdiv = function(Tensor.addcdiv)
-lerp = function(Tensor.lerp)
+
 exp = function(Tensor.exp)
 exp2 = function(Tensor.exp2)
 expm1 = function(Tensor.expm1)
@@ -168,7 +108,6 @@ rad2deg = function(Tensor.rad2deg)
 hypot = function(Tensor.hypot)
 sinc = function(Tensor.sinc)
 sigmoid = function(Tensor.sigmoid)
-erf = function(Tensor.erf)
 abs = function(Tensor.abs)
 absolute = function(Tensor.absolute)
 sign = function(Tensor.sign)
@@ -187,22 +126,6 @@ nextafter = function(Tensor.nextafter)
 heaviside = function(Tensor.heaviside)
 relu = function(Tensor.relu)
 relu_ = function(Tensor.relu_)
-softmax = function(Tensor.softmax)
-log_softmax = function(Tensor.log_softmax)
-conj = function(Tensor.conj)
-conj_physical = function(Tensor.conj_physical)
-resolve_conj = function(Tensor.resolve_conj)
-resolve_neg = function(Tensor.resolve_neg)
-is_conj = function(Tensor.is_conj)
-angle = function(Tensor.angle)
-erfc = function(Tensor.erfc)
-erfinv = function(Tensor.erfinv)
-lgamma = function(Tensor.lgamma)
-digamma = function(Tensor.digamma)
-mvlgamma = function(Tensor.mvlgamma)
-i0 = function(Tensor.i0)
-igamma = function(Tensor.igamma)
-igammac = function(Tensor.igammac)
 
 
 @takes_operands

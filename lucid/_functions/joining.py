@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Sequence
 
-from lucid._functions._from_method import written_to
-from lucid._functions.broadcasting import atleast_1d, atleast_2d, atleast_3d
+from lucid._functions._wrappers import function, written_to
+from lucid._functions.views import atleast_1d, atleast_2d, atleast_3d
 from lucid._ops.joining import Concat, Pad, Stack
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import axis_of
@@ -13,9 +13,20 @@ from lucid._tensor.promotion import result_type, same_device
 from lucid._tensor.recording import record
 
 __all__ = [
-    "block_diag", "cat", "column_stack", "concat", "concatenate", "dstack", "hstack", "row_stack",
-    "stack", "vstack",
+    "block_diag", "cat", "column_stack", "concat", "concatenate", "dstack", "flip", "fliplr",
+    "flipud", "hstack", "roll", "rot90", "row_stack", "select_scatter", "slice_scatter", "stack",
+    "tile", "vstack",
 ]  # fmt: skip
+
+
+flip = function(Tensor.flip)
+fliplr = function(Tensor.fliplr)
+flipud = function(Tensor.flipud)
+rot90 = function(Tensor.rot90)
+roll = function(Tensor.roll)
+tile = function(Tensor.tile)
+select_scatter = function(Tensor.select_scatter)
+slice_scatter = function(Tensor.slice_scatter)
 
 
 def _parts(name: str, tensors: Sequence[Tensor]) -> list[Tensor]:

@@ -1,16 +1,17 @@
-"""The top-level matrix and vector products."""
+"""The top-level products."""
 
 import math
 from typing import Any
 
-from lucid._functions._from_method import function, written_to
+from lucid._functions._wrappers import function, written_to
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import axis_of, integers
 
 __all__ = [
-    "addbmm", "addmm", "addmv", "addr", "baddbmm", "bmm", "cross", "dot", "inner", "kron",
-    "matmul", "mm", "mv", "outer", "tensordot", "trace", "vdot",
+    "addbmm", "addmm", "addmv", "addr", "baddbmm", "bmm", "cross", "dot", "inner", "kron", "matmul",
+    "mm", "mv", "outer", "tensordot", "trace", "vdot",
 ]  # fmt: skip
+
 
 matmul = function(Tensor.matmul)
 mm = function(Tensor.mm)

@@ -102,7 +102,8 @@ def solve(a: Any, b: Any) -> Tensor:
 
 @handles(np.linalg.tensorsolve)
 def tensorsolve(a: Any, b: Any, axes: Any = None) -> Tensor:
-    return linalg.tensorsolve(*_floats(a, b), axes)
+    matrix, side = _floats(a, b)
+    return linalg.tensorsolve(matrix, side, axes)
 
 
 @handles(np.linalg.lstsq)

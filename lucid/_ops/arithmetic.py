@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from lucid._backend.dtypes import dtype_of, is_inexact
-from lucid._backend.kernels.compound import add_product, interpolate
-from lucid._backend.kernels.elementwise import scaled_product
+from lucid._backend.gpu import mx
+from lucid._backend.twins.compound import add_product, division_remainder, interpolate
+from lucid._backend.twins.elementwise import scaled_product
 from lucid._backend.types import Array, Namespace
-from lucid._graph import Complex, Dtypes, Operation
+from lucid._graph import Complex, Dtypes, HostOperation, Operation
 
 Grads = tuple[Array | None, ...]
 
@@ -239,3 +240,63 @@ class FixedPower(Elementwise):
             return (xp.zeros_like(grad),)
         lower = x if self.exponent == 2 else xp.apply(FixedPower(self.exponent - 1), x)
         return (xp.multiply(xp.multiply(grad, lower), self.exponent),)
+
+
+class Stepwise(Elementwise):
+    """An elementwise function that is flat wherever it has a derivative."""
+
+    _piecewise = True
+    saves = ()
+    _complex = Complex.REFUSE
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return (xp.zeros_like(grad),) * len(self.needs_input_grad)
+
+
+class Fmod(Elementwise):
+    """The remainder that has the sign of the dividend."""
+
+    _piecewise = True
+    saves = (0, 1, "out")
+    _complex = Complex.REFUSE
+
+    def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
+        return division_remainder(a, b, False)
+
+    def gpu(self, a: Array, b: Array) -> Array:
+        size = mx.remainder(mx.abs(a), mx.abs(b))
+        return mx.where(a < 0, -size, size)
+
+    def __grad__(self, xp: Namespace, grad: Array, a: Array, b: Array, out: Array) -> Grads:
+        if not self.needs_input_grad[1]:
+            return grad, None
+        quotient = xp.stop_gradient(xp.floor((a - out) / b + 0.5))
+        return grad, -grad * quotient
+
+
+class Remainder(Fmod):
+    """The remainder that has the sign of the divisor."""
+
+    def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
+        return division_remainder(a, b, True)
+
+    def gpu(self, a: Array, b: Array) -> Array:
+        return mx.remainder(a, b)
+
+
+class FloorDivide(Stepwise):
+    def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
+        return np.floor_divide(a, b)
+
+    def gpu(self, a: Array, b: Array) -> Array:
+        # The floor of `a / b` is one too high where that rounds up to an integer.
+        left = Fmod().gpu(a, b)
+        below = ((left != 0) & ((left < 0) != (b < 0))).astype(a.dtype)
+        if not mx.issubdtype(a.dtype, mx.floating):
+            return (a - left) // b - below
+        return mx.where(b == 0, a / b, mx.round((a - left) / b) - below)
+
+
+class Gcd(HostOperation, Elementwise):
+    def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
+        return np.gcd(a, b)

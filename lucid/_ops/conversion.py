@@ -4,7 +4,7 @@ import numpy as np
 
 from lucid._backend import dtypes, numpy_xp
 from lucid._backend.gpu import mlx_dtype, mx, to_device, to_host
-from lucid._backend.kernels.cast import cast
+from lucid._backend.twins.cast import cast
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Operation
 from lucid._ops.arithmetic import Grads

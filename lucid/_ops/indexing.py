@@ -7,8 +7,8 @@ import numpy as np
 
 from lucid._backend import numpy_xp
 from lucid._backend.dtypes import HALVES, dtype_of
-from lucid._backend.gpu import checked_indices, mx, on_host
-from lucid._backend.kernels.indexing import (
+from lucid._backend.gpu import checked_indices, mx
+from lucid._backend.twins.indexing import (
     assign_in_order,
     check_host_indices,
     gather_along,
@@ -243,52 +243,6 @@ class Scatter(_AlongAxis, IndexPut):
         grid[axis] = index
         everywhere = IndexPut(tuple(range(x.ndim)), self.call, self.wrap, self.accumulate)
         return everywhere.gpu(x, values, *grid)
-
-
-class Groups(Operation):
-    """`groups` of an operation on an array of `shape`, for indices on the CPU."""
-
-    def __init__(self, op: _ByIndices, shape: Shape) -> None:
-        self.op, self.shape = op, shape
-
-    def cpu(self, *indices: np.ndarray) -> Array:
-        return self.op.groups(self.shape, *indices)
-
-
-class ExtremeAt(Operation):
-    """`ExtremeAt(function)(x, values, where)` folds `values[i]` into `x[where[i]]`, for vectors.
-
-    `function` is "maximum" or "minimum", and `where` is in range. Ties share the gradient.
-    """
-
-    _piecewise = True
-    saves = (0, 1, 2, "out")
-
-    def __init__(self, function: str) -> None:
-        self.function = function
-
-    def cpu(self, x: np.ndarray, values: np.ndarray, where: np.ndarray) -> Array:
-        out = x.copy()
-        getattr(np, self.function).at(out, where, values)
-        return out
-
-    def gpu(self, x: Array, values: Array, where: Array) -> Array:
-        if x.itemsize == 8:  # GPUs scatter no 64-bit values
-            return on_host(self.cpu, x, values, where)
-        out = getattr(x.at[where], self.function)(values)
-        if not mx.issubdtype(x.dtype, mx.floating):
-            return out
-        nans = mx.isnan(x).astype(mx.int32).at[where].add(mx.isnan(values).astype(mx.int32))
-        return mx.where(nans > 0, math.nan, out)
-
-    def __grad__(
-        self, xp: Namespace, grad: Array, x: Array, values: Array, where: Array, out: Array
-    ) -> Grads:
-        kept, chosen = (x == out) | xp.isnan(x), (values == xp.take(out, where)) | xp.isnan(values)
-        count = IndexPut((0,), accumulate=True)
-        ties = xp.apply(count, xp.astype(kept, xp.float32), xp.astype(chosen, xp.float32), where)
-        share = grad / ties
-        return xp.where(kept, share, 0), xp.where(chosen, xp.take(share, where), 0), None
 
 
 def _inverse(order: list[int]) -> list[int]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lucid._backend.gpu import mx
-from lucid._backend.kernels.indexing import first_in_order, stable_order
+from lucid._backend.twins.indexing import first_in_order, stable_order
 from lucid._backend.types import Array
 from lucid._graph import Dtypes, HostOperation, Operation
 

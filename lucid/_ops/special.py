@@ -10,7 +10,7 @@ from lucid._backend.types import Array, Namespace
 from lucid._extras import require
 from lucid._graph import Complex, HostOperation
 from lucid._ops.arithmetic import Grads
-from lucid._ops.unary import Smooth
+from lucid._ops.elementwise import Smooth
 
 _ROOT_PI, _ROOT_TWO = math.sqrt(math.pi), math.sqrt(2)
 

@@ -1,20 +1,18 @@
 """Views that slices and permutations cannot express: windows, diagonals, and other dtypes."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
-from lucid._backend import dtypes, numpy_xp
-from lucid._backend.gpu import mlx_dtype, mx
-from lucid._backend.kinds import namespace_of
+from lucid._backend import numpy_xp
+from lucid._backend.gpu import mx
 from lucid._backend.memory import owner
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._ops.arithmetic import Grads
 from lucid._ops.indexing import IndexPut
-from lucid._ops.views import Put, Reshape, Slice, View, replay
+from lucid._ops.views import Reshape, Slice, View, replay
 
 
 def extent(shape: Shape, strides: Shape) -> int:
@@ -96,51 +94,3 @@ class Diagonal(View):
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
         steps = xp.arange(self.source[-1])
         return (xp.where(steps[:, None] == steps, grad[..., None], xp.zeros((), grad.dtype)),)
-
-
-class Retype(View):
-    """Read the bytes of the last axis as another dtype.
-
-    The gradient is read back the same way, which is right between a complex dtype and its real one.
-    """
-
-    _retypes = True
-
-    def __init__(self, old: dtypes.DType, new: dtypes.DType) -> None:
-        self.old, self.new = old, new
-
-    def cpu(self, x: np.ndarray) -> Array:
-        if x.dtype != self.old.numpy:
-            return self._stand_in(x)
-        if self.old.itemsize != self.new.itemsize and x.shape[-1] > 1:
-            x = x if x.strides[-1] == x.itemsize else np.ascontiguousarray(x)
-        return x.view(self.new.numpy)
-
-    def _stand_in(self, x: np.ndarray) -> np.ndarray:
-        """Give a stand-in the result's shape and strides, with one value for each location."""
-        old, new = self.old.itemsize, self.new.itemsize
-        if old == new:
-            return x
-        shape = (*x.shape[:-1], x.shape[-1] * old // new)
-        steps = (*[stride // x.itemsize * old // new for stride in x.strides[:-1]], 1)
-        reach = extent(shape, steps)
-        memory = np.empty(2 * reach, x.dtype) if x.itemsize == 1 else np.arange(2 * reach)
-        return as_strided(memory[reach:], shape, [step * memory.itemsize for step in steps])
-
-    def gpu(self, x: Array) -> Array:
-        if x.size:
-            return mx.view(x, mlx_dtype(self.new))
-        last = [size * self.old.itemsize // self.new.itemsize for size in x.shape[-1:]]
-        return mx.zeros((*x.shape[:-1], *last), mlx_dtype(self.new))
-
-    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
-        return (xp.apply(Retype(self.new, self.old), xp.copy(grad)),)
-
-    def put_through(self, steps: Sequence[View], base: Array, value: Array) -> Array:
-        """Carry out `Put(steps)`, of which this is one step."""
-        xp, at = namespace_of(base), list(steps).index(self)
-        retyped = replay(xp, base, steps[: at + 1])
-        if dtypes.dtype_of(value) is self.old and not any(s._retypes for s in steps[at + 1 :]):
-            value = xp.astype(xp.real(value), retyped.dtype)  # a gradient rule's zero
-        written = xp.apply(Put(steps[at + 1 :]), retyped, value)
-        return xp.apply(Put(steps[:at]), base, xp.apply(Retype(self.new, self.old), written))

@@ -5,14 +5,9 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import numpy_xp
-from lucid._backend.dtypes import HALVES, dtype_of
-from lucid._backend.kernels.elementwise import combine_into
+from lucid._backend.twins.elementwise import combine_into
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Operation
-from lucid._ops.indexing import IndexPut
-
-#: Up to this many indices, a write is logged slice by slice. Beyond it, from the least to the most.
-_FEW_INDICES = 8
 
 
 class Write(Operation):
@@ -75,32 +70,3 @@ class Combine(Write):
 
     def __flops__(self, target: Array, other: Array) -> int:
         return int(target.size)
-
-
-class PutAt(Write):
-    """An `IndexPut` in place, which costs only what it writes."""
-
-    def __init__(self, put: IndexPut) -> None:
-        self.call, self.put = put.call, put
-
-    def gpu(self, *arrays: Array) -> tuple[Array]:
-        return (self.put.gpu(*arrays),)
-
-    def overwrite(self, target: np.ndarray, *sources: np.ndarray) -> None:
-        apart = [a.copy() if np.may_share_memory(a, target) else a for a in sources]
-        if self.put.accumulate and dtype_of(target) in HALVES:  # each total is rounded once
-            totals = self.put.totals(target, *apart)
-            self.put._writer().write(target, totals, *apart[1:])
-        else:
-            self.put.write(target, *apart)
-
-    def regions(self, target: np.ndarray, values: np.ndarray, *indices: np.ndarray) -> Any:
-        axis, index = self.put.axes[0], indices[0]
-        if not (index.size and (size := target.shape[axis])):
-            return ()
-        if index.size <= _FEW_INDICES:
-            spans = {(i % size, i % size) for i in index.ravel().tolist()}
-        else:
-            least, most = int(index.min()), int(index.max())
-            spans = {(least, most) if least >= 0 else (0, size)}
-        return [target[(*[slice(None)] * axis, slice(first, last + 1))] for first, last in spans]

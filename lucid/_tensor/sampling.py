@@ -8,12 +8,12 @@ import numpy as np
 from lucid._backend import dtypes
 from lucid._backend.devices import DeviceLike, as_device
 from lucid._backend.dtypes import DType
-from lucid._backend.generator import Generator, default_generator
 from lucid._backend.types import Shape
 from lucid._ops.creation import Draw
 from lucid._tensor.arguments import fits, integer
 from lucid._tensor.base import Tensor
 from lucid._tensor.construction import copied
+from lucid._tensor.generator import Generator, default_generator
 from lucid._tensor.recording import record
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from lucid._backend import dtypes
 from lucid._backend.devices import DeviceMismatchError
 from lucid._backend.gpu import out_of_range
-from lucid._backend.kernels.indexing import check_host_indices
+from lucid._backend.twins.indexing import check_host_indices
 from lucid._backend.types import Shape
 from lucid._tensor.base import Tensor
 from lucid._tensor.construction import placed

@@ -4,70 +4,49 @@ from typing import Any
 
 from lucid._backend.devices import DeviceLike
 from lucid._backend.dtypes import DType
+from lucid._publishing import publish_class
 from lucid._tensor import base, construction
-from lucid._tensor.methods.arithmetic import Arithmetic
-from lucid._tensor.methods.comparison import Comparison
-from lucid._tensor.methods.complex_numbers import ComplexNumbers
-from lucid._tensor.methods.conversion import Conversion
-from lucid._tensor.methods.counting import Counting
-from lucid._tensor.methods.diagonals import Diagonals
-from lucid._tensor.methods.division import Division
-from lucid._tensor.methods.elementwise import Elementwise
-from lucid._tensor.methods.filling import Filling
-from lucid._tensor.methods.gradients import Gradients
-from lucid._tensor.methods.indexing import Indexing
-from lucid._tensor.methods.logic import Logic
-from lucid._tensor.methods.matrices import Matrices
-from lucid._tensor.methods.norms import Norms
-from lucid._tensor.methods.products import Products
-from lucid._tensor.methods.protocols import Protocols
-from lucid._tensor.methods.rearranging import Rearranging
-from lucid._tensor.methods.reductions import Reductions
-from lucid._tensor.methods.rounding import Rounding
-from lucid._tensor.methods.scans import Scans
-from lucid._tensor.methods.scattering import Scattering
-from lucid._tensor.methods.shapes import Shapes
-from lucid._tensor.methods.sorting import Sorting
-from lucid._tensor.methods.special import Special
-from lucid._tensor.methods.spectra import Spectra
-from lucid._tensor.methods.splitting import Splitting
-from lucid._tensor.methods.statistics import Statistics
-from lucid._tensor.methods.strides import Strides
-from lucid._tensor.methods.trigonometry import Trigonometry
-from lucid._tensor.methods.writing import Writing
+from lucid._tensor._methods.arithmetic import ArithmeticMethods
+from lucid._tensor._methods.comparison import ComparisonMethods
+from lucid._tensor._methods.complex_numbers import ComplexNumbersMethods
+from lucid._tensor._methods.conversion import ConversionMethods
+from lucid._tensor._methods.creation import CreationMethods
+from lucid._tensor._methods.elementwise import ElementwiseMethods
+from lucid._tensor._methods.fft import FftMethods
+from lucid._tensor._methods.gradients import GradientsMethods
+from lucid._tensor._methods.indexing import IndexingMethods
+from lucid._tensor._methods.joining import JoiningMethods
+from lucid._tensor._methods.linalg import LinalgMethods
+from lucid._tensor._methods.ordering import OrderingMethods
+from lucid._tensor._methods.products import ProductsMethods
+from lucid._tensor._methods.reductions import ReductionsMethods
+from lucid._tensor._methods.scattering import ScatteringMethods
+from lucid._tensor._methods.special import SpecialMethods
+from lucid._tensor._methods.statistics import StatisticsMethods
+from lucid._tensor._methods.strided import StridedMethods
+from lucid._tensor._methods.views import ViewsMethods
 
 
 class Tensor(
-    Arithmetic,
-    Comparison,
-    ComplexNumbers,
-    Conversion,
-    Counting,
-    Diagonals,
-    Division,
-    Elementwise,
-    Filling,
-    Gradients,
-    Indexing,
-    Logic,
-    Matrices,
-    Norms,
-    Products,
-    Protocols,
-    Rearranging,
-    Reductions,
-    Rounding,
-    Scans,
-    Scattering,
-    Shapes,
-    Sorting,
-    Special,
-    Spectra,
-    Splitting,
-    Statistics,
-    Strides,
-    Trigonometry,
-    Writing,
+    ArithmeticMethods,
+    ComparisonMethods,
+    ComplexNumbersMethods,
+    ConversionMethods,
+    CreationMethods,
+    ElementwiseMethods,
+    FftMethods,
+    GradientsMethods,
+    IndexingMethods,
+    JoiningMethods,
+    LinalgMethods,
+    OrderingMethods,
+    ProductsMethods,
+    ReductionsMethods,
+    ScatteringMethods,
+    SpecialMethods,
+    StatisticsMethods,
+    StridedMethods,
+    ViewsMethods,
 ):
     """An array on the `"cpu"` or `"gpu"` device that can record how it was computed.
 
@@ -80,7 +59,6 @@ class Tensor(
     """
 
     __slots__ = ()
-    __module__ = "lucid"
 
     def __init__(
         self,
@@ -98,3 +76,4 @@ class Tensor(
 
 
 base.TensorBase._public = Tensor
+publish_class(Tensor, "lucid")

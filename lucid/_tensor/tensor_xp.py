@@ -15,9 +15,9 @@ from lucid._graph import Operation
 from lucid._ops.conversion import Cast
 from lucid._ops.joining import Concat, Pad, Stack
 from lucid._ops.views import Expand, Permute, Reshape
+from lucid._tensor._methods.comparison import where
 from lucid._tensor.base import wrap
 from lucid._tensor.construction import constant, placed
-from lucid._tensor.methods.comparison import where
 from lucid._tensor.promotion import cast, same_device
 from lucid._tensor.recording import record
 from lucid._tensor.tensor import Tensor

@@ -7,10 +7,10 @@ from lucid._backend.devices import CPU, GPU, Device, DeviceLike, as_device
 from lucid._backend.dtypes import HALVES, DType, bfloat16, float16, float32
 from lucid._graph import Dtypes
 from lucid._graph.modes import Observer, state
-from lucid._ops import unary
+from lucid._ops import elementwise as unary
 from lucid._ops.arithmetic import FixedPower, Power
-from lucid._ops.matmul import Matmul
-from lucid._ops.reductions import Sum
+from lucid._ops.products import Matmul
+from lucid._ops.reductions import LogSoftmax, Softmax, Sum
 from lucid._tensor import Tensor
 from lucid._tensor.promotion import cast
 from lucid.nn._kernel.attention import Attention
@@ -20,7 +20,6 @@ from lucid.nn._kernel.ctc import Ctc
 from lucid.nn._kernel.linear import Linear
 from lucid.nn._kernel.losses import PointwiseLoss
 from lucid.nn._kernel.recurrent import Recurrent
-from lucid.nn._kernel.softmax import LogSoftmax, Softmax
 
 __all__ = ["autocast", "get_autocast_dtype", "is_autocast_enabled"]
 

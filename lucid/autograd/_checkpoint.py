@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from lucid import _tree
-from lucid._backend.generator import default_generator
 from lucid._backend.gpu import check_later, mx, track
 from lucid._graph import BackwardError, Node, write_log
 from lucid._graph.modes import Observer, call_with, state
 from lucid._tensor import Tensor
 from lucid._tensor.aliasing import last_write
+from lucid._tensor.generator import default_generator
 from lucid._tensor.recording import node_of
 from lucid.autograd._plan import StandIn
 

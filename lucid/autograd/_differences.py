@@ -9,11 +9,11 @@ import numpy as np
 
 from lucid import _tree
 from lucid._backend import dtypes
-from lucid._backend.generator import default_generator
 from lucid._graph.modes import Observer, enable_grad
 from lucid._ops.conversion import Cast, Transfer
 from lucid._ops.creation import Creation
 from lucid._tensor import Tensor
+from lucid._tensor.generator import default_generator
 from lucid.autograd._calls import grad
 
 Function = Callable[..., Any]

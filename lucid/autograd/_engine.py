@@ -120,6 +120,19 @@ class Walk:
                     self.found[node] = _leaves.zeros_for(node)
 
 
+def after_backward(callback: Callable[[], None]) -> bool:
+    """From inside a hook, ask for one call of `callback` when the backward pass has ended.
+
+    Return whether this is the first time that the pass has been asked for it. If passes nest, the
+    outermost counts. One that raises calls nothing.
+    """
+    if state.walk is None:
+        raise RuntimeError("after_backward: no backward pass is running; call it from a hook")
+    is_new = callback not in state.walk.callbacks
+    state.walk.callbacks += [callback] * is_new
+    return is_new
+
+
 def _seen(stage: str, work: Callable[..., Any]) -> Callable[..., Any]:
     """Return `work` as a `stage` that the observers wrap."""
     if not state.observers:

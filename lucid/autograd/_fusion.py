@@ -14,6 +14,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from lucid._graph import Node, Operation, Several, write_log
+from lucid._graph.operation import name_of
 from lucid._ops.views import Slice
 from lucid.autograd._plan import StandIn
 from lucid.autograd._slice_buffers import IntoBuffer, gather_slices
@@ -52,7 +53,7 @@ class Fusion(NamedTuple):
     nodes: tuple[Any, ...]
 
     def __repr__(self) -> str:
-        return f"{', '.join(self.patterns)}: {' + '.join(node.name() for node in self.nodes)}"
+        return f"{', '.join(self.patterns)}: {' + '.join(map(name_of, self.nodes))}"
 
 
 _PARENTS, _SHAPE = operator.attrgetter("parents"), operator.attrgetter("shape")

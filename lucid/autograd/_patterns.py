@@ -8,7 +8,7 @@ from lucid._backend import numpy_xp
 from lucid._backend.types import Shape
 from lucid._graph import Node, Operation
 from lucid._ops.arithmetic import DivideBy, Negate, Scale, Shift, SubtractFrom
-from lucid._ops.unary import Exp, Log
+from lucid._ops.elementwise import Exp, Log
 from lucid._ops.views import Permute, Reshape, ReshapeCopy
 from lucid.autograd._fusion import Pattern
 

@@ -1,5 +1,6 @@
 """Data sets, samplers and the `DataLoader`. Also available as `lucid.utils.data`."""
 
+from lucid._publishing import publish as _publish
 from lucid.data._collate import default_collate, default_convert
 from lucid.data._dataset import (
     ChainDataset,
@@ -44,3 +45,5 @@ __all__ = [
     "get_worker_info",
     "random_split",
 ]
+
+_publish(__name__)

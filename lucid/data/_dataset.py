@@ -11,8 +11,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 import lucid
-from lucid._backend.generator import Generator, default_generator
 from lucid._tensor import Tensor
+from lucid._tensor.generator import Generator, default_generator
 
 T_co = TypeVar("T_co", covariant=True)
 

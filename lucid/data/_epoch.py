@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from lucid._backend.generator import default_generator
+from lucid._tensor.generator import default_generator
 from lucid.data._dataset import IterableDataset
 from lucid.data._fetch import Exhausted
 from lucid.data._position import Position

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from lucid._backend.generator import Generator, default_generator
+from lucid._tensor.generator import Generator, default_generator
 from lucid.data._checks import checked_count
 from lucid.data._collate import default_collate, default_convert
 from lucid.data._dataset import IterableDataset

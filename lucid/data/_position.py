@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._backend.generator import Generator, default_generator
+from lucid._tensor.generator import Generator, default_generator
 
 
 @dataclass

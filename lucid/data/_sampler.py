@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 import lucid
-from lucid._backend.generator import Generator, default_generator
+from lucid._tensor.generator import Generator, default_generator
 from lucid.data._checks import checked_count
 
 T_co = TypeVar("T_co", covariant=True)

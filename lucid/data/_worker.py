@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import lucid
-from lucid._backend.generator import default_generator
+from lucid._tensor.generator import default_generator
 from lucid.data._fetch import Fetcher
 
 

@@ -1,5 +1,6 @@
 """Image data sets, from a folder or by a checksummed download."""
 
+from lucid._publishing import publish as _publish
 from lucid.datasets._base import FakeData, VisionDataset
 from lucid.datasets._cifar import CIFAR10, CIFAR100
 from lucid.datasets._folder import DatasetFolder, ImageFolder
@@ -15,3 +16,5 @@ __all__ = [
     "ImageFolder",
     "VisionDataset",
 ]
+
+_publish(__name__)

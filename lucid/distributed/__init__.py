@@ -10,6 +10,7 @@ With no launcher the world has one rank, and MPI is not loaded.
 >>> lucid.distributed.destroy_process_group()
 """
 
+from lucid._publishing import publish as _publish
 from lucid.distributed._channel import DistError, Work
 from lucid.distributed._collectives import (
     all_gather,
@@ -45,3 +46,5 @@ __all__ = [
     "init_process_group", "is_available", "is_initialized", "new_group", "reduce",
     "reduce_scatter", "reduce_scatter_tensor", "scatter",
 ]  # fmt: skip
+
+_publish(__name__)

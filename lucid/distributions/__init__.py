@@ -4,6 +4,7 @@ A sample has the shape `sample_shape + batch_shape + event_shape`. Parameters an
 checked unless `validate_args=False`; on `"gpu"` each check waits for the device.
 """
 
+from lucid._publishing import publish as _publish
 from lucid.distributions import constraints
 from lucid.distributions._continuous import Normal, Uniform
 from lucid.distributions._discrete import Bernoulli, Categorical
@@ -16,3 +17,5 @@ __all__ = [
     "Bernoulli", "Categorical", "Distribution", "Independent", "MultivariateNormal", "Normal",
     "Uniform", "constraints", "kl_divergence", "register_kl",
 ]  # fmt: skip
+
+_publish(__name__)

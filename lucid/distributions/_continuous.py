@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from lucid._tensor import Tensor, sampling
+import lucid
+from lucid import Tensor
 from lucid.distributions import constraints
 from lucid.distributions._distribution import Distribution, parameters
 
@@ -47,7 +48,7 @@ class Normal(Distribution):
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         shape, loc = self._extended_shape(sample_shape), self.loc
-        return loc + self.scale * sampling.normal("Normal", shape, loc.dtype, loc.device, None)
+        return loc + self.scale * lucid.randn(shape, dtype=loc.dtype, device=loc.device)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
@@ -105,7 +106,7 @@ class Uniform(Distribution):
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         shape, low = self._extended_shape(sample_shape), self.low
-        value = self.icdf(sampling.uniform("Uniform", shape, low.dtype, low.device, None))
+        value = self.icdf(lucid.rand(shape, dtype=low.dtype, device=low.device))
         return value.where(value < self.high, low)  # rounding can reach `high`, which is excluded
 
     def log_prob(self, value: Tensor) -> Tensor:

@@ -6,11 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 import lucid
-from lucid._backend import dtypes
-from lucid._tensor import Tensor
-from lucid._tensor.arguments import broadcast
-from lucid._tensor.base import Size
+from lucid import Size, Tensor
 from lucid.distributions import constraints
+from lucid.distributions._arguments import broadcast
 from lucid.distributions._distribution import Distribution, derived, only_one, parameters
 
 
@@ -26,7 +24,7 @@ def log_sigmoid(x: Tensor) -> Tensor:
 
 def _floored_log(probs: Tensor) -> Tensor:
     """Return the logarithm, which for a probability of 0 is finite, as in PyTorch."""
-    return probs.masked_fill(probs == 0, dtypes.finfo(probs.dtype).eps).log()
+    return probs.masked_fill(probs == 0, lucid.finfo(probs.dtype).eps).log()
 
 
 class _Finite(Distribution):
@@ -45,7 +43,7 @@ class _Finite(Distribution):
         """The shape of `probs` and of `logits`."""
         return self._param.shape
 
-    def _outcomes(self, count: int, dtype: dtypes.DType, expand: bool) -> Tensor:
+    def _outcomes(self, count: int, dtype: lucid.dtype, expand: bool) -> Tensor:
         values = lucid.arange(count, device=self._param.device).to(dtype)
         values = values.reshape(count, *[1] * len(self.batch_shape))
         return values.expand(count, *self.batch_shape) if expand else values
@@ -86,7 +84,7 @@ class Bernoulli(_Finite):
         if self._source == "logits":
             return log_sigmoid(-self.logits), log_sigmoid(self.logits)
         probs = self.probs
-        almost = 1 - dtypes.finfo(probs.dtype).eps
+        almost = 1 - lucid.finfo(probs.dtype).eps
         return (-probs.masked_fill(probs == 1, almost)).log1p(), _floored_log(probs)
 
     @property
@@ -205,4 +203,4 @@ class Categorical(_Finite):
         return -weighted(self.probs, self.logits).sum(-1)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        return self._outcomes(self.param_shape[-1], dtypes.int64, expand)
+        return self._outcomes(self.param_shape[-1], lucid.int64, expand)

@@ -4,12 +4,9 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
-from lucid._backend import dtypes
-from lucid._graph.modes import enable_grad, no_grad
-from lucid._tensor import Tensor
-from lucid._tensor.arguments import broadcast, fits, sizes
-from lucid._tensor.base import Size
-from lucid._tensor.promotion import common
+import lucid
+from lucid import Size, Tensor, enable_grad, no_grad
+from lucid.distributions._arguments import as_size, broadcast, common
 from lucid.distributions.constraints import Constraint
 
 
@@ -29,10 +26,10 @@ class derived:
 
 def parameters(name: str, *values: Any) -> list[Tensor]:
     """Return numbers and tensors as floating-point tensors of one shape, dtype and device."""
-    tensors = common(name, *values)
+    tensors = common(*values)
     shape = broadcast(name, *[x.shape for x in tensors])
     if not tensors[0].is_floating_point():
-        tensors = [x.to(dtypes.get_default_dtype()) for x in tensors]
+        tensors = [x.to(lucid.get_default_dtype()) for x in tensors]
     return [x if x.shape == shape else x.expand(shape) for x in tensors]
 
 
@@ -150,8 +147,8 @@ class Distribution:
     def expand(self, batch_shape: Sequence[int]) -> Self:
         """Return this distribution broadcast to a larger batch. It copies no parameter."""
         name = f"{type(self).__name__}.expand"
-        shape = Size(sizes((batch_shape,), name))
-        if not fits(self.batch_shape, shape):
+        shape = as_size(name, batch_shape)
+        if broadcast(name, self.batch_shape, shape) != shape:
             raise RuntimeError(f"{name}: batch shape {self.batch_shape} does not expand to {shape}")
         twin = copy.copy(self)
         twin._batch_shape = shape
@@ -180,7 +177,7 @@ class Distribution:
             raise ValueError(f"{type(self).__name__}: {what} must be in {constraint}, got {value}")
 
     def _extended_shape(self, sample_shape: Sequence[int] = ()) -> Size:
-        return Size(sizes((sample_shape,), "sample")) + self.batch_shape + self.event_shape
+        return as_size("sample", sample_shape) + self.batch_shape + self.event_shape
 
     def _validate_sample(self, value: Tensor) -> None:
         if not self._validate_args:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lucid._tensor import Tensor
+from lucid import Tensor
 from lucid.distributions import constraints
 from lucid.distributions._distribution import Distribution
 

@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
-from lucid import linalg
-from lucid._functions.creation import eye
-from lucid._tensor import Tensor, sampling
-from lucid._tensor.arguments import broadcast
-from lucid._tensor.promotion import common
+import lucid
+from lucid import Tensor, linalg
 from lucid.distributions import constraints
+from lucid.distributions._arguments import broadcast, common
 from lucid.distributions._continuous import LOG_ROOT_TWO_PI
 from lucid.distributions._distribution import Distribution, derived, only_one
 
@@ -22,7 +20,7 @@ def whitened_squares(factor: Tensor, columns: Tensor) -> Tensor:
 
 
 def _inverse(factor: Tensor) -> Tensor:
-    identity = eye(factor.shape[-1], dtype=factor.dtype, device=factor.device)
+    identity = lucid.eye(factor.shape[-1], dtype=factor.dtype, device=factor.device)
     return linalg.solve_triangular(factor, identity, upper=False)
 
 
@@ -60,7 +58,7 @@ class MultivariateNormal(Distribution):
             precision_matrix=precision_matrix,
             scale_tril=scale_tril,
         )
-        loc, matrix = common(name, loc, matrix)
+        loc, matrix = common(loc, matrix)
         event = loc.shape[-1:]
         if not event or matrix.shape[-2:] != event + event:
             raise ValueError(
@@ -112,7 +110,7 @@ class MultivariateNormal(Distribution):
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         shape, loc = self._extended_shape(sample_shape), self.loc
-        noise = sampling.normal("MultivariateNormal", shape, loc.dtype, loc.device, None)
+        noise = lucid.randn(shape, dtype=loc.dtype, device=loc.device)
         return loc + (noise.unsqueeze(-2) @ self._factor.mT).squeeze(-2)
 
     def log_prob(self, value: Tensor) -> Tensor:

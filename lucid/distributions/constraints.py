@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from lucid import linalg
-from lucid._tensor import Tensor
+from lucid import Tensor, linalg
 
 __all__ = [
     "Constraint", "boolean", "greater_than", "independent", "integer_interval", "interval",

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from lucid._tensor import Tensor
+from lucid import Tensor
 from lucid.distributions._continuous import LOG_ROOT_TWO_PI, Normal, Uniform
 from lucid.distributions._discrete import Bernoulli, Categorical, weighted
 from lucid.distributions._distribution import Distribution

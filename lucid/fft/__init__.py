@@ -6,6 +6,7 @@ the default, `"forward"`, or `"ortho"` for its square root in both. Integers are
 the default dtype, and 16-bit floats in float32.
 """
 
+from lucid._publishing import publish as _publish
 from lucid.fft import _frequencies, _transforms
 from lucid.fft._frequencies import *
 from lucid.fft._transforms import *
@@ -13,3 +14,5 @@ from lucid.fft._transforms import *
 __all__: list[str] = []
 __all__ += _frequencies.__all__
 __all__ += _transforms.__all__
+
+_publish(__name__)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from lucid._functions._out import takes_out
-from lucid._functions.windows import sampled
+from lucid._functions._wrappers import takes_out
+from lucid._functions.fft import sampled
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import Dims, axis_of, integers, sizes
 from lucid._tensor.keywords import numpy_keywords

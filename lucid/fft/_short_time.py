@@ -5,9 +5,9 @@ import numpy as np
 from lucid._backend import dtypes
 from lucid._functions.joining import cat
 from lucid._tensor import Tensor
+from lucid._tensor._methods.complex_numbers import view_as_real
 from lucid._tensor.arguments import integer
 from lucid._tensor.construction import placed
-from lucid._tensor.methods.complex_numbers import view_as_real
 from lucid.fft._transforms import fft, ifft, irfft, rfft
 
 _NUMPY_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}

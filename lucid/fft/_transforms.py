@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from lucid._backend import dtypes
-from lucid._functions._out import takes_out
+from lucid._functions._wrappers import takes_out
 from lucid._functions.joining import cat
+from lucid._ops.fft import Fft, Ifft, Irfft, Rfft, Transform
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import Dims, axis_of, integers
 from lucid._tensor.keywords import numpy_keywords
-from lucid.fft._kernel import Fft, Ifft, Irfft, Rfft, Transform
 
 __all__ = [
     "fft", "fft2", "fftn", "hfft", "hfft2", "hfftn", "ifft", "ifft2", "ifftn", "ihfft", "ihfft2",

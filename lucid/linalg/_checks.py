@@ -6,11 +6,11 @@ import numpy as np
 
 from lucid._backend import dtypes
 from lucid._graph import Operation
+from lucid._ops.linalg.base import LinAlgError
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import broadcast
 from lucid._tensor.construction import placed
 from lucid._tensor.promotion import dtypes_clash
-from lucid.linalg._kernel.base import LinAlgError
 
 
 def matrices(name: str, a: Any, *, square: bool = False, any_dtype: bool = False) -> Tensor:

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from lucid._backend import dtypes
-from lucid._functions._out import takes_out
+from lucid._functions._wrappers import takes_out
 from lucid._functions.creation import eye
+from lucid._ops.linalg.factors import Cholesky, Lu, Qr, Reflectors
+from lucid._ops.linalg.routines import row_order
+from lucid._ops.linalg.solving import SolveTriangular
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import broadcast
 from lucid._tensor.construction import placed
 from lucid._tensor.promotion import dtypes_clash
 from lucid.linalg import _checks as checks
-from lucid.linalg._kernel.factors import Cholesky, Lu, Qr, Reflectors
-from lucid.linalg._kernel.routines import row_order
-from lucid.linalg._kernel.solving import SolveTriangular
 from lucid.linalg._solving import solve_triangular
 
 __all__ = [

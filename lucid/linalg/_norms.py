@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 
 from lucid._backend.dtypes import DType
-from lucid._functions._out import takes_out
+from lucid._functions._wrappers import takes_out
 from lucid._tensor import Tensor
+from lucid._tensor._methods import statistics as norms
 from lucid._tensor.arguments import Dims, axis_of, integers
 from lucid._tensor.keywords import numpy_keywords
-from lucid._tensor.methods import norms
 from lucid.linalg import _checks as checks
 from lucid.linalg._solving import inv_ex
 from lucid.linalg._spectra import svdvals

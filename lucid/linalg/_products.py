@@ -4,14 +4,14 @@ import functools
 from collections.abc import Sequence
 
 from lucid._backend import dtypes
-from lucid._functions._out import takes_out
+from lucid._functions._wrappers import takes_out
 from lucid._functions.creation import eye
 from lucid._functions.joining import cat
+from lucid._ops.linalg.solving import MatrixExp
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import broadcast, integer
 from lucid._tensor.keywords import numpy_keywords
 from lucid.linalg import _checks as checks
-from lucid.linalg._kernel.solving import MatrixExp
 from lucid.linalg._solving import inv
 
 __all__ = [

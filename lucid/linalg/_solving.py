@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lucid._backend import dtypes
-from lucid._functions._out import takes_out
+from lucid._functions._wrappers import takes_out
+from lucid._ops.linalg.determinants import Det, SignAndLogDet
+from lucid._ops.linalg.solving import Inverse, PseudoInverse, Solve, SolveTriangular
 from lucid._tensor import Tensor
 from lucid._tensor.construction import placed
 from lucid.linalg import _checks as checks
-from lucid.linalg._kernel.determinants import Det, SignAndLogDet
-from lucid.linalg._kernel.solving import Inverse, PseudoInverse, Solve, SolveTriangular
 from lucid.linalg._spectra import svd, svdvals
 
 __all__ = [

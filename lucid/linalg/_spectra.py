@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from lucid._functions._out import takes_out
+from lucid._functions._wrappers import takes_out
 from lucid._graph.modes import is_grad_enabled
+from lucid._ops.linalg.spectra import Eig, Eigh, Svd
 from lucid._tensor import Tensor
 from lucid._tensor.construction import placed
 from lucid.linalg import _checks as checks
-from lucid.linalg._kernel.spectra import Eig, Eigh, Svd
 
 __all__ = ["eig", "eigh", "eigvals", "eigvalsh", "matrix_rank", "svd", "svdvals"]
 

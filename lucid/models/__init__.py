@@ -1,5 +1,6 @@
 """ResNet, GPT-2 and Llama, short enough to read, and their pretrained weights."""
 
+from lucid._publishing import publish as _publish
 from lucid.models._gpt2 import GPT2
 from lucid.models._language_model import KeyValueCache, LanguageModel
 from lucid.models._llama import Llama
@@ -19,3 +20,5 @@ __all__ = [
     "resnet101",
     "resnet152",
 ]
+
+_publish(__name__)

@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from lucid._publishing import publish as _publish
 from lucid.nn import functional as functional
 from lucid.nn import init as init
 from lucid.nn import parameter as parameter
@@ -47,3 +48,6 @@ else:
         if name == "parallel":  # imported on first use
             return _importlib.import_module("lucid.nn.parallel")
         raise AttributeError(f"module 'lucid.nn' has no attribute {name!r}")
+
+
+_publish(__name__)

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import lucid
-from lucid._backend.generator import default_generator
 from lucid._tensor import Tensor
+from lucid._tensor.generator import default_generator
 
 if TYPE_CHECKING:
-    from lucid._backend.generator import Generator
+    from lucid._tensor.generator import Generator
 
 __all__ = [
     "calculate_gain",

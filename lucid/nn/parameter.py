@@ -1,5 +1,6 @@
 """Parameters and buffers, under the module name that PyTorch scripts import them from."""
 
+from lucid._publishing import publish as _publish
 from lucid.nn._parameter import (
     Buffer,
     Parameter,
@@ -9,3 +10,6 @@ from lucid.nn._parameter import (
 )
 
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]
+
+
+_publish(__name__)

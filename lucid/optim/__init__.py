@@ -5,6 +5,7 @@ change nothing, since each step is fused anyway; `differentiable=True` is refuse
 a 16-bit parameter is kept in float32.
 """
 
+from lucid._publishing import publish as _publish
 from lucid.optim import lr_scheduler as lr_scheduler
 from lucid.optim import optimizer as optimizer
 from lucid.optim import swa_utils as swa_utils
@@ -16,3 +17,5 @@ from lucid.optim._optimizer import *
 from lucid.optim._sgd import *
 
 __all__ = [name for name in dir() if not name.startswith("_")]
+
+_publish(__name__)

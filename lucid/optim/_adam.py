@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from lucid._backend.kernels import update_rules as rules
+from lucid._backend.twins import update_rules as rules
 from lucid._tensor import Tensor
 from lucid.optim._optimizer import Group, Params
 from lucid.optim._stepping import Counters, RuleOptimizer

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import lucid
-from lucid._backend.kernels import update_rules as rules
+from lucid._backend.twins import update_rules as rules
 from lucid._backend.types import Array, Shape
 from lucid._tensor import Tensor
 from lucid.optim._optimizer import Group, Params, wide_dtype

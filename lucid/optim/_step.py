@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from lucid._backend.gpu import compiled, evaluate, mx
-from lucid._backend.kernels.optim import optimizer_step
-from lucid._backend.kernels.update_rules import Decay
 from lucid._backend.kinds import mlx_xp
+from lucid._backend.twins.optim import optimizer_step
+from lucid._backend.twins.update_rules import Decay
 from lucid._backend.types import Array
 from lucid._ops.writes import Write
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import lucid
-from lucid._backend.kernels.update_rules import Decay
+from lucid._backend.twins.update_rules import Decay
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
 from lucid._tensor.recording import record

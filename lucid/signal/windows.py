@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import dtypes
-from lucid._functions.windows import BLACKMAN, Curve, bessel, cosines, triangle, window
+from lucid._functions.fft import BLACKMAN, Curve, bessel, cosines, triangle, window
 from lucid._tensor import Tensor
 
 __all__ = [

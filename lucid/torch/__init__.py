@@ -8,6 +8,7 @@ names for the "gpu" device throughout the process.
 from typing import Any
 
 from lucid._backend.devices import NAMES as _DEVICE_NAMES
+from lucid._publishing import publish as _publish
 from lucid.torch import _mirror
 from lucid.torch._version import Version as _Version
 
@@ -27,3 +28,4 @@ def __dir__() -> list[str]:
 
 
 globals().update(_mirror.contents("torch"))
+_publish(__name__)

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from lucid import models, nn, transforms
+from lucid._publishing import publish as _publish
 from lucid.torch._vgg import VGG, pretrained_vgg
 
 __all__ = [
@@ -78,3 +79,6 @@ vgg11, VGG11_Weights = _model("vgg", 11)
 vgg13, VGG13_Weights = _model("vgg", 13)
 vgg16, VGG16_Weights = _model("vgg", 16)
 vgg19, VGG19_Weights = _model("vgg", 19)
+
+
+_publish(__name__)

@@ -7,6 +7,7 @@ from typing import Any
 
 import lucid
 from lucid import nn
+from lucid._publishing import publish as _publish
 
 __all__ = ["DataParallel", "data_parallel"]
 
@@ -49,3 +50,6 @@ def data_parallel(
     """Call `module` on `inputs`."""
     arguments = inputs if isinstance(inputs, tuple) else (inputs,)
     return DataParallel(module, device_ids)(*arguments, **module_kwargs or {})
+
+
+_publish(__name__)

@@ -6,6 +6,7 @@ from typing import Any
 
 import lucid
 from lucid import Tensor, nn
+from lucid._publishing import publish as _publish
 from lucid.transforms import functional as F
 
 __all__ = ["ToDtype", "ToImage"]
@@ -27,3 +28,6 @@ class ToDtype(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         return F.convert_image_dtype(image, self.dtype) if self.scale else image.to(self.dtype)
+
+
+_publish(__name__)

@@ -7,6 +7,7 @@ from typing import Any
 import lucid
 from lucid import Tensor, nn
 from lucid._extras import require
+from lucid._publishing import publish as _publish
 
 _CONVOLUTIONS = {11: (1, 1, 2, 2, 2), 13: (2, 2, 2, 2, 2), 16: (2, 2, 3, 3, 3), 19: (2, 2, 4, 4, 4)}
 _WIDTHS = (64, 128, 256, 512, 512)
@@ -67,3 +68,6 @@ def pretrained_vgg(depth: int, repository: str) -> VGG:
     model = VGG(depth)
     model.load_state_dict(weights, assign=True)
     return model
+
+
+_publish(__name__)

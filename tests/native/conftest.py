@@ -2,7 +2,7 @@
 
 import pytest
 
-from lucid._backend.kernels.dispatch import instruction_sets, running_on
+from lucid._backend.twins.dispatch import instruction_sets, running_on
 from lucid._native import extension
 
 

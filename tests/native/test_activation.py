@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from native.support import any_layout, assert_matches_twin, layouts, with_special_values
 
-from lucid._backend.kernels.activation import (
+from lucid._backend.twins.activation import (
     FORMULAS,
     activate,
     activate_backward,
 )
-from lucid._backend.kernels.dropout import dropout
+from lucid._backend.twins.dropout import dropout
 
 OPTIONS = {
     "leaky_relu": [(0.01,), (-2.0,)],

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from native.support import any_layout, assert_matches_twin
 
-from lucid._backend.kernels.attention import attention, attention_backward
+from lucid._backend.twins.attention import attention, attention_backward
 from lucid._native import extension
 
 CLOSE = {"rtol": 2e-4, "atol": 5e-5}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from native.support import any_layout, assert_matches_twin, layouts, with_special_values
 
-from lucid._backend.kernels.batch_norm import channel_affine, channel_moments, channel_sums
+from lucid._backend.twins.batch_norm import channel_affine, channel_moments, channel_sums
 
 SHAPES = [(2, 1), (700, 70), (3, 5, 7), (1, 2, 40000), (6, 33, 17, 19), (5, 1, 3, 4, 5)]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from native.support import LARGE, SMALL, any_layout, assert_matches_twin
 
-from lucid._backend.kernels.cast import cast, narrow_to_bits, to_float32, to_float64, widen_bits
+from lucid._backend.twins.cast import cast, narrow_to_bits, to_float32, to_float64, widen_bits
 
 pytestmark = pytest.mark.usefixtures("isa")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from native.support import any_layout, assert_matches_twin, with_special_values
 
-from lucid._backend.kernels.convolution import (
+from lucid._backend.twins.convolution import (
     Geometry,
     convolution,
     convolution_transpose,

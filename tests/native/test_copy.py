@@ -5,7 +5,7 @@ import pytest
 from native.support import LARGE, SMALL, any_layout, assert_matches_twin, layouts
 
 from lucid._backend import numpy_xp
-from lucid._backend.kernels.copy import assign, broadcast_view, copy_array
+from lucid._backend.twins.copy import assign, broadcast_view, copy_array
 from lucid._graph.modes import kernel_context
 
 pytestmark = pytest.mark.usefixtures("isa")

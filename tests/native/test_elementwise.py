@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from native.support import any_layout, assert_matches_twin, layouts, with_special_values
 
-from lucid._backend.kernels import elementwise
-from lucid._backend.kernels.dispatch import without_wrapper
+from lucid._backend.twins import elementwise
+from lucid._backend.twins.dispatch import without_wrapper
 
 pytestmark = pytest.mark.usefixtures("isa")
 

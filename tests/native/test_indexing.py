@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from native.support import any_layout, assert_matches_twin, layouts, with_special_values
 
-from lucid._backend.kernels.compound import add_product, division_remainder, interpolate
-from lucid._backend.kernels.indexing import first_in_order, gather_along, scatter_along
+from lucid._backend.twins.compound import add_product, division_remainder, interpolate
+from lucid._backend.twins.indexing import first_in_order, gather_along, scatter_along
 
 SHAPES = [(1,), (37,), (5, 19), (3, 1, 4), (2, 7, 17), (300, 260)]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from native.support import any_layout, assert_matches_twin, layouts, with_special_values
 
-from lucid._backend.kernels.matmul import linear, matmul, sum_of_outer_products
+from lucid._backend.twins.matmul import linear, matmul, sum_of_outer_products
 from lucid._native import extension
 
 pytestmark = pytest.mark.usefixtures("isa", "_native_products")

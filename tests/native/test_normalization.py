@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from native.support import any_layout, assert_matches_twin, layouts, with_special_values
 
-from lucid._backend.kernels.normalization import (
+from lucid._backend.twins.normalization import (
     group_norm,
     group_norm_backward,
     layer_norm,

@@ -5,8 +5,8 @@ import pytest
 from native.support import any_layout, assert_matches_twin, with_special_values
 from numpy.testing import assert_allclose
 
-from lucid._backend.kernels import update_rules as rules
-from lucid._backend.kernels.optim import optimizer_step, scale_in_place, sum_of_squares
+from lucid._backend.twins import update_rules as rules
+from lucid._backend.twins.optim import optimizer_step, scale_in_place, sum_of_squares
 from lucid._native import extension
 
 SHAPES = [(), (0, 3), (1,), (17,), (5, 13), (2, 3, 4, 5), (257, 131)]

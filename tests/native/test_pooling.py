@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from native.support import any_layout, assert_matches_twin, with_special_values
 
-from lucid._backend.kernels.pooling import max_pool, max_pool_backward, window_sum
+from lucid._backend.twins.pooling import max_pool, max_pool_backward, window_sum
 from lucid._native import extension
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from native.support import any_layout, assert_matches_twin, with_special_values
 
-from lucid._backend.kernels.recurrent import (
+from lucid._backend.twins.recurrent import (
     GRU,
     LSTM,
     RNN_RELU,

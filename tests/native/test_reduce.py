@@ -14,7 +14,7 @@ from native.support import (
 )
 
 from lucid._backend import numpy_xp
-from lucid._backend.kernels.reduce import max_over, min_over, product_over, running_sum, sum_over
+from lucid._backend.twins.reduce import max_over, min_over, product_over, running_sum, sum_over
 
 pytestmark = pytest.mark.usefixtures("isa")
 

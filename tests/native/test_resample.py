@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from native.support import assert_matches_twin, layouts, with_special_values
 
-from lucid._backend.kernels.resample import resample
+from lucid._backend.twins.resample import resample
 from lucid._native import extension
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from native.support import any_layout, assert_matches_twin, layouts, with_special_values
 
-from lucid._backend.kernels.ragged import hash_ids, maxout, maxout_backward
-from lucid._backend.kernels.rows import embedding, max_rows, sum_rows, take_rows
+from lucid._backend.twins.ragged import hash_ids, maxout, maxout_backward
+from lucid._backend.twins.rows import embedding, max_rows, sum_rows, take_rows
 
 SIZES = [
     # entries, rows of the table, width

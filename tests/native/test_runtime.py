@@ -4,17 +4,20 @@ import contextvars
 import importlib
 import os
 import pkgutil
+import re
 import signal
 import time
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from lucid._backend import kernels
-from lucid._backend.kernels.dispatch import running_on
+import lucid
+from lucid._backend import twins
+from lucid._backend.twins.dispatch import running_on
 from lucid._native import extension, use_allocator
 
 ONES = np.ones(5, np.float32)
@@ -29,12 +32,12 @@ def in_own_context(function):
 
 
 def test_every_native_kernel_has_a_twin():
-    twins = set()
-    for module in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}."):
+    named = set()
+    for module in pkgutil.walk_packages(twins.__path__, f"{twins.__name__}."):
         members = vars(importlib.import_module(module.name)).values()
-        twins |= {member.__name__ for member in members if hasattr(member, "twin")}
+        named |= {member.__name__ for member in members if hasattr(member, "twin")}
     undocumented = {name for name, f in vars(extension).items() if callable(f) and not f.__doc__}
-    assert undocumented - twins == set()
+    assert undocumented - named == set()
 
 
 @pytest.mark.parametrize(
@@ -193,3 +196,13 @@ def test_memory_is_returned_and_the_cache_is_bounded():
     assert usage["cached"] <= min(usage["cache_limit"], before // 2 + (110 << 20))
     extension.empty_cache()
     assert extension.memory_usage()["cached"] == 0
+
+
+def test_each_kernel_is_in_the_file_or_folder_of_its_twin():
+    package = Path(lucid.__file__).parent
+    sources = package / "_native" / "src" / "kernels"
+    for source in sources.rglob("*.cpp"):
+        family = source.relative_to(sources).parts[0].removesuffix(".cpp")
+        twins = (package / "_backend" / "twins" / f"{family}.py").read_text()
+        for name in re.findall(r"^[A-Z]+_KERNEL\((\w+)", source.read_text(), re.MULTILINE):
+            assert f"def {name}(" in twins, source

@@ -4,8 +4,13 @@ import numpy as np
 import pytest
 from native.support import any_layout, assert_matches_twin, layouts, with_special_values
 
-from lucid._backend.kernels.cross_entropy import cross_entropy, cross_entropy_backward
-from lucid._backend.kernels.softmax import log_of_softmax_backward, softmax, softmax_backward
+from lucid._backend.twins.softmax import (
+    cross_entropy,
+    cross_entropy_backward,
+    log_of_softmax_backward,
+    softmax,
+    softmax_backward,
+)
 
 
 def floats(rng, shape, spread=1.0):

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import lucid
 from lucid import nn
-from lucid._backend.kernels.dispatch import instruction_sets, running_on
+from lucid._backend.twins.dispatch import instruction_sets, running_on
 from lucid.nn import functional as F
 from lucid.testing import check_gradients
 

@@ -128,3 +128,13 @@ def test_a_write_to_a_saved_value_is_still_reported(rng):
     weight.detach()[0] = 2
     with pytest.raises(lucid.BackwardError, match="changed afterwards"):
         y.backward()
+
+
+def test_whether_a_gradient_is_finite_does_not_depend_on_size():
+    finite = set()
+    for rows in (2, 255, 256):
+        x = lucid.zeros(rows, 1024)
+        x[:, 0] = 200
+        x.requires_grad_().softmax(1).log()[:, 0].sum().backward()
+        finite.add(x.grad.isfinite().all().item())
+    assert finite == {True}

@@ -4,6 +4,7 @@ To cover a new operation, add a row to `elementwise.py`, `reductions.py` or `arr
 """
 
 import inspect
+import pkgutil
 
 import numpy as np
 import pytest
@@ -22,8 +23,7 @@ TOLERANCE = {"float64": 1e-11, "float32": 2e-5, "float16": 6e-3, "bfloat16": 5e-
 #: These return no new tensor, or depend on the layout or the device, so they have their own tests.
 WITHOUT_A_ROW = {
     "allclose", "as_strided", "broadcast_shapes", "detach", "equal", "float_power", "histogramdd",
-    "is_complex", "is_conj", "is_floating_point", "is_nonzero", "is_signed", "numel", "relu_",
-    "resolve_conj", "resolve_neg",
+    "is_complex", "is_floating_point", "is_nonzero", "is_signed", "numel", "relu_",
 }  # fmt: skip
 
 
@@ -167,9 +167,12 @@ def test_in_place_form_agrees(name, device, rng):
 
 
 def test_the_table_covers_the_functions():
-    families = "broadcasting calculus comparison elementwise indexing joining ordering reductions"
+    elsewhere = {"complex_numbers", "creation", "einstein", "fft", "linalg", "products"}
+    elsewhere |= {"conversion", "statistics"}
     modules = [
-        getattr(lucid._functions, name) for name in [*families.split(), "searching", "shapes"]
+        getattr(lucid._functions, module.name)
+        for module in pkgutil.iter_modules(lucid._functions.__path__)
+        if module.name not in elsewhere and not module.name.startswith("_")
     ]
     covered = {inspect.unwrap(row.function) for row in ROWS}
     missing = {

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lucid
 from lucid import nn, optim
-from lucid._backend.kernels import update_rules
+from lucid._backend.twins import update_rules
 from lucid.optim import _step
 
 OPTIMIZERS = [

@@ -1,82 +1,11 @@
-"""Activations as single operations. Their formulas are in `_backend/kernels/activation.py`."""
+"""Activations as single operations. Their formulas are in `_backend/twins/activation.py`."""
 
-from typing import ClassVar
-
-from lucid._backend.gpu import compiled, keeping_layout, mx
-from lucid._backend.kernels.activation import FORMULAS, activate, activate_backward
-from lucid._backend.kinds import mlx_xp
-from lucid._backend.types import Array, Namespace
-from lucid._graph import Dtypes, Operation
+from lucid._ops.elementwise import Activation
 
 __all__ = [
-    "Activation",
-    "ClippedLinear",
-    "Dish",
-    "Elu",
-    "Gelu",
-    "GeluTanh",
-    "LeakyRelu",
-    "Mish",
-    "Ramp",
-    "RampSwish",
-    "Relu",
-    "Silu",
-    "Softplus",
-]
-
-
-@keeping_layout
-@compiled
-def _value_on_gpu(name: str, x: Array, *options: float) -> Array:
-    return FORMULAS[name].value(mlx_xp(), x.astype(mx.float32), *options).astype(x.dtype)
-
-
-@keeping_layout
-@compiled
-def _gradient_on_gpu(name: str, grad: Array, x: Array, *options: float) -> Array:
-    return FORMULAS[name].gradient(mlx_xp(), grad, x.astype(mx.float32), *options).astype(x.dtype)
-
-
-class Activation(Operation):
-    """The elementwise function called `formula`, with the numbers that shape it."""
-
-    formula: ClassVar[str]
-    _dtypes = Dtypes.FLOAT
-
-    def __init__(self, *options: float) -> None:
-        self.options = options
-
-    def cpu(self, x: Array) -> Array:
-        return activate(self.formula, x, self.options)
-
-    def gpu(self, x: Array) -> Array:
-        return _value_on_gpu(self.formula, x, *self.options)
-
-    def __grad__(self, xp: Namespace, grad: Array, x: Array) -> tuple[Array]:
-        if x.itemsize < 4:
-            x = xp.astype(x, xp.float32)
-        return (FORMULAS[self.formula].gradient(xp, grad, x, *self.options),)
-
-    def __grad_cpu__(self, grad: Array, x: Array) -> tuple[Array]:
-        return (activate_backward(self.formula, grad, x, self.options),)
-
-    def __grad_gpu__(self, grad: Array, x: Array) -> tuple[Array]:
-        return (_gradient_on_gpu(self.formula, grad, x, *self.options),)
-
-    def __flops__(self, x: Array) -> int:
-        return int(x.size)
-
-
-class Relu(Activation):
-    """max(x, 0). It saves its output, which has the input's sign and which the next layer keeps."""
-
-    _piecewise = True
-    formula = "relu"
-    saves = ("out",)
-    _dtypes = Dtypes.PROMOTE
-
-    def gpu(self, x: Array) -> Array:
-        return keeping_layout(mx.maximum)(x, 0)
+    "ClippedLinear", "Dish", "Elu", "Gelu", "GeluTanh", "LeakyRelu", "Mish", "Ramp", "RampSwish",
+    "Silu", "Softplus",
+]  # fmt: skip
 
 
 class LeakyRelu(Activation):

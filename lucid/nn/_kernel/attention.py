@@ -6,8 +6,8 @@ import numpy as np
 
 from lucid._backend import numpy_xp
 from lucid._backend.gpu import mx
-from lucid._backend.kernels import attention as kernels
 from lucid._backend.kinds import is_array, mlx_xp
+from lucid._backend.twins import attention as kernels
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 

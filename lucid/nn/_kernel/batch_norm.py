@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from lucid._backend.gpu import channels_first, channels_last, mx
-from lucid._backend.kernels.batch_norm import channel_affine, channel_moments, channel_sums
 from lucid._backend.kinds import mlx_xp
+from lucid._backend.twins.batch_norm import channel_affine, channel_moments, channel_sums
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Operation
 from lucid._ops.writes import Write

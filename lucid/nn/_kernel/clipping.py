@@ -6,7 +6,7 @@ import numpy as np
 
 from lucid._backend.dtypes import DType
 from lucid._backend.gpu import mx
-from lucid._backend.kernels.optim import scale_in_place, sum_of_squares
+from lucid._backend.twins.optim import scale_in_place, sum_of_squares
 from lucid._backend.types import Array
 from lucid._graph import Operation
 from lucid._ops.writes import Write

@@ -9,8 +9,8 @@ import math
 from collections.abc import Callable
 
 from lucid._backend.gpu import channels_first, channels_last, mx, on_host
-from lucid._backend.kernels import convolution as kernels
-from lucid._backend.kernels.convolution import Geometry
+from lucid._backend.twins import convolution as kernels
+from lucid._backend.twins.convolution import Geometry
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Complex, Dtypes, Operation
 

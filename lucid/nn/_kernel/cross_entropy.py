@@ -7,15 +7,11 @@ import numpy as np
 
 from lucid._backend import numpy_xp
 from lucid._backend.gpu import checked_indices, compiled, mx
-from lucid._backend.kernels.cross_entropy import (
-    checked_classes,
-    cross_entropy,
-    cross_entropy_backward,
-)
 from lucid._backend.kinds import mlx_xp
+from lucid._backend.twins.softmax import checked_classes, cross_entropy, cross_entropy_backward
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
-from lucid.nn._kernel.softmax import LogSoftmax, Softmax
+from lucid._ops.reductions import LogSoftmax, Softmax
 
 __all__ = ["CrossEntropy", "NllLoss"]
 

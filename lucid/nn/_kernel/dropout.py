@@ -1,7 +1,7 @@
 """Dropout as a single operation."""
 
 from lucid._backend.gpu import compiled, mx
-from lucid._backend.kernels.dropout import MULTIPLIERS, dropout, random_bits
+from lucid._backend.twins.dropout import MULTIPLIERS, dropout, random_bits
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 

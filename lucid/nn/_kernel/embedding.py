@@ -4,8 +4,8 @@ import numpy as np
 
 from lucid._backend import numpy_xp
 from lucid._backend.gpu import checked_indices, mx
-from lucid._backend.kernels.rows import check_range, embedding, sum_rows
 from lucid._backend.kinds import mlx_xp
+from lucid._backend.twins.rows import check_range, embedding, sum_rows
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Operation
 from lucid.nn._kernel.rows import SumRows

@@ -3,24 +3,23 @@
 import numpy as np
 
 from lucid._backend import numpy_xp
-from lucid._backend.kernels.activation import activate_backward
-from lucid._backend.kernels.cross_entropy import cross_entropy_backward
-from lucid._backend.kernels.softmax import log_of_softmax_backward
+from lucid._backend.twins.activation import activate_backward
+from lucid._backend.twins.softmax import cross_entropy_backward, log_of_softmax_backward
 from lucid._backend.types import Array
 from lucid._graph import Node, Operation, write_log
-from lucid._ops.unary import Log
+from lucid._ops.elementwise import Log, Relu
+from lucid._ops.reductions import LogSoftmax, Softmax
 from lucid.autograd._fusion import Pattern
-from lucid.nn._kernel.activation import Activation, Relu
+from lucid.nn._kernel import activation
 from lucid.nn._kernel.convolution import Convolution
 from lucid.nn._kernel.cross_entropy import NllLoss
 from lucid.nn._kernel.pooling import MaxPool
-from lucid.nn._kernel.softmax import LogSoftmax, Softmax
 
 __all__: list[str] = []
 
 Gradients = tuple[Array | None, ...]
 
-_ACTIVATIONS = tuple(Activation.__subclasses__())
+_ACTIVATIONS = (Relu, *[getattr(activation, name) for name in activation.__all__])
 
 
 class _Pair(Operation):

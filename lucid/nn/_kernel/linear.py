@@ -3,7 +3,7 @@
 import math
 
 from lucid._backend.gpu import mx
-from lucid._backend.kernels import matmul as kernels
+from lucid._backend.twins import matmul as kernels
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 

@@ -4,7 +4,7 @@
 """
 
 from lucid._backend.gpu import mx
-from lucid._backend.kernels.normalization import (
+from lucid._backend.twins.normalization import (
     group_norm,
     group_norm_backward,
     layer_norm,

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from lucid._backend.gpu import channels_first, channels_last, checked_indices, mx, on_host
-from lucid._backend.kernels import pooling as kernels
 from lucid._backend.kinds import mlx_xp
+from lucid._backend.twins import pooling as kernels
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Dtypes, Operation
 from lucid.nn._kernel.windows import Windows

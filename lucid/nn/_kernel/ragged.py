@@ -3,14 +3,14 @@
 import numpy as np
 
 from lucid._backend.gpu import mx
-from lucid._backend.kernels.ragged import (
+from lucid._backend.kinds import mlx_xp
+from lucid._backend.twins.ragged import (
     MURMUR_CONSTANTS,
     hash_ids,
     maxout,
     maxout_backward,
     murmur_words,
 )
-from lucid._backend.kinds import mlx_xp
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from lucid._backend import numpy_xp
-from lucid._backend.kernels import recurrent as kernels
-from lucid._backend.kernels.recurrent import Arrays
 from lucid._backend.kinds import mlx_xp
+from lucid._backend.twins import recurrent as kernels
+from lucid._backend.twins.recurrent import Arrays
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 

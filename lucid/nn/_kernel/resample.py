@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend.gpu import mx, to_device
-from lucid._backend.kernels.resample import resample
+from lucid._backend.twins.resample import resample
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 

@@ -4,7 +4,7 @@ Indices are vectors that have been checked already, and a negative one stands fo
 """
 
 from lucid._backend.gpu import checked_indices, mx
-from lucid._backend.kernels.rows import check_range, max_rows, sum_rows, take_rows
+from lucid._backend.twins.rows import check_range, max_rows, sum_rows, take_rows
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 

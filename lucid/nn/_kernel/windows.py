@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from lucid._backend.kernels.pooling import Tables
+from lucid._backend.twins.pooling import Tables
 from lucid._backend.types import Shape
 
 __all__ = ["Windows", "adaptive_windows", "sliding_windows", "window_count"]

@@ -3,8 +3,9 @@
 import math
 
 import lucid
+from lucid._ops.elementwise import Activation
 from lucid._tensor import Tensor
-from lucid._tensor.blockwise import combine, update_each
+from lucid._tensor.blockwise import update_each
 from lucid._tensor.promotion import dtypes_clash
 from lucid._tensor.untracking import as_number
 from lucid.nn._kernel import activation as ops
@@ -52,7 +53,7 @@ _SELU_ALPHA = 1.6732632423543772
 _SELU_GAIN = 1.0507009873554805
 
 
-def _apply(name: str, op: ops.Activation, input: Tensor, inplace: bool = False) -> Tensor:
+def _apply(name: str, op: Activation, input: Tensor, inplace: bool = False) -> Tensor:
     require_floating(name, input)
     return update_each(input, name, op) if inplace else op(input)
 
@@ -64,11 +65,7 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
     [0.0, 2.0]
     """
     require_tensor("relu", input)
-    if input.dtype.numpy.kind in "bc":
-        raise RuntimeError(f"relu: input must hold real numbers, not {input.dtype}")
-    if inplace and combine(input, "relu", "maximum", 0.0):
-        return input
-    return applied("relu", ops.Relu(), input, inplace)
+    return input.relu_() if inplace else input.relu()
 
 
 def relu_(input: Tensor) -> Tensor:

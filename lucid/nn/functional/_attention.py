@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 import lucid
-from lucid._backend.generator import default_generator
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
+from lucid._tensor.generator import default_generator
 from lucid._tensor.promotion import dtypes_clash
 from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.attention import Attention

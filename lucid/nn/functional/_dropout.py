@@ -1,9 +1,9 @@
 """Dropout of elements and of whole channels."""
 
 import lucid
-from lucid._backend.generator import default_generator
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
+from lucid._tensor.generator import default_generator
 from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.dropout import Dropout
 from lucid.nn.functional._arguments import applied, require_floating, require_tensor

@@ -6,9 +6,9 @@ import operator
 from collections.abc import Sequence
 
 import lucid
+from lucid._ops.joining import Pad
 from lucid._tensor import Tensor
 from lucid._tensor.untracking import refuse_tracked
-from lucid.nn._kernel.padding import ConstantPad
 
 __all__ = ["pad"]
 
@@ -53,7 +53,7 @@ def _pad_with_constant(call: str, x: Tensor, widths: list[tuple[int, int]], valu
             x = x.narrow(dim, start, stop - start)
     refuse_tracked(value, call)
     growth = [(max(before, 0), max(after, 0)) for before, after in widths]
-    return ConstantPad(growth, value)(x) if any(map(any, growth)) else x.clone()
+    return Pad(tuple(growth), value)(x) if any(map(any, growth)) else x.clone()
 
 
 def _pad_with_own_entries(

@@ -1,38 +1,24 @@
 """Softmax and its relatives."""
 
 import warnings
-from collections.abc import Callable
 
 import lucid
 from lucid._backend.dtypes import DType
 from lucid._tensor import Tensor
 from lucid._tensor.keywords import numpy_keywords
-from lucid.nn._kernel.softmax import LogSoftmax, Softmax
 from lucid.nn.functional._arguments import checked_axis, require_floating, require_tensor
 
 __all__ = ["gumbel_softmax", "log_softmax", "softmax", "softmin"]
 
 
-def _along(
-    name: str,
-    op: Callable[[Tensor, int], Tensor],
-    input: Tensor,
-    dim: int | None,
-    stacklevel: int,
-    dtype: DType | None,
-) -> Tensor:
-    if dtype is not None:
-        require_tensor(name, input)
-        input = input.to(dtype)
-    require_floating(name, input)
+def _dim(name: str, input: Tensor, dim: int | None, stacklevel: int) -> int:
+    require_tensor(name, input)
     if dim is None:
         dim = 0 if input.ndim in (0, 1, 3) else 1
         warnings.warn(
             f"{name}: no dim was given, so dim={dim} is used. Pass dim.", stacklevel=stacklevel + 1
         )
-    axis = checked_axis(name, input, dim)
-    out = op(input, axis) if input.ndim else op(input.reshape(1), 0).reshape(())
-    return out if dtype is None else out.to(dtype)  # autocast may have widened it
+    return checked_axis(name, input, dim)
 
 
 @numpy_keywords
@@ -44,7 +30,8 @@ def softmax(
     >>> F.softmax(lucid.tensor([900.0, 900.0, -float("inf")]), dim=0).tolist()
     [0.5, 0.5, 0.0]
     """
-    return _along("softmax", lambda x, axis: Softmax(axis)(x), input, dim, _stacklevel, dtype)
+    dim = _dim("softmax", input, dim, _stacklevel)
+    return input.softmax(dim, dtype)
 
 
 @numpy_keywords
@@ -56,9 +43,8 @@ def log_softmax(
     >>> F.log_softmax(lucid.tensor([0.0, -500.0]), dim=0).tolist()
     [0.0, -500.0]
     """
-    return _along(
-        "log_softmax", lambda x, axis: LogSoftmax(axis)(x), input, dim, _stacklevel, dtype
-    )
+    dim = _dim("log_softmax", input, dim, _stacklevel)
+    return input.log_softmax(dim, dtype)
 
 
 @numpy_keywords
@@ -66,7 +52,8 @@ def softmin(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
 ) -> Tensor:
     """Return `softmax(-input)`."""
-    return _along("softmin", lambda x, axis: Softmax(axis)(-x), input, dim, _stacklevel, dtype)
+    dim = _dim("softmin", input, dim, _stacklevel)
+    return (-(input if dtype is None else input.to(dtype))).softmax(dim, dtype)
 
 
 @numpy_keywords

@@ -6,14 +6,13 @@ leaves when backward ends, so the ranks make the same calls whichever parameters
 
 from __future__ import annotations
 
-import weakref
 from typing import Any
 
-from lucid._graph.modes import state
+from lucid import Tensor
 from lucid._hook_table import HookHandle
-from lucid._tensor import Tensor
+from lucid.autograd import after_backward
 from lucid.distributed._channel import Channel, Work
-from lucid.nn._modules.module import Module
+from lucid.nn import Module
 from lucid.nn.parallel._buckets import Bucket, make_buckets
 from lucid.nn.parallel._state import NAME, Named, copy_from_first_rank
 
@@ -29,8 +28,7 @@ class Averager:
         self._buckets: list[Bucket] = []
         self._bucket_of: dict[int, int] = {}
         self._planned_for: list[Any] = []
-        # The backward pass under way, the parameters that each bucket lacks, and the sent buckets.
-        self._backward: weakref.ref[Any] | None = None
+        # For the backward pass under way: the parameters that each bucket lacks, and those sent.
         self._missing: list[set[int]] = []
         self._sent: list[Work] = []
         self.attach(module)
@@ -52,7 +50,7 @@ class Averager:
     def _on_gradient(self, parameter: Tensor) -> None:
         if not self.enabled:
             return
-        if self._backward is None or self._backward() is not state.walk:
+        if after_backward(self._finish):
             self._begin()
         index = self._bucket_of[id(parameter)]
         if index < len(self._sent):
@@ -70,7 +68,7 @@ class Averager:
         for work in self._sent:  # of a pass that raised; they still use the buckets' memory
             self.channel.wait(work, self.channel.timeout)
         trained = [(name, p) for name, p in self._parameters if p.requires_grad]
-        layout = [(name, id(p), p.dtype, p._data.shape) for name, p in trained]
+        layout = [(name, id(p), p.dtype, p.shape) for name, p in trained]
         if layout != self._planned_for:
             self._buckets, self._planned_for = make_buckets(trained, self.limit), layout
             self._bucket_of = {
@@ -79,8 +77,7 @@ class Averager:
                 for _, p in bucket.members
             }
         self._missing = [{id(p) for _, p in bucket.members} for bucket in self._buckets]
-        self._backward, self._sent = weakref.ref(state.walk), []
-        state.walk.callbacks.append(self._finish)
+        self._sent = []
 
     def _finish(self) -> None:
         for bucket in self._buckets[len(self._sent) :]:

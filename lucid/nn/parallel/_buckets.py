@@ -41,7 +41,7 @@ class Bucket:
                         "create_graph=True. Use autograd.grad for the inner derivative."
                     )
                 else:
-                    np.multiply(grad._host(), share, out=slot, dtype=slot.dtype)
+                    np.multiply(grad.detach().numpy(), share, out=slot, dtype=slot.dtype)
         return channel.start(self.call, channel.transfers.all_reduce(self.values, "SUM"))
 
     def receive(self) -> None:

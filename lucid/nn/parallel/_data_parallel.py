@@ -8,10 +8,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import lucid
-from lucid import _tree, distributed
-from lucid._tensor import Tensor
+from lucid import Tensor, _tree, distributed
 from lucid.distributed._groups import channel_of, resolve
-from lucid.nn._modules.module import Module
+from lucid.nn import Module
 from lucid.nn.parallel._averager import Averager
 from lucid.nn.parallel._state import NAME, copy_from_first_rank, require_same_model
 

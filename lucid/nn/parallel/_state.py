@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from lucid._tensor import Tensor
+from lucid import Tensor
 from lucid.distributed._channel import Channel, DistError, by_rank
 from lucid.distributed._tensors import describe, store
 from lucid.distributed._transfers import as_bytes, cut
-from lucid.nn._modules.module import Module
-from lucid.nn._parameter import Uninitialized
+from lucid.nn import Module
+from lucid.nn.parameter import is_lazy
 
 NAME = "DistributedDataParallel"
 Named = Sequence[tuple[str, Tensor]]
@@ -25,7 +25,7 @@ _BYTES_AT_ONCE = 64 * 2**20
 
 def summary(what: str, tensors: Named) -> str:
     """Describe a transfer in words that differ between ranks whose tensors do."""
-    layout = repr([(name, tensor.dtype, tensor._data.shape) for name, tensor in tensors])
+    layout = repr([(name, tensor.dtype, tuple(tensor.shape)) for name, tensor in tensors])
     return (
         f"{NAME}'s {what} of {tensors[0][0]!r} and {len(tensors) - 1} more "
         f"(layout {zlib.crc32(layout.encode()):08x})"
@@ -49,7 +49,7 @@ def _layout(module: Module) -> Iterator[str]:
         ("buffer", module.named_buffers(remove_duplicate=False)),
     ):
         for name, tensor in members:
-            if isinstance(tensor, Uninitialized):
+            if is_lazy(tensor):
                 raise RuntimeError(
                     f"{NAME}: {name!r} has no shape yet. Call the module once first."
                 )
@@ -74,7 +74,7 @@ def require_same_model(channel: Channel, module: Module, options: dict[str, Any]
 def copy_from_first_rank(channel: Channel, what: str, tensors: Named) -> None:
     """Give every rank the values that the group's first rank has."""
     for run in in_runs(tensors, _BYTES_AT_ONCE, _BYTES_AT_ONCE):
-        own = [as_bytes(tensor._host()) for _, tensor in run]
+        own = [as_bytes(tensor.detach().numpy()) for _, tensor in run]
         data = channel.run(summary(what, run), channel.transfers.broadcast(np.concatenate(own), 0))
         for (_, tensor), old, new in zip(run, own, cut(data, [a.size for a in own]), strict=True):
             # Leave equal values alone: a retained graph may have saved them, or they are read-only.

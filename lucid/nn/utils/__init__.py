@@ -1,5 +1,6 @@
 """Tools for training: gradient clipping, reparametrized weights and packed sequences."""
 
+from lucid._publishing import publish as _publish
 from lucid.nn.utils import parametrizations as parametrizations
 from lucid.nn.utils import parametrize as parametrize
 from lucid.nn.utils import rnn as rnn
@@ -8,3 +9,5 @@ from lucid.nn.utils._conversion import *
 from lucid.nn.utils._weight_norms import *
 
 __all__ = [name for name in dir() if not name.startswith("_")]
+
+_publish(__name__)

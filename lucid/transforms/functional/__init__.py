@@ -1,5 +1,6 @@
 """The transforms as functions, with no randomness. Each takes a Pillow image or a tensor."""
 
+from lucid._publishing import publish as _publish
 from lucid.transforms.functional import _color, _convert, _geometry, _warp
 from lucid.transforms.functional._color import *
 from lucid.transforms.functional._convert import *
@@ -12,3 +13,5 @@ __all__ += _color.__all__
 __all__ += _convert.__all__
 __all__ += _geometry.__all__
 __all__ += _warp.__all__
+
+_publish(__name__)

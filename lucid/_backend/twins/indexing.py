@@ -1,0 +1,94 @@
+"""Reading, writing and ranking along one axis.
+
+An `index` is either a vector, which names whole slices along the axis, or has the rank of the
+array and names one element for each of its own. With `wrap`, negative entries count from the end.
+`name` is the call that an error blames.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from lucid._backend.gpu import out_of_range
+from lucid._backend.twins.dispatch import accelerated
+
+# Above this many elements a row, sorting packed keys beats NumPy's stable sort.
+_LONG_ROW = 32
+
+
+def check_host_indices(indices: np.ndarray, size: int, name: str, *, wrap: bool = True) -> None:
+    """Raise `IndexError` for an index out of range. With `wrap`, negatives count from the end."""
+    if indices.size:
+        for index in (int(indices.min()), int(indices.max())):
+            if not (-size if wrap else 0) <= index < size:
+                raise out_of_range(name, index, size)
+
+
+def assign_in_order(out: np.ndarray, key: tuple[Any, ...], values: np.ndarray) -> None:
+    """Do `out[key] = values` so that the last of several writes to one place wins.
+
+    NumPy follows the order in memory, and a gradient rule must find the same winner.
+    """
+    in_order = tuple(np.asarray(k, order="C") if isinstance(k, np.ndarray) else k for k in key)
+    out[in_order] = np.asarray(values, order="C")
+
+
+def _key(axis: int, index: np.ndarray) -> tuple[Any, ...]:
+    if index.ndim == 1:
+        return (*[slice(None)] * axis, index)
+    grid = np.indices(index.shape, sparse=True)
+    return (*grid[:axis], index, *grid[axis + 1 :])
+
+
+@accelerated
+def gather_along(x: np.ndarray, axis: int, index: np.ndarray, wrap: bool, name: str) -> np.ndarray:
+    """Return the elements of `x` that `index` names."""
+    check_host_indices(index, x.shape[axis], name, wrap=wrap)
+    if index.ndim == 1 and index.size and x.flags.c_contiguous:
+        return x.take(index.astype(np.intp, copy=False), axis)
+    return x[_key(axis, index)]
+
+
+@accelerated
+def scatter_along(
+    out: np.ndarray,
+    axis: int,
+    index: np.ndarray,
+    values: np.ndarray,
+    add: bool,
+    wrap: bool,
+    name: str,
+) -> None:
+    """Write `values` where `gather_along` would read, or add them there.
+
+    Of several values with one destination, the last is written. A bad index changes nothing.
+    """
+    check_host_indices(index, out.shape[axis], name, wrap=wrap)
+    if add:
+        np.add.at(out, _key(axis, index), values)
+    else:
+        assign_in_order(out, _key(axis, index), values)
+
+
+def stable_order(x: np.ndarray, descending: bool = False) -> np.ndarray:
+    """Return the indices that sort the last axis, with ties in order. NaN is the greatest."""
+    if x.dtype != np.float32 or not _LONG_ROW < x.shape[-1] < 2**31:
+        if descending:
+            return x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
+        return np.argsort(x, kind="stable")
+    # Put each index below its value's bits, because only the plain sort is vectorised.
+    bits = (x + np.float32(0)).view(np.int32)  # the addition turns -0 into 0
+    ranks = bits ^ ((bits >> 31) & 0x7FFFFFFF)
+    ranks[np.isnan(x)] = 0x7FFFFFFF
+    keys = (~ranks if descending else ranks).astype(np.int64, order="C")
+    keys <<= 32
+    keys |= np.arange(x.shape[-1])
+    keys.sort()
+    keys &= 0xFFFFFFFF
+    return keys
+
+
+@accelerated
+def first_in_order(x: np.ndarray, count: int, descending: bool) -> np.ndarray:
+    """Return the first `count` indices of `stable_order`."""
+    return stable_order(x, descending)[..., :count]

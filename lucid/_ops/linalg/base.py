@@ -1,0 +1,60 @@
+"""What the matrix operations share, and matrix helpers for their rules, written with `xp`."""
+
+import numpy as np
+
+from lucid._backend.dtypes import BY_NATIVE, DType
+from lucid._backend.types import Array, Namespace
+from lucid._graph import Complex, Dtypes, HostOperation
+
+
+class LinAlgError(RuntimeError, np.linalg.LinAlgError):
+    """A matrix is singular or not positive definite, or an iteration did not converge."""
+
+
+class MatrixOperation(HostOperation):
+    """An operation on stacks of matrices. A result that nothing used has None as its gradient."""
+
+    _dtypes = Dtypes.MATCH
+    _complex = Complex.OWN
+    _zero_fills = False
+
+
+def is_complex(x: Array) -> bool:
+    dtype = x.dtype
+    return (dtype if isinstance(dtype, DType) else BY_NATIVE[dtype]).is_complex
+
+
+def conj(xp: Namespace, x: Array) -> Array:
+    return xp.conj(x) if is_complex(x) else x
+
+
+def adjoint(xp: Namespace, a: Array) -> Array:
+    return conj(xp, xp.matrix_transpose(a))
+
+
+def offsets(xp: Namespace, rows: int, columns: int) -> Array:
+    """Return the number of the diagonal that each element is on, positive above the main one."""
+    return xp.arange(columns) - xp.arange(rows)[:, None]
+
+
+def tril(xp: Namespace, a: Array, diagonal: int = 0) -> Array:
+    return xp.where(offsets(xp, *a.shape[-2:]) <= diagonal, a, 0)
+
+
+def triu(xp: Namespace, a: Array, diagonal: int = 0) -> Array:
+    return xp.where(offsets(xp, *a.shape[-2:]) >= diagonal, a, 0)
+
+
+def diagonal(xp: Namespace, a: Array) -> Array:
+    return xp.sum(xp.where(offsets(xp, *a.shape[-2:]) == 0, a, 0), axis=-1)
+
+
+def embedded(xp: Namespace, values: Array) -> Array:
+    """Return the matrices that have `values` on their diagonals."""
+    size = values.shape[-1]
+    return xp.where(offsets(xp, size, size) == 0, values[..., None, :], 0)
+
+
+def hermitian_from_lower(xp: Namespace, a: Array) -> Array:
+    below = tril(xp, a, -1)
+    return below + adjoint(xp, below) + embedded(xp, xp.real(diagonal(xp, a)))

@@ -1,0 +1,138 @@
+"""The Cholesky, LU and QR factorizations."""
+
+import math
+
+import numpy as np
+
+from lucid._backend.types import Array, Namespace
+from lucid._ops.arithmetic import Grads
+from lucid._ops.linalg import routines
+from lucid._ops.linalg.base import (
+    MatrixOperation,
+    adjoint,
+    hermitian_from_lower,
+    offsets,
+    tril,
+    triu,
+)
+from lucid._ops.linalg.solving import SolveTriangular, over_adjoint
+
+
+class Cholesky(MatrixOperation):
+    """The lower factor. Afterwards `info` says which matrices were not positive definite."""
+
+    saves = ("out",)
+
+    def cpu(self, a: np.ndarray) -> np.ndarray:
+        factor, self.info = routines.cholesky(a)
+        return factor
+
+    def __grad__(self, xp: Namespace, grad: Array, factor: Array) -> Grads:
+        upper = adjoint(xp, factor)
+        middle = 0.5 * hermitian_from_lower(xp, upper @ tril(xp, grad))
+        return (over_adjoint(xp, xp.apply(SolveTriangular(True), upper, middle), upper),)
+
+    def __flops__(self, a: Array) -> int:
+        return a.shape[-1] * math.prod(a.shape) // 3
+
+
+class Lu(MatrixOperation):
+    """`L` and `U` packed in one matrix. Afterwards it has the `pivots` and `info` too."""
+
+    saves = ("out",)
+
+    def __init__(self, pivot: bool) -> None:
+        self.pivot = pivot
+
+    def cpu(self, a: np.ndarray) -> np.ndarray:
+        packed, self.pivots, self.info = routines.lu_factor(a, self.pivot)
+        return packed
+
+    def __grad__(self, xp: Namespace, grad: Array, packed: Array) -> Grads:
+        rows, columns = packed.shape[-2:]
+        k = min(rows, columns)
+        square, by_square = packed[..., :k, :k], grad[..., :k, :k]
+        lower_h = adjoint(xp, xp.where(offsets(xp, k, k) == 0, 1, tril(xp, square)))
+        upper, under_lower = triu(xp, square), SolveTriangular(True, unit=True)
+        by_lower, by_upper = tril(xp, by_square, -1), triu(xp, by_square)
+        # What lies outside the leading square comes from one triangular solve with its factors.
+        if columns > k:
+            rest = xp.apply(under_lower._fresh(), lower_h, grad[..., k:])
+            by_lower = by_lower - tril(xp, rest @ adjoint(xp, packed[..., k:]), -1)
+        elif rows > k:
+            rest = over_adjoint(xp, grad[..., k:, :], upper)
+            by_upper = by_upper - triu(xp, adjoint(xp, packed[..., k:, :]) @ rest)
+        middle = tril(xp, lower_h @ by_lower, -1) + triu(xp, by_upper @ adjoint(xp, upper))
+        result = over_adjoint(xp, xp.apply(under_lower, lower_h, middle), upper)
+        if rows != columns:
+            result = xp.concat([result, rest], -1 if columns > k else -2)
+        places = routines.row_order(self.pivots, rows).argsort(-1)
+        return (xp.take_along_axis(result, xp.asarray(places[..., None]), -2),)
+
+
+class Qr(MatrixOperation):
+    saves = ("out",)
+
+    def __init__(self, complete: bool) -> None:
+        self.complete = complete
+
+    def cpu(self, a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        q, r = np.linalg.qr(a, "complete" if self.complete else "reduced")
+        return q, r
+
+    def __grad__(self, xp: Namespace, grads: Grads, out: tuple[Array, Array]) -> Grads:
+        q, r = out
+        by_q = xp.zeros_like(q) if grads[0] is None else grads[0]
+        by_r = xp.zeros_like(r) if grads[1] is None else triu(xp, grads[1])
+        rows, columns = q.shape[-2], r.shape[-1]
+        if columns > rows:  # the further columns of `r` are `qᴴ @ a`
+            by_q = by_q + q @ (r[..., rows:] @ adjoint(xp, by_r[..., rows:]))
+            first = _tall_qr_grad(xp, q, r[..., :rows], by_q, by_r[..., :rows])
+            return (xp.concat([first, q @ by_r[..., rows:]], -1),)
+        q, by_q = leading_columns(xp, "qr", q, by_q, columns)
+        return (_tall_qr_grad(xp, q, r[..., :columns, :], by_q, by_r[..., :columns, :]),)
+
+
+def _tall_qr_grad(xp: Namespace, q: Array, r: Array, by_q: Array, by_r: Array) -> Array:
+    middle = hermitian_from_lower(xp, r @ adjoint(xp, by_r) - adjoint(xp, by_q) @ q)
+    return over_adjoint(xp, by_q + q @ middle, r)
+
+
+def leading_columns(
+    xp: Namespace, name: str, basis: Array, grad: Array, count: int
+) -> tuple[Array, Array]:
+    """Return the first columns of a unitary matrix, and their gradient.
+
+    The other columns span the complement, so their gradient passes to the first ones.
+    """
+    if basis.shape[-1] == count:
+        return basis, grad
+    first, rest, by_rest = basis[..., :count], basis[..., count:], grad[..., count:]
+    turn = adjoint(xp, rest) @ by_rest
+    require_invariance(
+        xp,
+        turn - adjoint(xp, turn),
+        by_rest,
+        f"{name}: the result depends on which basis completes the {count} leading vectors, "
+        "and that choice is arbitrary. Use only those vectors, or the space that the rest span.",
+    )
+    return first, grad[..., :count] - rest @ (adjoint(xp, by_rest) @ first)
+
+
+def require_invariance(xp: Namespace, change: Array, grad: Array, message: str) -> None:
+    """Raise if `change`, the derivative along a free choice, is more than rounding error."""
+    if math.prod(change.shape) and math.prod(grad.shape):
+        sizes = [xp.max(xp.real(xp.abs(xp.stop_gradient(part)))) for part in (change, grad)]
+        if bool(sizes[0] > 1e-2 * sizes[1] + 1e-6):
+            raise RuntimeError(message)
+
+
+class Reflectors(MatrixOperation):
+    """LAPACK's `geqrf`: `R`, with the Householder vectors of `Q` below it, and their scales."""
+
+    def cpu(self, a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        packed, scales = np.linalg.qr(a, "raw")
+        return packed.mT, scales
+
+    def __grad__(self, xp: Namespace, grads: Grads, a: Array) -> Grads:
+        raise NotImplementedError("geqrf has no gradient; use linalg.qr")

@@ -1,0 +1,119 @@
+"""Eigenvalues and singular values, with their vectors.
+
+The gradients of vectors divide by the gaps between values, so they are not finite where two
+values coincide. The gradients of the values alone are.
+"""
+
+import numpy as np
+
+from lucid._backend.types import Array, Namespace
+from lucid._ops.arithmetic import Grads
+from lucid._ops.linalg.base import (
+    MatrixOperation,
+    adjoint,
+    conj,
+    diagonal,
+    embedded,
+    is_complex,
+    offsets,
+)
+from lucid._ops.linalg.factors import leading_columns, require_invariance
+from lucid._ops.linalg.solving import Solve
+
+
+def _over_gaps(xp: Namespace, numerators: Array, values: Array) -> Array:
+    """Divide element `i, j` by `values[j] - values[i]`, and make the diagonal 0."""
+    on_diagonal = offsets(xp, values.shape[-1], values.shape[-1]) == 0
+    gaps = xp.where(on_diagonal, 1, values[..., None, :] - values[..., :, None])
+    return xp.where(on_diagonal, 0, numerators / gaps)
+
+
+def _require_free_phase(xp: Namespace, name: str, overlaps: Array, grad: Array) -> None:
+    if is_complex(overlaps):
+        message = (
+            f"{name}: the result depends on the complex phase of the vectors, which is "
+            "arbitrary, so it has no gradient"
+        )
+        require_invariance(xp, xp.imag(diagonal(xp, overlaps)), grad, message)
+
+
+class Spectrum(MatrixOperation):
+    """Without `vectors` it gives only the values, sooner, and must not be tracked."""
+
+    saves = ("out",)
+
+    def __init__(self, vectors: bool = True) -> None:
+        self.vectors = vectors
+
+
+class Eigh(Spectrum):
+    """Reads the lower triangle."""
+
+    def cpu(self, a: np.ndarray) -> tuple[np.ndarray, ...]:
+        return tuple(np.linalg.eigh(a)) if self.vectors else (np.linalg.eigvalsh(a),)
+
+    def __grad__(self, xp: Namespace, grads: Grads, out: tuple[Array, Array]) -> Grads:
+        (by_values, by_vectors), (values, vectors) = grads, out
+        vectors_h = adjoint(xp, vectors)
+        if by_vectors is None and by_values is not None:
+            return ((vectors * by_values[..., None, :]) @ vectors_h,)
+        overlaps = vectors_h @ by_vectors
+        _require_free_phase(xp, "eigh", overlaps, by_vectors)
+        middle = _over_gaps(xp, 0.5 * (overlaps - adjoint(xp, overlaps)), values)
+        if by_values is not None:
+            middle = middle + embedded(xp, by_values)
+        return (vectors @ middle @ vectors_h,)
+
+
+class Eig(Spectrum):
+    def cpu(self, a: np.ndarray) -> tuple[np.ndarray, ...]:
+        parts = np.linalg.eig(a) if self.vectors else (np.linalg.eigvals(a),)
+        return tuple(part.astype(np.promote_types(a.dtype, np.complex64)) for part in parts)
+
+    def __grad__(self, xp: Namespace, grads: Grads, out: tuple[Array, Array]) -> Grads:
+        (by_values, by_vectors), (values, vectors) = grads, out
+        vectors_h = adjoint(xp, vectors)
+        middle = embedded(xp, xp.zeros_like(values) if by_values is None else by_values)
+        if by_vectors is not None:
+            overlaps = vectors_h @ by_vectors
+            _require_free_phase(xp, "eig", overlaps, by_vectors)
+            stretch = xp.real(diagonal(xp, overlaps))[..., None, :]  # lost to the unit lengths
+            overlaps = overlaps - vectors_h @ (vectors * stretch)
+            middle = middle + _over_gaps(xp, overlaps, conj(xp, values))
+        return (xp.apply(Solve(), vectors_h, middle @ vectors_h),)
+
+
+class Svd(Spectrum):
+    """The singular values, then the left and the right vectors, both as columns."""
+
+    def __init__(self, vectors: bool = True, full: bool = False) -> None:
+        self.vectors, self.full = vectors, full
+
+    def cpu(self, a: np.ndarray) -> tuple[np.ndarray, ...]:
+        if not self.vectors:
+            return (np.linalg.svd(a, compute_uv=False),)
+        u, values, vh = np.linalg.svd(a, self.full)
+        return values, u, vh.mT.conj()
+
+    def __grad__(self, xp: Namespace, grads: Grads, out: tuple[Array, Array, Array]) -> Grads:
+        (by_values, by_u, by_v), (values, u, v) = grads, out
+        count, row = values.shape[-1], values[..., None, :]
+        if by_u is None and by_v is None and by_values is not None:
+            return ((u[..., :count] * by_values[..., None, :]) @ adjoint(xp, v[..., :count]),)
+        u, by_u = leading_columns(xp, "svd", u, xp.zeros_like(u) if by_u is None else by_u, count)
+        v, by_v = leading_columns(xp, "svd", v, xp.zeros_like(v) if by_v is None else by_v, count)
+        left, right = adjoint(xp, u) @ by_u, adjoint(xp, v) @ by_v
+        _require_free_phase(xp, "svd", left + right, xp.concat([by_u, by_v], -2))
+        left_turn, right_turn = left - adjoint(xp, left), right - adjoint(xp, right)
+        middle = _over_gaps(xp, left_turn * row + values[..., None] * right_turn, values * values)
+        if by_values is not None:
+            middle = middle + embedded(xp, by_values)
+        if is_complex(u):
+            middle = middle + embedded(xp, diagonal(xp, left_turn) / (2 * values))
+        front = u @ middle
+        if u.shape[-2] > count and grads[1] is not None:
+            front = front + (by_u - u @ left) / row
+        result = front @ adjoint(xp, v)
+        if v.shape[-2] > count and grads[2] is not None:
+            result = result + u @ adjoint(xp, (by_v - v @ right) / row)
+        return (result,)

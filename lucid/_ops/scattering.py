@@ -1,0 +1,93 @@
+"""Operations that fold values into an array at indices, or write them there in place."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lucid._backend.dtypes import HALVES, dtype_of
+from lucid._backend.gpu import mx, on_host
+from lucid._backend.types import Array, Namespace, Shape
+from lucid._graph import Operation
+from lucid._ops.arithmetic import Grads
+from lucid._ops.indexing import IndexPut, _ByIndices
+from lucid._ops.writes import Write
+
+
+class Groups(Operation):
+    """`groups` of an operation on an array of `shape`, for indices on the CPU."""
+
+    def __init__(self, op: _ByIndices, shape: Shape) -> None:
+        self.op, self.shape = op, shape
+
+    def cpu(self, *indices: np.ndarray) -> Array:
+        return self.op.groups(self.shape, *indices)
+
+
+class ExtremeAt(Operation):
+    """`ExtremeAt(function)(x, values, where)` folds `values[i]` into `x[where[i]]`, for vectors.
+
+    `function` is "maximum" or "minimum", and `where` is in range. Ties share the gradient.
+    """
+
+    _piecewise = True
+    saves = (0, 1, 2, "out")
+
+    def __init__(self, function: str) -> None:
+        self.function = function
+
+    def cpu(self, x: np.ndarray, values: np.ndarray, where: np.ndarray) -> Array:
+        out = x.copy()
+        getattr(np, self.function).at(out, where, values)
+        return out
+
+    def gpu(self, x: Array, values: Array, where: Array) -> Array:
+        if x.itemsize == 8:  # GPUs scatter no 64-bit values
+            return on_host(self.cpu, x, values, where)
+        out = getattr(x.at[where], self.function)(values)
+        if not mx.issubdtype(x.dtype, mx.floating):
+            return out
+        nans = mx.isnan(x).astype(mx.int32).at[where].add(mx.isnan(values).astype(mx.int32))
+        return mx.where(nans > 0, math.nan, out)
+
+    def __grad__(
+        self, xp: Namespace, grad: Array, x: Array, values: Array, where: Array, out: Array
+    ) -> Grads:
+        kept, chosen = (x == out) | xp.isnan(x), (values == xp.take(out, where)) | xp.isnan(values)
+        count = IndexPut((0,), accumulate=True)
+        ties = xp.apply(count, xp.astype(kept, xp.float32), xp.astype(chosen, xp.float32), where)
+        share = grad / ties
+        return xp.where(kept, share, 0), xp.where(chosen, xp.take(share, where), 0), None
+
+
+#: Up to this many indices, a write is logged slice by slice. Beyond it, from the least to the most.
+_FEW_INDICES = 8
+
+
+class PutAt(Write):
+    """An `IndexPut` in place, which costs only what it writes."""
+
+    def __init__(self, put: IndexPut) -> None:
+        self.call, self.put = put.call, put
+
+    def gpu(self, *arrays: Array) -> tuple[Array]:
+        return (self.put.gpu(*arrays),)
+
+    def overwrite(self, target: np.ndarray, *sources: np.ndarray) -> None:
+        apart = [a.copy() if np.may_share_memory(a, target) else a for a in sources]
+        if self.put.accumulate and dtype_of(target) in HALVES:  # each total is rounded once
+            totals = self.put.totals(target, *apart)
+            self.put._writer().write(target, totals, *apart[1:])
+        else:
+            self.put.write(target, *apart)
+
+    def regions(self, target: np.ndarray, values: np.ndarray, *indices: np.ndarray) -> Any:
+        axis, index = self.put.axes[0], indices[0]
+        if not (index.size and (size := target.shape[axis])):
+            return ()
+        if index.size <= _FEW_INDICES:
+            spans = {(i % size, i % size) for i in index.ravel().tolist()}
+        else:
+            least, most = int(index.min()), int(index.max())
+            spans = {(least, most) if least >= 0 else (0, size)}
+        return [target[(*[slice(None)] * axis, slice(first, last + 1))] for first, last in spans]

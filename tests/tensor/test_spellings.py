@@ -1,0 +1,39 @@
+"""NumPy's spellings, and PyTorch's rules for indexing."""
+
+import numpy as np
+from numpy.testing import assert_allclose
+
+import lucid
+from lucid import autograd
+
+
+def leaf(values):
+    return lucid.Tensor(values, requires_grad=True)
+
+
+def test_numpy_spellings():
+    x = lucid.Tensor([[1.0, 5.0, 2.0], [7.0, 3.0, 4.0]])
+    assert (x.size, x.size(1), tuple(x.size())) == (6, 3, (2, 3))
+    assert x.sum(axis=0, keepdims=True).tolist() == [[8, 8, 6]]
+    assert x.max(axis=1).tolist() == [5, 7]
+    assert x.max(dim=1).indices.tolist() == [1, 0]
+    assert x[::-1, ::-2].tolist() == [[4, 7], [2, 1]]
+    assert x.is_cpu() and not x.is_gpu() and not x.is_gpu and x.device == "cpu"
+
+
+def test_mixed_indexing_follows_pytorch():
+    assert tuple(lucid.zeros(2, 3, 4)[0, :, [0, 1]].shape) == (3, 2)
+
+
+def test_numpy_functions_are_differentiable():
+    x = leaf([0.0, 1.0])
+    y = np.sum(np.concatenate([np.sin(x), np.array([2.0, 3.0], np.float32) * x]))
+    assert_allclose(autograd.grad(y, x), [3, 3 + np.cos(1)], rtol=1e-6)
+
+
+def test_operators_defer_to_other_types():
+    class Other:
+        def __rmatmul__(self, left):
+            return "mine"
+
+    assert leaf([1.0]) @ Other() == "mine"
