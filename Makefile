@@ -17,7 +17,7 @@ TOOLS  := build/venv-tools/bin
 WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS):$$PATH"
 SUITE  := $(PARITY)/python tests/parity/torch_suite.py --known tests/parity/known.txt -v $(ARGS)
 
-.PHONY: train test lint parity bench reference native sanitize neon clean
+.PHONY: train test test-numpy lint parity bench reference native sanitize neon clean
 .PHONY: parity-ops parity-errors parity-modules parity-optim parity-gpu parity-tests
 .PRECIOUS: build/venv-%/ready
 
@@ -26,6 +26,9 @@ train: native build/venv-train/ready
 
 test: native build/venv-test/ready
 	$(TEST)/python -m pytest -q -n auto --ignore tests/parity $(ARGS)
+
+test-numpy: build/venv-test/ready
+	LUCID_NATIVE=0 $(TEST)/python -m pytest -q -n auto tests/tensor tests/autograd tests/ops
 
 lint: build/venv-test/ready
 	$(TEST)/ruff check .

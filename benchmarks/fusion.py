@@ -32,11 +32,6 @@ def classes(x):
     return lucid.arange(len(x)) % x.shape[1]
 
 
-def linear_relu(x):
-    weight, bias = lucid.randn(64, 8).requires_grad_(), lucid.zeros(64).requires_grad_()
-    return F.linear(x.detach()[:, :8].clone(), weight, bias).relu()
-
-
 def convolution_relu(x):
     weight, bias = lucid.randn(64, 1, 3, 3).requires_grad_(), lucid.zeros(64).requires_grad_()
     images = x.detach()[:, 0].reshape(-1, 1, 4, min(len(x) // 4, 64)).clone()
@@ -59,7 +54,6 @@ PATTERNS = {
     "8 slices of one base": lambda x: lucid.cat(x.chunk(8)),
     "log of softmax": lambda x: x.softmax(1).log(),
     "log-softmax into NLL": lambda x: F.nll_loss(x.log_softmax(1), classes(x)),
-    "linear into ReLU": linear_relu,
     "convolution into ReLU": convolution_relu,
     "ReLU into max pooling": relu_max_pool,
 }

@@ -82,11 +82,9 @@ ON_DEVICE: dict[Device, Kind] = {CPU: NUMPY, GPU: MLX}
 
 class _Kinds(dict[type, Kind]):
     def __missing__(self, cls: type) -> Any:
-        if issubclass(cls, np.ndarray | np.generic):
-            return self.setdefault(cls, NUMPY)
-        if (cls.__module__, cls.__name__) == ("mlx.core", "array"):  # MLX is loaded only on use
-            return self.setdefault(cls, MLX)
-        return None
+        is_mlx = (cls.__module__, cls.__name__) == ("mlx.core", "array")  # which loads only on use
+        found: Any = NUMPY if issubclass(cls, np.ndarray | np.generic) else MLX if is_mlx else None
+        return self.setdefault(cls, found)
 
 
 #: The kind of each type of array. Any other type gives None.

@@ -49,6 +49,8 @@ class Full(Creation):
         self.shape, self.value = shape, value
 
     def _element(self) -> np.ndarray:
+        if type(self.value) is float and self.dtype.is_floating_point:
+            return np.array(self.value, self.dtype.numpy)
         too_long = isinstance(self.value, int) and not -(2**63) <= self.value < 2**64
         return Cast(self.dtype).cpu(np.asarray(self.value + 0.0 if too_long else self.value))
 

@@ -76,6 +76,7 @@ class GradScaler:
             return list(scaled)
         return tuple(scaled) if isinstance(outputs, tuple) else scaled
 
+    @lucid.no_grad()
     def unscale_(self, optimizer: Optimizer) -> None:
         """Divide the optimizer's gradients by the scale now, as clipping them needs."""
         if not self._enabled:
@@ -93,9 +94,8 @@ class GradScaler:
                 "parameters in float32, and let autocast narrow them."
             )
         flags: dict[Device, list[Tensor]] = {}
-        with lucid.no_grad():
-            for grad in grads:
-                flags.setdefault(grad.device, []).append(grad.div_(self._scale).isfinite().all())
+        for grad in grads:
+            flags.setdefault(grad.device, []).append(grad.div_(self._scale).isfinite().all())
         self._unscaled[id(optimizer)] = _Unscaled([lucid.stack(f).all() for f in flags.values()])
 
     def step(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:

@@ -11,7 +11,7 @@ from lucid._functions.joining import stack
 from lucid._graph import Node
 from lucid._graph.modes import call_with
 from lucid._tensor import Tensor
-from lucid._tensor.construction import filled
+from lucid._tensor.construction import constant, filled
 from lucid.autograd._engine import Walk
 from lucid.autograd._unpacking import warn_if_unpacked
 
@@ -50,7 +50,7 @@ def _seed(name: str, output: Tensor, given: Any) -> Tensor:
     if given is None:
         if output.is_complex():
             raise RuntimeError(f"{name}: a complex output needs an explicit seed gradient")
-        given = 1
+        return constant(1.0, output.dtype, output.device, output._data.shape)
     if isinstance(given, int | float | complex | np.generic):
         return filled(name, output._data.shape, given, output.dtype, output.device)
     seed = given if isinstance(given, Tensor) else output.new_tensor(given)

@@ -78,8 +78,9 @@ def _tracked(node: Any, saved: tuple[Any, ...]) -> list[Any]:
     def result(index: int, array: Array) -> Any:
         return _tensor(array, node.output(index) if is_inexact(dtype_of(array)) else None)
 
-    tensors = []
-    for key, value in zip(node.op.saves or range(len(saved)), saved, strict=True):
+    tensors, keys = [], node.op.saves or range(len(saved))
+    for place, value in enumerate(saved):
+        key = keys[place]
         if key == "out" and type(value) is tuple:
             tensors.append(tuple(map(result, range(len(value)), value)))
         else:

@@ -7,12 +7,14 @@ import numpy as np
 from lucid._backend import numpy_xp
 from lucid._backend.dtypes import BY_NATIVE, dtype_of
 from lucid._backend.kinds import NUMPY, is_array, kind_of
-from lucid._backend.types import Array
+from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Node, Several
 from lucid._graph.node import Parents
+from lucid._native import extension
 from lucid._ops.conversion import Cast
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import fits
+from lucid._tensor.base import TensorBase
 from lucid.autograd._rules import namespace
 
 
@@ -20,7 +22,7 @@ class Totals(dict[Node, Any]):
     """The gradient of each node so far: an array or a tensor or, for `Several`, a list of them."""
 
     def __init__(self, on_tensors: bool) -> None:
-        self.on_tensors = on_tensors
+        self.on_tensors = bool(on_tensors)
         #: The nodes whose gradient is an array that was made here, and so may be added into.
         self.own: set[Node] = set()
 
@@ -30,12 +32,12 @@ class Totals(dict[Node, Any]):
         if len(grads) != len(parents):
             raise ValueError(f"its rule gave {len(grads)} gradients for {len(parents)} inputs")
         for parent, grad in zip(parents, grads, strict=False):
-            if parent is None or grad is None:
-                continue
-            fit = type(grad) is np.ndarray and grad.dtype is parent.dtype and not self.on_tensors
-            if not (fit and grad.shape == parent.shape):
-                grad = self._conformed(grad, parent)
-            self[parent] = self._sum(parent, grad) if parent in self else grad
+            if parent is not None and grad is not None:
+                grad = self._conformed(parent, grad)
+                self[parent] = self._sum(parent, grad) if parent in self else grad
+
+    if extension is not None:  # its twin skips `_conformed` where that would change nothing
+        add = extension.totals_adder(add, Node, TensorBase)
 
     def _sum(self, parent: Node, grad: Any) -> Any:
         total = self[parent]
@@ -49,8 +51,10 @@ class Totals(dict[Node, Any]):
             return [old if new is None else new for old, new in zip(total, grad, strict=True)]
         return namespace(grad).add(total, grad)
 
-    def _conformed(self, grad: Any, parent: Node) -> Array:
+    def _conformed(self, parent: Node, grad: Any) -> Array:
         """Undo broadcasting, and give a gradient the dtype of the value that it belongs to."""
+        if type(grad) is np.ndarray and grad.dtype is parent.dtype and not self.on_tensors:
+            return np.asarray(_summed(numpy_xp, grad, parent.shape))
         if type(parent) is Several:
             return grad
         array = grad._data if isinstance(grad, Tensor) else grad
@@ -62,16 +66,17 @@ class Totals(dict[Node, Any]):
             )
         if (kind_of(array) is NUMPY) != isinstance(parent.dtype, np.dtype):
             raise RuntimeError("its rule gave a gradient on the wrong device")
-        if array.shape != parent.shape:
-            grad = _summed(grad, array.shape, parent.shape)
+        grad = _summed(namespace(grad), grad, parent.shape)
         if isinstance(grad, np.generic):
             grad = np.asarray(grad)
         dtype = BY_NATIVE[parent.dtype]
         return grad if dtype_of(array) is dtype else namespace(grad).apply(Cast(dtype), grad)
 
 
-def _summed(grad: Any, shape: tuple[int, ...], wanted: tuple[int, ...]) -> Any:
-    xp, extra = namespace(grad), len(shape) - len(wanted)
+def _summed(xp: Namespace, grad: Any, wanted: Shape) -> Any:
+    if (shape := grad.shape) == wanted:
+        return grad
+    extra = len(shape) - len(wanted)
     if extra > 0 and shape[extra:] == wanted:  # as for every bias
         return xp.sum(grad, tuple(range(extra)))
     if not fits(wanted, shape):

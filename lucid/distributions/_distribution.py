@@ -111,10 +111,10 @@ class Distribution:
         """The standard deviation of each element."""
         return self.variance.sqrt()
 
+    @no_grad()
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Draw values, with no gradient."""
-        with no_grad():
-            return self.rsample(sample_shape)
+        return self.rsample(sample_shape)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Draw values as differentiable functions of the parameters."""

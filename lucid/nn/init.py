@@ -54,30 +54,30 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     return _GAINS[nonlinearity]
 
 
+@lucid.no_grad()
 def uniform_(
     tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
     """Fill with values drawn uniformly between `a` and `b`."""
-    with lucid.no_grad():
-        return tensor if _skipping.get() else tensor.uniform_(a, b, generator=generator)
+    return tensor if _skipping.get() else tensor.uniform_(a, b, generator=generator)
 
 
+@lucid.no_grad()
 def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
     """Fill with values drawn from a normal distribution."""
-    with lucid.no_grad():
-        return tensor if _skipping.get() else tensor.normal_(mean, std, generator=generator)
+    return tensor if _skipping.get() else tensor.normal_(mean, std, generator=generator)
 
 
+@lucid.no_grad()
 def constant_(tensor: Tensor, val: float) -> Tensor:
     """Fill with `val`.
 
     >>> nn.init.constant_(lucid.empty(2), 0.5).tolist()
     [0.5, 0.5]
     """
-    with lucid.no_grad():
-        return tensor.fill_(val)
+    return tensor.fill_(val)
 
 
 def ones_(tensor: Tensor) -> Tensor:
@@ -90,10 +90,10 @@ def zeros_(tensor: Tensor) -> Tensor:
     return constant_(tensor, 0)
 
 
+@lucid.no_grad()
 def _fill(tensor: Tensor, values: np.ndarray) -> Tensor:
     source = lucid.tensor(values.reshape(tensor.shape), dtype=tensor.dtype, device=tensor.device)
-    with lucid.no_grad():
-        return tensor.copy_(source)
+    return tensor.copy_(source)
 
 
 def _require_dims(name: str, tensor: Tensor, least: int, most: float = math.inf) -> None:

@@ -66,6 +66,7 @@ class LBFGS(Optimizer):
                 f"got {group['line_search_fn']!r}"
             )
 
+    @lucid.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Iterate until a tolerance or a limit is reached, and return the closure's first loss."""
         if closure is None:
@@ -75,9 +76,8 @@ class LBFGS(Optimizer):
         for key in ("func_evals", "n_iter"):
             state.setdefault(key, 0)
         last_eval = state["func_evals"] + group["max_eval"]
-        with lucid.no_grad():
-            first_loss, grad = self._measure(closure, state)
-            self._iterate(closure, state, float(first_loss), grad, last_eval)
+        first_loss, grad = self._measure(closure, state)
+        self._iterate(closure, state, float(first_loss), grad, last_eval)
         return first_loss
 
     def _iterate(

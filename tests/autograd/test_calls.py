@@ -138,3 +138,25 @@ def test_pytorchs_way_of_unpacking_grad_warns():
         slope = autograd.grad(x * x, x)
         assert slope[0].tolist() == autograd.grad(x * x, x)[:, 0][:1].tolist() == [2]
         assert autograd.grad(x * x, [x])[0].shape == (3, 1)
+
+
+def test_unpacking_one_gradient_warns_at_the_users_line():
+    x = leaf([[1.0, 2.0]])
+    with pytest.warns(UserWarning, match="tuple") as caught:
+        (row,) = autograd.grad(x * x, x)
+    assert row.tolist() == [2, 4] and caught[0].filename == __file__
+
+
+def test_after_backward_calls_once_when_the_pass_has_ended():
+    x, seen, fresh = leaf([1.0]), [], []
+    y = x * 2
+
+    def finish():
+        seen.append(x.grad.tolist())
+
+    for tensor in (x, y):
+        tensor.register_hook(lambda grad: fresh.append(autograd.after_backward(finish)))
+    y.backward()
+    assert (seen, fresh) == ([[2]], [True, False])
+    with pytest.raises(RuntimeError, match="from a hook"):
+        autograd.after_backward(finish)

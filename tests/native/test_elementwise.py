@@ -133,6 +133,17 @@ def test_results_keep_a_channels_last_layout(rng):
         assert out.flags.owndata
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "function, scale", [("add", 1), ("add", -0.5), ("multiply", 1), ("divide", 1), ("maximum", 1)]
+)
+def test_combining_in_place(rng, function, scale, dtype):
+    for shape in SHAPES:
+        for a in layouts(rng.random(shape, dtype)):
+            b = any_layout(rng, rng.random(broadcastable(rng, shape), dtype))
+            assert_matches_twin(elementwise.combine_into, function, a, b, scale, rtol=0, atol=0)
+
+
 def test_add_into_reads_an_overlapping_operand_before_writing():
     total = np.arange(100_000, dtype=np.float32)
     expected = total[1:] + total[:-1]

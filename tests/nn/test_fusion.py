@@ -130,7 +130,8 @@ def test_a_write_to_a_saved_value_is_still_reported(rng):
         y.backward()
 
 
-def test_whether_a_gradient_is_finite_does_not_depend_on_size():
+def test_whether_a_gradient_is_finite_does_not_depend_on_size(monkeypatch):
+    monkeypatch.undo()  # the real thresholds
     finite = set()
     for rows in (2, 255, 256):
         x = lucid.zeros(rows, 1024)
@@ -138,3 +139,17 @@ def test_whether_a_gradient_is_finite_does_not_depend_on_size():
         x.requires_grad_().softmax(1).log()[:, 0].sum().backward()
         finite.add(x.grad.isfinite().all().item())
     assert finite == {True}
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda x: x.exp().log().sum(),
+        lambda x: (x * 1e-20 * 1e20 * 1e20).sum(),
+        lambda x: F.nll_loss((x - lucid.inf).log_softmax(1), lucid.full((len(x),), -100)),
+    ],
+)
+def test_no_other_gradient_is_finite_at_only_some_sizes(loss, monkeypatch):
+    monkeypatch.undo()
+    xs = [lucid.full((rows, 1024), 200.0, requires_grad=True) for rows in (1, 512)]
+    assert len({lucid.autograd.grad(loss(x), x).isfinite().all().item() for x in xs}) == 1

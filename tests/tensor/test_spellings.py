@@ -1,6 +1,9 @@
 """NumPy's spellings, and PyTorch's rules for indexing."""
 
+import operator
+
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 import lucid
@@ -37,3 +40,27 @@ def test_operators_defer_to_other_types():
             return "mine"
 
     assert leaf([1.0]) @ Other() == "mine"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "add",
+        "sub",
+        "mul",
+        "truediv",
+        "floordiv",
+        "mod",
+        "pow",
+        "matmul",
+        "and",
+        "or",
+        "xor",
+        "lshift",
+    ],
+)
+def test_every_operator_defers_to_another_type(name):
+    other = type("Other", (), {f"__r{name}__": lambda *_: "mine", "__gt__": lambda *_: "mine"})()
+    for spelling in (f"__{name}__", f"__i{name}__"):
+        assert getattr(operator, spelling)(lucid.ones(2), other) == "mine"
+    assert (lucid.ones(2) < other) == "mine"

@@ -1,5 +1,8 @@
 """A tracked tensor given where plain numbers are read must not lose its gradient unnoticed."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 import lucid
@@ -13,6 +16,8 @@ AS_OPTION = {
     "norm": lambda x, s: x.norm(p=s),
     "full": lambda x, s: lucid.full((2,), s),
     "new_full": lambda x, s: x.new_full((2,), s),
+    "logspace": lambda x, s: lucid.logspace(0, 1, 3, s),
+    "histc": lambda x, s: x.histc(2, s, 3),
     "linspace": lambda x, s: lucid.linspace(s, 1, 3),
 }
 
@@ -42,3 +47,22 @@ def test_the_user_may_convert_and_report():
     weight = lucid.tensor(2.0, requires_grad=True)
     assert float(weight) == lucid.tensor([weight.detach()]).item() == 2
     lucid.optim.lr_scheduler.ReduceLROnPlateau(lucid.optim.SGD([weight], 0.1)).step(weight * 2)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, s: x.add(x, alpha=s),
+        lambda x, s: x.addmm(x, lucid.eye(1), alpha=s),
+        lambda x, s: x.addmm(x, x, beta=s),
+    ],
+)
+def test_a_tracked_factor_of_one_gets_its_gradient(call):
+    one = lucid.ones((), requires_grad=True)
+    assert lucid.autograd.grad(call(lucid.tensor([[3.0]]), one), one).item() == 3
+
+
+def test_no_option_is_read_with_a_bare_float():
+    """`as_number` refuses a tracked tensor, where `float` would drop its gradient."""
+    for source in (Path(lucid.__file__).parent / "nn" / "functional").glob("*.py"):
+        assert not re.findall(r"(?<![.\w])float\(\w", source.read_text()), source

@@ -1,6 +1,7 @@
 """Arithmetic and elementary functions. Results keep the memory layout of their inputs."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -159,8 +160,14 @@ def scaled_product(a: np.ndarray, b: np.ndarray, c: np.ndarray, factor: float) -
 
 @accelerated
 def combine_into(function: str, x: np.ndarray, other: np.ndarray, scale: float) -> None:
-    """Do `x = function(x, scale * other)` in place, for one of NumPy's binary ufuncs."""
-    getattr(np, function)(x, other if scale == 1 else scale * other, out=x)
+    """Do `x = function(x, scale * other)` in place, for one of NumPy's binary ufuncs.
+
+    `other` is `x` itself, or shares no memory with it.
+    """
+    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+    with np.nditer([x, other], flags, [["readwrite"], ["readonly"]], buffersize=1 << 16) as blocks:
+        for a, b in blocks:
+            getattr(np, function)(a, b if scale == 1 else scale * b, out=a)
 
 
 @accelerated

@@ -26,14 +26,14 @@ def _check_table(name: str, weight: Tensor) -> None:
         raise RuntimeError(f"{name}: weight must be (rows, width), but has shape {weight.shape}")
 
 
+@lucid.no_grad()
 def _limit_norms(name: str, weight: Tensor, indices: Tensor, limit: float, p: float) -> None:
     """Shrink, in place, each of the rows at `indices` whose `p`-norm is above `limit`."""
     require_floating(name, weight, "weight")
-    with lucid.no_grad():
-        indices = CheckedIndices(name, weight.shape[0])(indices.flatten())
-        rows = TakeRows()(weight, indices)
-        norms = rows.norm(p, 1, keepdim=True)
-        weight[indices] = lucid.where(norms > limit, rows * (limit / (norms + 1e-7)), rows)
+    indices = CheckedIndices(name, weight.shape[0])(indices.flatten())
+    rows = TakeRows()(weight, indices)
+    norms = rows.norm(p, 1, keepdim=True)
+    weight[indices] = lucid.where(norms > limit, rows * (limit / (norms + 1e-7)), rows)
 
 
 def embedding(

@@ -42,12 +42,12 @@ def random_vectors(matrix: Tensor, iterations: int, eps: float) -> list[Tensor]:
     return [normalize(start, dim=0, eps=eps) for start in starts]
 
 
+@lucid.no_grad()
 def refine(matrix: Tensor, u: Tensor, v: Tensor, iterations: int, eps: float) -> None:
     """Move `u` and `v`, in place, towards the matrix's leading singular vectors; `v` goes first."""
-    with lucid.no_grad():
-        for _ in range(iterations):
-            v.copy_(normalize(u @ matrix, dim=0, eps=eps))
-            u.copy_(normalize(matrix @ v, dim=0, eps=eps))
+    for _ in range(iterations):
+        v.copy_(normalize(u @ matrix, dim=0, eps=eps))
+        u.copy_(normalize(matrix @ v, dim=0, eps=eps))
 
 
 def largest_singular_value(matrix: Tensor, u: Tensor, v: Tensor) -> Tensor:

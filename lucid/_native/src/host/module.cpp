@@ -15,6 +15,7 @@
 #include "host/call.h"
 #include "host/pool.h"
 #include "host/record.h"
+#include "host/totals.h"
 
 namespace lucid {
 namespace {
@@ -201,6 +202,7 @@ PyMethodDef methods[] = {
     {"selected", selected, METH_NOARGS, "Name the instruction set in use."},
     {"with_fallback", with_fallback, METH_VARARGS, "Join a kernel to what runs if it declines."},
     {"recorder", recorder, METH_VARARGS, "Return the native twin of `record`."},
+    {"totals_adder", totals_adder, METH_VARARGS, "Return the native twin of `Totals.add`."},
     {"mode_restorer", mode_restorer, METH_O, "Return the native twin of a grad mode's __exit__."},
     {"get_num_threads", get_num_threads, METH_NOARGS, "Return the size of the thread pool."},
     {"set_num_threads", set_num_threads, METH_O, "Resize the thread pool."},

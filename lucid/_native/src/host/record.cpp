@@ -1,37 +1,9 @@
 #include "host/record.h"
 
-#include <structmember.h>
-
-#include <memory>
+#include "host/objects.h"
 
 namespace lucid {
 namespace {
-
-struct Release {
-    void operator()(PyObject* object) const { Py_DECREF(object); }
-};
-using Owned = std::unique_ptr<PyObject, Release>;
-
-#define NAME(name)                                                    \
-    [] {                                                              \
-        static PyObject* const text = PyUnicode_InternFromString(#name); \
-        return text;                                                  \
-    }()
-
-// One of a Python class's `__slots__`.
-struct Slot {
-    Py_ssize_t offset = 0;
-
-    bool find(PyObject* type, const char* name) {
-        const Owned member(PyObject_GetAttrString(type, name));
-        if (!member || !Py_IS_TYPE(member.get(), &PyMemberDescr_Type)) return false;
-        offset = reinterpret_cast<PyMemberDescrObject*>(member.get())->d_member->offset;
-        return true;
-    }
-    PyObject*& operator()(PyObject* object) const {
-        return *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(object) + offset);
-    }
-};
 
 // The arguments of `recorder`, in order. The function that it returns keeps them alive.
 struct {
@@ -45,16 +17,9 @@ struct {
     Slot op, parents, saved, shape, dtype, complex, tick, watch;
 } node;
 
-// Returns an attribute that its object keeps alive, or null.
-PyObject* peek(PyObject* object, PyObject* name) {
-    return Owned(PyObject_GetAttr(object, name)).get();
-}
-
 bool is_tensor(PyObject* object) {
     return PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(the.tensor_base));
 }
-
-PyArrayObject* as_array(PyObject* object) { return reinterpret_cast<PyArrayObject*>(object); }
 
 bool is_wide_float(int type) { return type == NPY_FLOAT32 || type == NPY_FLOAT64; }
 
@@ -158,7 +123,7 @@ PyObject* saved_values(PyObject* op, PyObject* parents, PyObject* inputs, PyObje
     Owned saved(count < 0 ? nullptr : PyTuple_New(count));
     for (Py_ssize_t i = 0; saved && i < count; ++i) {
         PyObject* key = saves == Py_None ? nullptr : PyTuple_GET_ITEM(saves, i);
-        PyObject* value = !key                  ? PyTuple_GET_ITEM(inputs, i)
+        PyObject* value = !key                   ? PyTuple_GET_ITEM(inputs, i)
                           : PyUnicode_Check(key) ? out
                                                  : item_at(inputs, key);
         PyObject* served = i < guards ? PyTuple_GET_ITEM(serves, i) : Py_None;
@@ -234,9 +199,8 @@ PyObject* record(PyObject*, PyObject* const* all, Py_ssize_t all_count) {
     if (!result) return nullptr;
     tensor.data(result.get()) = Py_NewRef(out.get());
     tensor.alias(result.get()) = Py_NewRef(Py_None);
-    tensor.node(result.get()) = tracked && is_float
-                                    ? link(op, parents.get(), inputs.get(), out.get())
-                                    : Py_NewRef(Py_None);
+    tensor.node(result.get()) =
+        tracked && is_float ? link(op, parents.get(), inputs.get(), out.get()) : Py_NewRef(Py_None);
     if (!tensor.node(result.get())) return nullptr;
     if (is_view) {
         PyObject* tie[] = {result.get(), arguments[0], op, PyTuple_GET_ITEM(inputs.get(), 0)};

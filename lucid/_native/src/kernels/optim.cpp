@@ -1,5 +1,5 @@
 // Optimizer steps and gradient clipping: one pass over all parameters, in one parallel loop.
-// The rules mirror those of lucid/_backend/kernels/update_rules.py.
+// The rules mirror those of lucid/_backend/twins/update_rules.py.
 #include <array>
 #include <functional>
 

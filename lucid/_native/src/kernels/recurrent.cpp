@@ -1,4 +1,4 @@
-// The time loop of RNN, LSTM and GRU layers. lucid/_backend/kernels/recurrent.py defines it.
+// The time loop of RNN, LSTM and GRU layers. lucid/_backend/twins/recurrent.py defines it.
 #include "core/gemm.h"
 #include "core/kernel.h"
 

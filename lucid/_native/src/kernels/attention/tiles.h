@@ -1,4 +1,4 @@
-// What attention's forward and backward share. lucid/_backend/kernels/attention.py defines both.
+// What attention's forward and backward share. lucid/_backend/twins/attention.py defines both.
 //
 // Scores are held one tile at a time, a row for each key and a lane for each query. Softmax over
 // keys then needs no sum across lanes, and keys and values are read wherever they lie.
