@@ -62,9 +62,10 @@ def raise_deferred() -> None:
     with lock:
         checks = dict(_pending)
         _pending.clear()
-    mx.eval([check[:2] for check in checks.values()])
-    for (_, low, high), check in checks.items():
-        for value in (check.least.item(), check.greatest.item()):
+        mx.eval([check[:2] for check in checks.values()])
+        extremes = [(check.least.item(), check.greatest.item()) for check in checks.values()]
+    for ((_, low, high), check), values in zip(checks.items(), extremes, strict=True):
+        for value in values:
             if value < low or value > high:
                 error = check.error(value)
                 error.add_note("That call ran on 'gpu', where values are checked by the next read.")

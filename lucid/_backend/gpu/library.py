@@ -1,9 +1,11 @@
 """MLX, loaded on first use, and shared between threads.
 
 MLX gives each thread a stream of its own, and refuses to evaluate one thread's arrays in another.
-So every thread is put on one common stream, and whatever walks a lazy graph holds `lock`.
+So every thread is put on one common stream, and whatever walks a lazy graph or releases the GIL
+holds `lock`.
 """
 
+import atexit
 import functools
 import os
 import threading
@@ -51,6 +53,7 @@ def load() -> Any:
     with lock:
         if _stream is None:
             _stream = core.new_thread_unsafe_stream(device)
+    atexit.register(_LockAtExit())
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_disable)
     for dtype in dtypes.BY_NAME.values():
@@ -66,6 +69,22 @@ def _disable() -> None:
     _forked = True
     load.cache_clear()
     vars(mx).clear()
+
+
+class _LockAtExit:
+    """Takes `lock` for good, since MLX aborts if Python ends a daemon thread that is inside it.
+
+    `atexit` drops its handlers once all have run, so the others can still wait for such a thread.
+    """
+
+    exiting = False
+
+    def __call__(self) -> None:
+        self.exiting = not _forked
+
+    def __del__(self) -> None:
+        if self.exiting:
+            lock.acquire()
 
 
 def _locked(function: _Function) -> _Function:

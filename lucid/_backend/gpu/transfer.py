@@ -8,7 +8,7 @@ import numpy as np
 from lucid._backend import dtypes
 from lucid._backend.gpu.checks import raise_deferred, remember_extremes
 from lucid._backend.gpu.evaluation import evaluate, track
-from lucid._backend.gpu.library import mlx_dtype, mx
+from lucid._backend.gpu.library import lock, mlx_dtype, mx
 from lucid._backend.types import Array
 
 
@@ -30,7 +30,9 @@ def to_host(array: Array) -> np.ndarray:
     readable = array.view(mx.uint16) if is_bfloat16 else array
     mx.eval(readable)
     raise_deferred()
-    return np.array(readable).view(dtypes.bfloat16.numpy) if is_bfloat16 else np.array(readable)
+    with lock:
+        host = np.array(readable)
+    return host.view(dtypes.bfloat16.numpy) if is_bfloat16 else host
 
 
 def on_host(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -1,5 +1,7 @@
 #include "host/call.h"
 
+#include <chrono>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -77,6 +79,19 @@ void read_scalar(PyObject* object, Value& value) {
         PyErr_Clear();
         value.kind = Value::other;
     }
+}
+
+// At exit, Python before 3.14 ends a daemon thread that asks for the GIL by unwinding its stack,
+// which neither a kernel's handlers nor our destructors survive. Such a thread sleeps here instead.
+void take_gil(PyThreadState* thread) {
+    struct Stop {
+        bool unwinding = true;
+        ~Stop() {
+            while (unwinding) std::this_thread::sleep_for(std::chrono::hours(1));
+        }
+    } stop;
+    PyEval_RestoreThread(thread);
+    stop.unwinding = false;
 }
 
 class Call {
@@ -163,7 +178,7 @@ class Call {
     };
 
     void acquire_gil() {
-        if (released_) PyEval_RestoreThread(std::exchange(released_, nullptr));
+        if (released_) take_gil(std::exchange(released_, nullptr));
     }
 
     PyObject* to_python(const Value*& next) {

@@ -9,8 +9,11 @@
 
 namespace lucid {
 
+// At exit, Python may end a daemon thread by unwinding its stack, which then lacks the GIL.
 struct Release {
-    void operator()(PyObject* object) const { Py_DECREF(object); }
+    void operator()(PyObject* object) const {
+        if (!Py_IsFinalizing()) Py_DECREF(object);
+    }
 };
 using Owned = std::unique_ptr<PyObject, Release>;
 
@@ -37,7 +40,9 @@ struct Slot {
 
 // Returns an attribute that its object keeps alive, or null.
 inline PyObject* peek(PyObject* object, PyObject* name) {
-    return Owned(PyObject_GetAttr(object, name)).get();
+    PyObject* value = PyObject_GetAttr(object, name);
+    Py_XDECREF(value);
+    return value;
 }
 
 inline PyArrayObject* as_array(PyObject* object) {

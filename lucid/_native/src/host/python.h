@@ -8,6 +8,10 @@
 #undef PyTraceMalloc_Track
 extern "C" int PyTraceMalloc_Track(unsigned int domain, uintptr_t pointer, size_t size);
 
+#if PY_VERSION_HEX < 0x030d0000
+#define Py_IsFinalizing _Py_IsFinalizing
+#endif
+
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #define PY_ARRAY_UNIQUE_SYMBOL lucid_numpy_api
