@@ -2,46 +2,68 @@
 
 from __future__ import annotations
 
-import json
 import zlib
 from typing import Any
 
 import numpy as np
 
 from lucid._serialization import container
-from lucid._serialization.container import Arrays, Metadata
+from lucid._serialization.container import Arrays, Metadata, to_json
+from lucid._serialization.output import write_with_seeks
 from lucid._serialization.placement import Placer
 from lucid._serialization.source import MAX_HEADER_BYTES, LoadError, Source, brief
+from lucid._serialization.stored import first_checksum
 from lucid._serialization.structure import Decoder, Encoder
 from lucid._tensor import Tensor
 
 FORMAT_VERSION = 1
 
 _VERSION, _STRUCTURE, _CHECKSUMS = _KEYS = ("lucid.version", "lucid.structure", "lucid.checksums")
-_ENTRY_BYTES = 100  # the room that an array's dtype, offsets and punctuation take in the header
 _RESCUE = "Pass verify=False to load it regardless"
 
 
-def encode(obj: Any) -> tuple[Arrays, Metadata]:
-    is_flat = isinstance(obj, dict) and all(
-        isinstance(key, str) and isinstance(value, Tensor) for key, value in obj.items()
-    )
-    encoder = Encoder(repeat_tied=is_flat)
-    structure = _to_json(encoder.encode(obj))
-    metadata = {
-        "format": "pt",  # tells the transformers package that weights are laid out as in PyTorch
-        _VERSION: str(FORMAT_VERSION),
-        _STRUCTURE: structure,
-        _CHECKSUMS: _to_json(_checksums(encoder.arrays, structure)),
-    }
-    shapes = {name: array.shape for name, array in encoder.arrays.items()}
-    header_bytes = len(_to_json([metadata, shapes])) + _ENTRY_BYTES * len(shapes)
-    if header_bytes > MAX_HEADER_BYTES:
-        raise ValueError(
-            f"save: the object's names, numbers and strings take {header_bytes} bytes, and the "
-            f"limit is {MAX_HEADER_BYTES}. Turn long lists of numbers into tensors."
+class Writer:
+    """An object that has been found fit to save."""
+
+    def __init__(self, obj: Any) -> None:
+        is_flat = isinstance(obj, dict) and all(
+            isinstance(key, str) and isinstance(value, Tensor) for key, value in list(obj.items())
         )
-    return encoder.arrays, metadata
+        encoder = Encoder(repeat_tied=is_flat)
+        self._structure = to_json(encoder.encode(obj))
+        # The widest elements come first, so that every array is aligned.
+        self.arrays = dict(sorted(encoder.arrays.items(), key=lambda item: -item[1].dtype.itemsize))
+        self._room = len(self._header(dict.fromkeys(self.arrays, 2**32 - 1)))
+        if self._room > MAX_HEADER_BYTES:
+            raise ValueError(
+                f"save: the object's names, numbers and strings take {self._room} bytes, and the "
+                f"limit is {MAX_HEADER_BYTES}. Turn long lists of numbers into tensors."
+            )
+
+    def write(self, file: Any) -> None:
+        write_with_seeks(self._write, file)
+
+    def _write(self, file: Any) -> None:
+        """Fill the header in last, when the checksums of what was really written are known."""
+        start, checksums = file.tell(), {}
+        file.write(bytes(8 + self._room))
+        for name, stored in self.arrays.items():
+            for piece in stored.pieces():
+                file.write(piece)
+            checksums[name] = stored.checksum()
+        end = file.tell()
+        file.seek(start)
+        file.write(self._room.to_bytes(8, "little") + self._header(checksums).ljust(self._room))
+        file.seek(end)
+
+    def _header(self, checksums: dict[str, int]) -> bytes:
+        metadata = {
+            "format": "pt",  # tells the transformers package that weights are as in PyTorch
+            _VERSION: str(FORMAT_VERSION),
+            _STRUCTURE: self._structure,
+            _CHECKSUMS: to_json(_checksums(checksums, self._structure)),
+        }
+        return container.header(self.arrays, metadata)
 
 
 def read(source: Source, placer: Placer, verify: bool) -> Any:
@@ -78,20 +100,18 @@ def _check_version(metadata: Metadata) -> None:
         raise LoadError(f"it is damaged: its format version is {brief(version)}")
 
 
-def _checksums(arrays: Arrays, structure: str) -> dict[str, Any]:
-    return {
-        "structure": zlib.crc32(structure.encode(errors="replace")),
-        "tensors": {name: _checksum(array) for name, array in arrays.items()},
-    }
+def _checksums(tensors: dict[str, int], structure: str) -> dict[str, Any]:
+    return {"structure": zlib.crc32(structure.encode(errors="replace")), "tensors": tensors}
 
 
 def _checksum(array: np.ndarray) -> int:
-    description = f"{array.dtype.name}[{','.join(map(str, array.shape))}]"
-    return zlib.crc32(array.reshape(-1).view(np.uint8).data, zlib.crc32(description.encode()))
+    first = first_checksum(array.dtype, array.shape)
+    return zlib.crc32(array.reshape(-1).view(np.uint8).data, first)
 
 
 def _verify(arrays: Arrays, metadata: Metadata) -> None:
-    actual = _checksums(arrays, metadata[_STRUCTURE])
+    found = {name: _checksum(array) for name, array in arrays.items()}
+    actual = _checksums(found, metadata[_STRUCTURE])
     match container.parse_json(metadata[_CHECKSUMS], "its list of checksums"):
         case {"structure": structure, "tensors": dict(tensors)}:
             altered = [
@@ -109,7 +129,3 @@ def _verify(arrays: Arrays, metadata: Metadata) -> None:
             f"it was altered or damaged after it was saved: the checksum is wrong for "
             f"{', '.join(altered[:3])}{others}. {_RESCUE}"
         )
-
-
-def _to_json(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"), allow_nan=False)

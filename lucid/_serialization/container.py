@@ -1,20 +1,17 @@
 """The safetensors container: named arrays, and metadata that maps text to text.
 
-The safetensors package writes it. We read it ourselves, to stream from any file object straight
-into the final arrays and to say exactly what is wrong with a bad file.
+We write and read it ourselves, to stream between any file object and the arrays, to checksum the
+very bytes that are written, and to say exactly what is wrong with a bad file.
 """
 
 from __future__ import annotations
 
 import json
 import math
-import os
-import re
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import safetensors.numpy
 
 from lucid._serialization.source import MAX_HEADER_BYTES, LoadError, Source, brief, is_count
 
@@ -50,18 +47,21 @@ def numpy_dtype(name: str) -> np.dtype:
     return np.dtype(name)
 
 
-def serialize(arrays: Arrays, metadata: Metadata) -> bytes:
-    """Return the bytes of a file. The arrays must be in C order, here and in `write`."""
-    return safetensors.numpy.save(arrays, metadata)
+def header(arrays: Mapping[str, Any], metadata: Metadata) -> bytes:
+    """Return the header for arrays whose bytes follow in this order, without its length."""
+    codes = {name: code for code, name in DTYPE_NAMES.items()}
+    fields: dict[str, Any] = {METADATA_KEY: metadata}
+    end = 0
+    for name, array in arrays.items():
+        begin, end = end, end + math.prod(array.shape) * array.dtype.itemsize
+        code = codes[array.dtype.name]
+        fields[name] = {"dtype": code, "shape": array.shape, "data_offsets": [begin, end]}
+    text = to_json(fields).encode()
+    return text + b" " * (-len(text) % 8)
 
 
-def write(arrays: Arrays, metadata: Metadata, path: Path) -> None:
-    try:
-        safetensors.numpy.save_file(arrays, path, metadata)
-    except safetensors.SafetensorError as error:
-        if found := re.search(r"os error (\d+)", str(error)):
-            raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
-        raise
+def to_json(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False)
 
 
 class _Entry(NamedTuple):

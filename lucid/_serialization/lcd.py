@@ -9,39 +9,65 @@ from typing import Any
 
 import numpy as np
 
+from lucid._serialization.output import Output
 from lucid._serialization.pickled_values import PLAIN_VALUES, finish
 from lucid._serialization.placement import Placer
 from lucid._serialization.source import LoadError, Source, brief
-from lucid._serialization.structure import host_array
+from lucid._serialization.stored import Stored
 from lucid._serialization.unpickle import unpickle
 from lucid._tensor import Tensor
 
 _VERSION = 1.1
 _KINDS = {"dict": dict, "OrderedDict": collections.OrderedDict}
 _FIELDS = {"type", "format_version", "content"}
+#: The function by which NumPy's pickles of protocol 5 make an array of a buffer.
+_FROM_BUFFER = np.empty(0).__reduce_ex__(5)[0]
 
 
 class _Pickler(pickle.Pickler):
+    """Writes each array straight from its memory, or if `arrays` is None, an empty one for it."""
+
+    def __init__(self, file: Any, arrays: dict[int, Stored] | None) -> None:
+        super().__init__(file, protocol=5)
+        self._arrays, self._buffer = arrays, pickle.PickleBuffer(b"")
+
     def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, Tensor):
-            return np.asarray(host_array(obj), order="C").__reduce__()
-        return NotImplemented
+        if not (isinstance(obj, Tensor) or type(obj) is np.ndarray):
+            return NotImplemented
+        stored = Stored(obj)
+        if self._arrays is None:
+            return np.empty(0, stored.dtype).__reduce__()
+        self._buffer.release()  # or the pickler would keep every copy until the end
+        self._arrays[id(obj)] = stored
+        stored.checksum()
+        array = np.require(stored.on_host(), stored.dtype, ["C", "W"])
+        self._buffer = pickle.PickleBuffer(array.reshape(-1).view(np.uint8).data)
+        return _FROM_BUFFER, (self._buffer, array.dtype, array.shape, "C")
 
 
-def serialize(obj: Any) -> bytes:
-    advice = "Save it under another extension, such as .safetensors."
-    if type(obj) not in _KINDS.values():
-        raise TypeError(f"save: an .lcd file holds a dict, not a {type(obj).__name__}. {advice}")
-    file = io.BytesIO()
-    try:
-        envelope = {"type": type(obj).__name__, "format_version": _VERSION, "content": obj}
-        _Pickler(file, protocol=4).dump(envelope)
-        file.seek(0)
-        read(Source(file), Placer(None))  # never write what we would refuse to open
-    except (LoadError, pickle.PicklingError, AttributeError, TypeError, RecursionError) as error:
-        cause = str(error).partition(", and Lucid never")[0]
-        raise TypeError(f"save: an .lcd file cannot hold this object ({cause}). {advice}") from None
-    return file.getvalue()
+class Writer:
+    """An object that has been found fit to save."""
+
+    def __init__(self, obj: Any) -> None:
+        advice = "Save it under another extension, such as .safetensors."
+        if type(obj) not in _KINDS.values():
+            raise TypeError(
+                f"save: an .lcd file holds a dict, not a {type(obj).__name__}. {advice}"
+            )
+        self.arrays: dict[int, Stored] = {}
+        self._root = {"type": type(obj).__name__, "format_version": _VERSION, "content": obj.copy()}
+        try:
+            _Pickler(file := io.BytesIO(), None).dump(self._root)
+            file.seek(0)
+            read(Source(file), Placer(None))  # never write what we would refuse to open
+        except (LoadError, pickle.PicklingError, AttributeError, TypeError, RecursionError) as e:
+            cause = str(e).partition(", and Lucid never")[0]
+            raise TypeError(
+                f"save: an .lcd file cannot hold this object ({cause}). {advice}"
+            ) from None
+
+    def write(self, file: Any) -> None:
+        _Pickler(Output(file), self.arrays).dump(self._root)
 
 
 def read(source: Source, placer: Placer) -> Any:

@@ -20,10 +20,10 @@ import numpy as np
 import lucid
 from lucid._backend.devices import CPU, GPU, Device
 from lucid._backend.dtypes import DType
-from lucid._backend.gpu import to_host
 from lucid._serialization.container import DTYPE_NAMES, METADATA_KEY, Arrays, numpy_dtype
 from lucid._serialization.placement import Placer
 from lucid._serialization.source import MAX_DEPTH, LoadError, brief, check_depth
+from lucid._serialization.stored import Stored
 from lucid._tensor import Tensor
 
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
@@ -43,7 +43,7 @@ class Encoder:
     """Builds the tree for one object, and gathers its arrays in `arrays`."""
 
     def __init__(self, *, repeat_tied: bool) -> None:
-        self.arrays: Arrays = {}
+        self.arrays: dict[str, Stored] = {}
         self._repeat_tied = repeat_tied
         self._names: dict[Hashable, str] = {}
 
@@ -84,17 +84,24 @@ class Encoder:
     def _leaf(self, value: Any, path: tuple[Any, ...]) -> Any:
         kind = type(value)
         if kind in (np.ndarray, np.memmap):
-            return {"type": "ndarray", **self._store(value, path)}
+            return {"type": "ndarray", **self._store(Stored(value), path)}
         if isinstance(value, np.generic) and value.dtype.name in DTYPE_NAMES.values():
             number = self.encode(value.item(), path)
             return {"type": "scalar", "dtype": value.dtype.name, "value": number}
         if isinstance(value, np.generic) and not isinstance(value, str):
-            return {"type": "ndarray", "scalar": True, **self._store(np.asarray(value), path)}
+            return {
+                "type": "ndarray",
+                "scalar": True,
+                **self._store(Stored(np.asarray(value)), path),
+            }
         for base in (int, float, str):  # a subclass, such as an IntEnum, equals its plain value
             if isinstance(value, base):
                 return self.encode(str.__str__(value) if base is str else base(value), path)
         if kind in (bytes, bytearray):
-            return {"type": kind.__name__, **self._store(np.frombuffer(value, np.uint8), path)}
+            return {
+                "type": kind.__name__,
+                **self._store(Stored(np.frombuffer(value, np.uint8)), path),
+            }
         if kind is complex:
             return {"type": "complex", "items": self._items((value.real, value.imag), path)}
         if kind is range:
@@ -117,25 +124,26 @@ class Encoder:
         )
 
     def _items(self, values: Any, path: tuple[Any, ...]) -> list[Any]:
-        return [self.encode(value, (*path, index)) for index, value in enumerate(values)]
+        return [self.encode(value, (*path, index)) for index, value in enumerate(list(values))]
 
     def _pairs(self, mapping: Any, path: tuple[Any, ...]) -> list[list[Any]]:
         return [
             [self.encode(key, (*path, "key")), self.encode(value, (*path, key))]
-            for key, value in mapping.items()
+            for key, value in list(mapping.items())
         ]
 
     def _tensor(self, tensor: Tensor, path: tuple[Any, ...]) -> dict[str, Any]:
-        identity = _identity(tensor)
+        stored = Stored(tensor)
+        identity = _identity(tensor, stored.array)
         if identity not in self._names:
-            stored = self._store(host_array(tensor), path)
-            self._names[identity] = stored["name"]
+            fields = self._store(stored, path)
+            self._names[identity] = fields["name"]
         else:
             first = self._names[identity]
             if self._repeat_tied:  # so that other libraries find every key
                 self.arrays[self._free_name(path)] = self.arrays[first]
-            stored = {"name": first, **_raw_dtype_field(tensor.dtype.numpy, path)}
-        node = {"type": "tensor", **stored}
+            fields = {"name": first, **_raw_dtype_field(stored.dtype, path)}
+        node = {"type": "tensor", **fields}
         if tensor.is_gpu:
             node["device"] = "gpu"
         if tensor.requires_grad:
@@ -144,12 +152,9 @@ class Encoder:
             node["parameter"] = True
         return node
 
-    def _store(self, array: np.ndarray, path: tuple[Any, ...]) -> dict[str, Any]:
-        dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
-        raw = _raw_dtype_field(dtype, path)
-        array = np.asarray(array, dtype, order="C")
-        name = self._free_name(path)
-        self.arrays[name] = array[..., None].view(np.uint8) if raw else array
+    def _store(self, stored: Stored, path: tuple[Any, ...]) -> dict[str, Any]:
+        name, raw = self._free_name(path), _raw_dtype_field(stored.dtype, path)
+        self.arrays[name] = stored.as_bytes() if raw else stored
         return {"name": name, **raw}
 
     def _free_name(self, path: tuple[Any, ...]) -> str:
@@ -162,16 +167,11 @@ class Encoder:
         return name
 
 
-def host_array(tensor: Tensor) -> np.ndarray:
-    return to_host(tensor._array) if tensor.is_gpu else tensor._array
-
-
-def _identity(tensor: Tensor) -> Hashable:
+def _identity(tensor: Tensor, array: np.ndarray) -> Hashable:
     """Return a key that is equal for tensors that are the same elements of the same memory."""
     if tensor.is_gpu:  # copies may share one MLX array, which is never written in place
         alias = tensor._alias
         return id(tensor) if alias is None else (id(alias.storage), alias.steps)
-    array = tensor._array
     return array.ctypes.data, array.shape, array.strides, array.dtype
 
 

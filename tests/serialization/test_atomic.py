@@ -82,5 +82,8 @@ def test_only_abandoned_scratch_is_removed(tmp_path):
         os.utime(tmp_path / name, (0, 0))
         if "busy" not in name:
             os.utime(tmp_path / name / "partial", (0, 0))
+    for name in (".lucid-saving-dead", ".lucid-saving-live"):
+        (tmp_path / name).touch()
+    os.utime(tmp_path / ".lucid-saving-dead", (0, 0))
     lucid.save(1, tmp_path / "a")
-    assert sorted(os.listdir(tmp_path)) == [".lucid-saving-busy", "a", "mine"]
+    assert sorted(os.listdir(tmp_path)) == [".lucid-saving-busy", ".lucid-saving-live", "a", "mine"]
