@@ -63,9 +63,11 @@ class LanguageModel(nn.Module):
     Attributes:
         context_length: The most tokens that a sequence may have.
         eos_token_id: The token or tokens that end generation, or None.
+        pad_token_id: The token that follows the end of a sequence, or None to repeat its last.
     """
 
     lm_head: nn.Linear
+    pad_token_id: int | None = None
 
     def __init__(self, context_length: int) -> None:
         super().__init__()
@@ -103,7 +105,7 @@ class LanguageModel(nn.Module):
     ) -> Iterator[Tensor]:
         """Yield the next (N,) tokens of (N, T) prompts, until each has given `eos_token_id`.
 
-        A sequence that has ended repeats its last token. Dropout follows the module's mode.
+        A sequence that has ended gives `pad_token_id`. Dropout follows the module's mode.
 
         Args:
             do_sample: Draw each token at random, instead of taking the likeliest.
@@ -132,11 +134,13 @@ class LanguageModel(nn.Module):
                 else:
                     token = logits.argmax(dim=-1)
                 if ended is not None:
-                    token = lucid.where(ended, ids[:, -1], token)
+                    pad = ids[:, -1] if self.pad_token_id is None else self.pad_token_id
+                    token = lucid.where(ended, pad, token)
                 yield token
                 ids = token.unsqueeze(1)
                 if self.eos_token_id is not None:
-                    ended = (ids == lucid.tensor(self.eos_token_id, device=ids.device)).any(dim=1)
+                    ends = (ids == lucid.tensor(self.eos_token_id, device=ids.device)).any(dim=1)
+                    ended = ends if ended is None else ended | ends
                     if ended.all():
                         return
 

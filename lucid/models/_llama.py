@@ -1,6 +1,7 @@
 """Llama, and the models that share its layout."""
 
 import math
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,14 @@ from lucid.models._language_model import KeyValueCache, LanguageModel, causal_at
 from lucid.nn import functional as F
 
 Rotation = tuple[Tensor, Tensor]  # the cosines and the signed sines, each (T, head_dim)
+
+_LLAMA3_FIELDS = (
+    "factor",
+    "low_freq_factor",
+    "high_freq_factor",
+    "original_max_position_embeddings",
+)
+ROPE_FIELDS = ("rope_type", "type", "rope_theta", "partial_rotary_factor", *_LLAMA3_FIELDS)
 
 
 class Attention(nn.Module):
@@ -59,7 +68,9 @@ class Llama(LanguageModel):
 
     Args:
         num_key_value_heads: Divides `num_attention_heads`, and defaults to it.
-        rope_scaling: None, or the parameters of Llama 3's (`"rope_type": "llama3"`).
+        rope_scaling: None, or the parameters of Llama 3's (`"rope_type": "llama3"`). A
+            `rope_theta` among them wins.
+        pad_token_id: The token whose embedding gets no gradient from being looked up.
     """
 
     def __init__(
@@ -78,6 +89,7 @@ class Llama(LanguageModel):
         rope_scaling: Mapping[str, Any] | None = None,
         attention_dropout: float = 0.0,
         tie_word_embeddings: bool = False,
+        pad_token_id: int | None = None,
     ) -> None:
         super().__init__(max_position_embeddings)
         heads, groups = num_attention_heads, num_key_value_heads or num_attention_heads
@@ -87,7 +99,7 @@ class Llama(LanguageModel):
                 f"Llama: the {groups} key heads must divide the {heads} query heads, "
                 f"and head_dim={head_dim} must be even"
             )
-        self.embed_tokens = nn.Embedding(vocab_size, hidden_size)
+        self.embed_tokens = nn.Embedding(vocab_size, hidden_size, pad_token_id)
         self.layers = nn.ModuleList(
             Block(
                 Attention(hidden_size, heads, groups, head_dim, attention_dropout),
@@ -100,11 +112,15 @@ class Llama(LanguageModel):
         self.lm_head = nn.Linear(hidden_size, vocab_size, bias=False)
         if tie_word_embeddings:
             self.lm_head.weight = self.embed_tokens.weight
+        rope = {"rope_theta": rope_theta, "original_max_position_embeddings": self.context_length}
         # Not a buffer, which converting the model to 16 bits would round.
-        self._frequencies = _frequencies(head_dim, rope_theta, rope_scaling or {})
+        self._frequencies = _frequencies(head_dim, rope | dict(rope_scaling or {}))
         for parameter in self.parameters():
             if parameter.ndim == 2:
                 nn.init.normal_(parameter, std=0.02)
+        if pad_token_id is not None:
+            self.pad_token_id = pad_token_id % vocab_size
+            nn.init.zeros_(self.embed_tokens.weight.detach()[pad_token_id])
 
     def hidden_states(self, ids: Tensor, positions: Tensor, cache: KeyValueCache | None) -> Tensor:
         x = self.embed_tokens(ids)
@@ -120,14 +136,26 @@ def _rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return x * cos + lucid.cat(x.chunk(2, dim=-1)[::-1], dim=-1) * sin
 
 
-def _frequencies(head_dim: int, theta: float, scaling: Mapping[str, Any]) -> np.ndarray:
+def _frequencies(head_dim: int, scaling: Mapping[str, Any]) -> np.ndarray:
     """Each feature's radians per position, negative in the first half, whose sines subtract."""
-    frequencies = float(theta) ** -(np.arange(0, head_dim, 2) / head_dim)
+    if (part := scaling.get("partial_rotary_factor")) not in (None, 1):
+        raise ValueError(f"Llama: partial_rotary_factor={part!r} is not supported, only 1")
+    frequencies = _positive(scaling, "rope_theta") ** -(np.arange(0, head_dim, 2) / head_dim)
     kind = scaling.get("rope_type", scaling.get("type", "default"))
     if kind == "llama3":  # Slow rotations are slowed by `factor`, and fast ones left alone.
-        turns = frequencies * scaling["original_max_position_embeddings"] / (2 * math.pi)
-        slow, fast = scaling["low_freq_factor"], scaling["high_freq_factor"]
-        frequencies *= np.interp(turns, [slow, fast], [1 / scaling["factor"], 1])
+        factor, slow, fast, context = (_positive(scaling, name) for name in _LLAMA3_FIELDS)
+        if slow > fast:
+            raise ValueError(f"Llama: low_freq_factor={slow} is above high_freq_factor={fast}")
+        frequencies *= np.interp(
+            frequencies * context / (2 * math.pi), [slow, fast], [1 / factor, 1]
+        )
     elif kind != "default":
         raise ValueError(f"Llama: rope_scaling of type {kind!r} is not supported, only 'llama3'")
     return np.concatenate([-frequencies, frequencies]).astype(np.float32)
+
+
+def _positive(scaling: Mapping[str, Any], name: str) -> float:
+    value = scaling.get(name)
+    if not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):
+        raise ValueError(f"Llama: rotary positions need a positive {name}, got {value!r}")
+    return float(value)

@@ -3,13 +3,14 @@
 import json
 import shutil
 import sys
+import warnings
 from fnmatch import fnmatch
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 import lucid
 from lucid.models import GPT2, KeyValueCache, from_pretrained
@@ -143,6 +144,10 @@ def test_generation_ends_when_every_sequence_has(tmp_path):
     (tmp_path / "generation_config.json").write_text(json.dumps({"eos_token_id": ends}))
     stopped = from_pretrained(tmp_path).generate(lucid.tensor(IDS), 5)
     assert stopped[:, 7:].tolist() == [first[:2], second[:1] * 2]
+    options = {"eos_token_id": ends, "pad_token_id": first[0]}
+    (tmp_path / "generation_config.json").write_text(json.dumps(options))
+    padded = from_pretrained(tmp_path).generate(lucid.tensor(IDS), 5)
+    assert padded[:, 7:].tolist() == [first[:2], [second[0], first[0]]]
 
 
 @pytest.mark.parametrize("options", [{}, {"top_k": 3}, {"top_p": 0.6}], ids=str)
@@ -186,12 +191,89 @@ def test_bad_generation_arguments(ids, options, message):
         ("gpt2", {"n_layer": 3}, "h.2"),
         ("llama", {"rope_scaling": {"type": "yarn"}}, "yarn"),
         ("llama", {"attention_bias": True}, "attention_bias"),
+        ("gpt2", {"is_causal": False}, "is_causal=False"),
+        ("llama", {"is_causal": False}, "is_causal=False"),
+        ("gpt2", {"tie_word_embeddings": False}, "tie_word_embeddings.*no lm_head.weight"),
+        ("llama", {"tie_word_embeddings": "false"}, "'false', but it must be true or false"),
+        ("gpt2", {"num_attention_heads": 4.5}, "num_attention_heads=4.5"),
+        ("llama", {"quantization_config": {"bits": 8}}, "quantization_config"),
+        ("llama", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
+        ("llama3", {"rope_scaling": {"rope_type": "dynamic"}}, "dynamic"),
+        ("llama", {"rope_parameters": ROPE | {"partial_rotary_factor": 0.5}}, "partial_rotary"),
+        ("llama", {"rope_parameters": {"full_attention": ROPE}}, "all layers"),
+        ("llama", {"rope_scaling": {"rope_type": "llama3"}}, "positive factor"),
     ],
 )
 def test_a_model_that_would_differ_is_refused(family, changes, message, tmp_path):
     write_checkpoint(tmp_path, family, **changes)
     with pytest.raises((ValueError, RuntimeError), match=message):
         from_pretrained(tmp_path)
+
+
+ORIGINAL = "original_max_position_embeddings"
+PLAIN = {"rope_type": "default", "rope_theta": 100}
+
+
+@pytest.mark.parametrize(
+    "family, changes",
+    [
+        ("gpt2", {"n_head": 2, "num_attention_heads": 4}),
+        ("gpt2", {"n_embd": None, "hidden_size": WIDTH, "n_layer": 1, "num_hidden_layers": 2}),
+        ("gpt2", {"n_positions": 1024, "max_position_embeddings": CONTEXT, "n_ctx": 1024}),
+        ("gpt2", {"architectures": ["GPT2LMHeadModel"], "is_causal": True, "pad_token_id": 3}),
+        ("llama", {"rope_theta": 7, "rope_scaling": PLAIN, "rope_parameters": ROPE}),
+        ("llama", {"rope_theta": 7, "rope_scaling": None, "rope_parameters": PLAIN}),
+        ("llama", {"pad_token_id": VOCABULARY, "attention_dropout": None, "hidden_act": "swish"}),
+        ("llama3", {"rope_scaling": ROPE, "rope_parameters": PLAIN}),
+        ("llama3", {"rope_parameters": ROPE | {ORIGINAL: 9}, ORIGINAL: 100}),
+    ],
+)
+def test_fields_are_read_as_transformers_reads_them(family, changes, tmp_path):
+    reference = write_checkpoint(tmp_path, family, **changes)
+    with warnings.catch_warnings(action="error"):
+        logits = from_pretrained(tmp_path)(lucid.tensor(IDS))
+    assert_allclose(logits.numpy(), [reference(ids) for ids in IDS], **CLOSE)
+
+
+@pytest.mark.parametrize(
+    "family, changes, name",
+    [
+        ("gpt2", {"logit_scale": 2}, "logit_scale"),
+        ("llama", {"sliding_window": 4, "auto_map": {}}, "auto_map, sliding_window"),
+        ("llama", {"rope_parameters": PLAIN | {"mrope_section": [1]}}, "mrope_section"),
+        ("llama", {"architectures": ["LlamaBidirectionalModel"]}, "LlamaBidirectionalModel"),
+    ],
+)
+def test_an_unknown_field_is_named(family, changes, name, tmp_path):
+    write_checkpoint(tmp_path, family, **changes)
+    with pytest.warns(UserWarning, match=name) as caught:
+        from_pretrained(tmp_path)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize("family, table", [("gpt2", "wte"), ("llama", "embed_tokens")])
+@pytest.mark.parametrize("scale", [1, 2])
+def test_a_stored_head_is_tied_only_if_it_is_the_same(family, table, scale, tmp_path):
+    write_checkpoint(tmp_path, family, tie_word_embeddings=True)
+    weights = load_file(tmp_path / "model.safetensors")
+    (stored,) = (weight for name, weight in weights.items() if table in name)
+    save_file(weights | {"lm_head.weight": scale * stored}, tmp_path / "model.safetensors")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model = from_pretrained(tmp_path)
+    assert ["tie_word_embeddings" in str(w.message) for w in caught] == [True] * (scale - 1)
+    embedding = getattr(model, table).weight
+    assert (model.lm_head.weight is embedding) == (scale == 1)
+    assert_allclose([embedding.numpy(), model.lm_head.weight.numpy()], [stored, scale * stored])
+
+
+@pytest.mark.parametrize("pad", [3, 3 - VOCABULARY])
+def test_the_padding_token_is_kept_and_gets_no_gradient(pad, tmp_path):
+    reference = write_checkpoint(tmp_path, "llama", pad_token_id=pad)
+    model = from_pretrained(tmp_path)
+    logits = model(lucid.tensor([[3, 1]]))
+    assert_allclose(logits.numpy(), [reference([3, 1])], **CLOSE)
+    logits.sum().backward()
+    assert model.embed_tokens.weight.grad.numpy().any(1).nonzero()[0].tolist() == [1]
 
 
 def test_loading_leaves_later_modules_their_initial_values(tmp_path):
@@ -219,11 +301,31 @@ def test_broken_folders(tmp_path):
             from_pretrained(tmp_path)
 
 
-def test_a_name_downloads_only_the_files_needed(tmp_path, monkeypatch):
+def shard(folder, index, *files):
+    """Split a folder's weights. The content of a shard, not its name, tells its format."""
+    weights = load_file(folder / "model.safetensors")
+    (folder / "model.safetensors").unlink()
+    homes = {name: files[place % len(files)] for place, name in enumerate(weights)}
+    for file in files:
+        save_file({k: v for k, v in weights.items() if homes[k] == file}, folder / file)
+    (folder / index).write_text(json.dumps({"weight_map": homes}))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["model.safetensors"],
+        ["model.safetensors.index.json", "weights[0].safetensors", "weights[1].safetensors"],
+        ["pytorch_model.bin.index.json", *(f"pytorch_model-0000{i}-of-00002.bin" for i in (1, 2))],
+    ],
+)
+def test_a_name_downloads_only_the_files_needed(files, tmp_path, monkeypatch):
     remote, cache = tmp_path / "remote", tmp_path / "cache"
     remote.mkdir(), cache.mkdir()
-    write_checkpoint(remote, "gpt2")
-    (remote / "pytorch_model.bin").touch()
+    reference = write_checkpoint(remote, "gpt2")
+    if len(files) > 1:
+        shard(remote, *files)
+    (remote / ("training_args.bin" if ".bin" in files[0] else "pytorch_model.bin")).touch()
 
     def snapshot_download(name, revision, allow_patterns):
         assert (name, revision) == ("owner/tiny", "v1")
@@ -236,4 +338,5 @@ def test_a_name_downloads_only_the_files_needed(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", hub)
     model = from_pretrained("owner/tiny", revision="v1")
     assert not model.training and model.lm_head.weight is model.wte.weight
-    assert sorted(file.name for file in cache.iterdir()) == ["config.json", "model.safetensors"]
+    assert {file.name for file in cache.iterdir()} == {"config.json", *files}
+    assert_allclose(model(lucid.tensor(IDS[:1])).numpy(), [reference(IDS[0])], **CLOSE)
