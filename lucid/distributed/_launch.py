@@ -12,25 +12,36 @@ import lucid
 from lucid._extras import require
 from lucid._native import cores
 
-#: Where MPICH and its relatives, Open MPI and Slurm put the number of processes.
-_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
-#: Signs of the launchers that do not say it.
-_OTHER_SIGNS = ("PMI_RANK", "PMI_ID", "PMIX_RANK", "PALS_RANKID")
+#: The variables for the size, the rank and the rank on this machine, of Open MPI, MVAPICH, MPICH's
+#: family and Slurm. One launcher often runs inside a later one, whose variables it passes on.
+_LAUNCHERS = (
+    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"),
+    ("MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_LOCAL_RANK"),
+    ("PMI_SIZE", "PMI_RANK", "MPI_LOCALRANKID"),
+    ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_LOCALID"),
+)
+_SIZES, _RANKS, _ = zip(*_LAUNCHERS, strict=True)
+#: The ranks of launchers that do not say the size. Those that do say it may set the shared ones.
+_OWN_SIGNS, _SHARED_SIGNS = ("PMI_ID", "PALS_RANKID"), ("PMI_RANK", "PMIX_RANK")
 
 
 def connect(timeout: float) -> Any:
     """Return mpi4py's `MPI` once every rank has started, or None if this process is alone."""
-    promised = _first_number(*_SIZES)
-    launched = promised > 1 or (not promised and any(sign in os.environ for sign in _OTHER_SIGNS))
+    sizes = [name for name in _SIZES if _first_number(name) > 1]
+    ranks = [name for name in (*_RANKS, *_OWN_SIGNS, *_SHARED_SIGNS) if _first_number(name)]
+    signs = _OWN_SIGNS if _first_number(*_SIZES) else _OWN_SIGNS + _SHARED_SIGNS
     mpi = sys.modules.get("mpi4py.MPI")
-    if mpi is None and launched:
+    if mpi is None and (sizes or ranks or any(sign in os.environ for sign in signs)):
         mpi = _wait_for_every_rank_to_start(timeout)
     size = 1 if mpi is None else mpi.COMM_WORLD.size
     # Going on would train unconnected copies, each of which believes that it is rank 0.
-    if promised not in (0, size):
+    is_whole = size in map(_first_number, sizes) if sizes else size > 1 or not ranks
+    if not is_whole:
+        name = (sizes or ranks)[0]
         raise RuntimeError(
-            f"init_process_group: the launcher started {promised} processes, but MPI connected "
-            f"{size}. Use the mpiexec of the MPI library that mpi4py loads."
+            f"init_process_group: the launcher started {os.environ[name] if sizes else 'several'} "
+            f"processes, but MPI connected {size}. Use the mpiexec of the MPI library that mpi4py "
+            f"loads. If {name}={os.environ[name]} is left from another launch, unset it."
         )
     if size == 1 and _first_number("WORLD_SIZE") > 1:
         raise RuntimeError(
@@ -42,11 +53,12 @@ def connect(timeout: float) -> Any:
 
 def export_torchrun_variables() -> None:
     """Under a launcher, set the variables that PyTorch scripts read before they connect."""
-    if (size := _first_number(*_SIZES)) > 1:
-        rank = _first_number("PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
-        local = ("MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID", "PMI_RANK")
-        os.environ.update(WORLD_SIZE=str(size), RANK=str(rank))
-        os.environ.update(LOCAL_RANK=str(_first_number(*local)))
+    size = next((size for size in map(_first_number, _SIZES) if size > 1), None)
+    # Slurm may speak for MPICH's family, so all that give this size describe one launch.
+    if launchers := [names for names in _LAUNCHERS if _first_number(names[0]) == size]:
+        _, ranks, local_ranks = zip(*launchers, strict=True)
+        os.environ.update(WORLD_SIZE=str(size), RANK=str(_first_number(*ranks)))
+        os.environ.update(LOCAL_RANK=str(_first_number(*local_ranks, *ranks)))
 
 
 def _first_number(*variables: str) -> int:

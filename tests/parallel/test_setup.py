@@ -1,6 +1,7 @@
 """Starting a process group, and what is refused before any rank is waited for."""
 
 import math
+import os
 import sys
 from datetime import timedelta
 from types import SimpleNamespace
@@ -55,6 +56,57 @@ def test_copies_that_mpi_has_not_connected_are_refused(monkeypatch):
     monkeypatch.setitem(sys.modules, "mpi4py.MPI", other_library)
     with pytest.raises(RuntimeError, match="started 2 processes, but MPI connected 1"):
         _launch.connect(1)
+
+
+SHELL = "SLURM_NTASKS=4 SLURM_STEP_NUM_TASKS=1 SLURM_PROCID=0 SLURM_LOCALID=0 PMI_SIZE=1 PMI_RANK=0"
+DAEMON = "SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1 SLURM_LOCALID=0 PMI_SIZE=2 PMI_RANK=1"
+OPEN_MPI = "OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_LOCAL_RANK=1"
+
+
+def inherit(monkeypatch, variables):
+    monkeypatch.setattr(os, "environ", dict(pair.split("=") for pair in variables.split()))
+    monkeypatch.setitem(sys.modules, "mpi4py", None)
+
+
+@pytest.mark.parametrize(
+    "variables, exported",
+    [
+        (f"{SHELL} {OPEN_MPI}", "4 3 1"),
+        (f"{DAEMON} {OPEN_MPI}", "4 3 1"),
+        (f"{DAEMON} PMI_SIZE=4 PMI_RANK=3 MPI_LOCALRANKID=1", "4 3 1"),
+        (f"{SHELL} PMI_SIZE=4 PMI_RANK=3", "4 3 3"),
+        (f"{SHELL} SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=3 SLURM_LOCALID=1", "4 3 1"),
+        (f"{SHELL} SLURM_STEP_NUM_TASKS=4 PMI_SIZE=4 PMI_RANK=2 SLURM_PROCID=2", "4 2 0"),
+        (f"{SHELL} MV2_COMM_WORLD_SIZE=4 MV2_COMM_WORLD_RANK=0", "4 0 0"),
+        ("OMPI_COMM_WORLD_SIZE=1 OMPI_COMM_WORLD_RANK=0 PMI_SIZE=4 PMI_RANK=2", "4 2 2"),
+        (f"{SHELL} PMIX_RANK=2", ""),
+        (f"{SHELL} PALS_RANKID=1", ""),
+        ("SLURM_NTASKS=4 SLURM_PROCID=2", ""),
+    ],
+)
+def test_a_launch_is_seen_through_an_outer_launchers_variables(variables, exported, monkeypatch):
+    inherit(monkeypatch, variables)
+    with pytest.raises(ImportError, match="'mpi' extra"):
+        _launch.connect(1)
+    monkeypatch.setitem(sys.modules, "mpi4py.MPI", mpi := SimpleNamespace())
+    mpi.COMM_WORLD = SimpleNamespace(size=1)
+    with pytest.raises(RuntimeError, match=r"MPI connected 1.*unset it"):
+        _launch.connect(1)
+    mpi.COMM_WORLD.size = 4
+    assert _launch.connect(1) is mpi
+    _launch.export_torchrun_variables()
+    found = [
+        os.environ[name] for name in ("WORLD_SIZE", "RANK", "LOCAL_RANK") if name in os.environ
+    ]
+    assert found == exported.split()
+
+
+@pytest.mark.parametrize(
+    "variables", [SHELL, f"{SHELL} PMIX_RANK=0", "SLURM_NTASKS=4 SLURM_PROCID=0"]
+)
+def test_one_task_under_slurm_is_alone(variables, monkeypatch):
+    inherit(monkeypatch, variables)
+    assert _launch.connect(1) is None
 
 
 @pytest.mark.parametrize(
