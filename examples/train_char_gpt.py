@@ -4,7 +4,7 @@ python examples/train_char_gpt.py book.txt --steps 2000
 """
 
 import argparse
-import codecs
+import json
 import sys
 import unicodedata
 from pathlib import Path
@@ -15,17 +15,12 @@ import lucid
 from lucid.nn import functional as F
 
 CONTEXT = 128
-BYTE_ORDER_MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),  # first, as it begins like UTF-16's
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
     """The file's characters, with one spelling for each line end and accented letter."""
     data = path.read_bytes()
-    marked = (name for name, marks in BYTE_ORDER_MARKS.items() if data.startswith(marks))
-    encoding = encoding or next(marked, "utf-8")
+    encoding = encoding or json.detect_encoding(data)  # UTF-8, UTF-16 or UTF-32
     advice = "If it is text, name its --encoding, such as cp1252 or utf-16-le."
     try:
         text = data.decode(encoding).removeprefix("\ufeff")
@@ -56,7 +51,7 @@ def sample(model, start: lucid.Tensor, length: int) -> list[int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", type=Path, help="a plain text file")
-    parser.add_argument("--encoding", help="by default UTF-8, or what a byte-order mark says")
+    parser.add_argument("--encoding", help="needed unless it is UTF-8, UTF-16 or UTF-32")
     parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--batch-size", type=int, default=16)
     parser.add_argument("--out", type=Path, default=Path("char_gpt.safetensors"))

@@ -27,6 +27,7 @@ def run(monkeypatch, name, *arguments):
     "data, encoding",
     [
         *((TEXT.encode(name), None) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-32")),
+        (TEXT.encode("utf-16-le"), None),
         (TEXT.replace("\n", "\r\n").encode(), None),
         (TEXT.replace("\n", "\r").encode(), None),
         (unicodedata.normalize("NFD", TEXT).encode(), None),
@@ -39,9 +40,9 @@ def test_text_reads_the_same_however_it_was_saved(data, encoding, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "data, message", [("a\né".encode("cp1252"), "line 2"), ("ab".encode("utf-16-le"), "NUL")]
+    "data, message", [("a\né".encode("cp1252"), "line 2"), (b"%PDF\0\0", "NUL")]
 )
-def test_an_unmarked_encoding_is_not_guessed(data, message, tmp_path):
+def test_what_is_not_unicode_text_is_not_guessed_at(data, message, tmp_path):
     (tmp_path / "text").write_bytes(data)
     with pytest.raises(ValueError, match=f"{message}.*--encoding"):
         example("train_char_gpt")["read_text"](tmp_path / "text")
