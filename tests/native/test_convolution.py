@@ -146,6 +146,36 @@ class TestTilesKeepToTheirWindows:
         unseen = slice(16 - weight.shape[2])
         assert np.array_equal(before[:, :, unseen], after[:, :, unseen])
 
+    def test_sums_of_terms_that_are_not_negative(self, isa, arrays, taps):
+        x, weight, y = arrays
+        x, y = np.maximum(x - 2.3, 0), np.maximum(y - 2.3, 0)
+        for mixed in (abs(weight), abs(weight) * np.eye(64, dtype=np.float32)[..., None, None]):
+            for kernel, arguments in (
+                (convolution, (x, mixed, None, y.shape[2:], self.geometry)),
+                (convolution_transpose, (y, mixed, None, x.shape[2:], self.geometry)),
+            ):
+                assert np.array_equal(np.sign(kernel(*arguments)), np.sign(kernel.twin(*arguments)))
+        arguments = x, y, (taps, taps), self.geometry, False
+        kernels = convolution_weight_gradient, convolution_weight_gradient.twin
+        assert np.array_equal(*[np.sign(kernel(*arguments)[0]) for kernel in kernels])
+
+    def test_one_sparse_pair_of_channels_in_a_weight_gradient(self, isa, arrays, taps):
+        x, _, y = arrays
+        x[:, 5], y[:, 7] = abs(x[:, 5]), abs(y[:, 7])
+        x[:, 5, :, ::2], y[:, 7, :, ::2] = 0, 0
+        gradient, _ = convolution_weight_gradient(x, y, (taps, taps), self.geometry, False)
+        assert not gradient[7, 5, :, ::2].any()
+
+    @pytest.mark.parametrize("other", [0, 0.5, 1e9, np.nan, np.inf])
+    @pytest.mark.parametrize("whole", [False, True])
+    def test_a_sample_ignores_what_the_others_hold(self, isa, arrays, other, whole):
+        x, weight, y = (np.round(4 * a) if whole else a for a in arrays)
+        for kernel, source, size in ((convolution, x, y.shape), (convolution_transpose, y, x.shape)):
+            before = kernel(source, weight, None, size[2:], self.geometry)
+            source[1, :, 5:17] = other
+            after = kernel(source, weight, None, size[2:], self.geometry)
+            assert np.array_equal(before[0], after[0])
+
 
 def test_an_infinite_tap_reaches_only_its_own_part_of_a_transpose(isa):
     y, weight = np.ones((1, 1, 3), np.float32), np.array([[[np.inf, 1]]], np.float32)

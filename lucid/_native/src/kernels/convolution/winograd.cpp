@@ -1,7 +1,5 @@
 #include "kernels/convolution/winograd.h"
 
-#include <atomic>
-
 #include "kernels/convolution/correlate.h"
 #include "kernels/convolution/gathered.h"
 
@@ -9,6 +7,10 @@ namespace lucid::conv {
 namespace {
 
 using namespace winograd;
+
+// An output under this part of the summed sizes of its tile's products may be mostly rounding
+// error.
+constexpr float noise_floor = 0x1p-19f;
 
 // Counts the taps in which some weight passes `test`.
 template <class Test>
@@ -32,19 +34,29 @@ Index count_taps(const Correlation& problem, Test test) {
     return count;
 }
 
+// The weight as the direct sum takes it, for the pixels that the tiles get wrong.
+struct PlainWeight {
+    Panels panels;
+    Scratch<float> packed;
+
+    explicit PlainWeight(const Correlation& problem)
+        : panels(problem.x.channels, problem.out.channels, problem.filters.groups, problem.stencil),
+          packed(panels.packed_size()) {}
+};
+
 template <class S>
-void transform_weight(float* transformed, const Correlation& problem, const Tiling& tiling) {
+void transform_weight(float* transformed, const PlainWeight& plain, const Correlation& problem,
+                      const Tiling& tiling) {
     constexpr Index area = S::taps * S::taps, batch = 16;
     const Index rows = tiling.rows(), pieces = ceil_div(rows, batch);
-    const Panels panels(problem.x.channels, problem.out.channels, problem.filters.groups,
-                        problem.stencil);
+    const Panels& panels = plain.panels;
     const Packer packer(problem.filters, panels, problem.stencil);
     const auto transform = [&](Index begin, Index end) __attribute__((flatten)) {
-        const Scratch<float> packed(batch * area * panel_width);
         for (Index piece = begin; piece < end; ++piece) {
             const Panels::Panel panel = panels[piece / pieces];
             const Index first = piece % pieces * batch, count = std::min(batch, rows - first);
-            packer.pack(packed.data(), panel, first * area, count * area);
+            float* const packed = &plain.packed[panel.offset + first * area * panel.stride];
+            packer.pack(packed, panel, first * area, count * area);
             const Index stride = panel.stride, plane = tiling.weight_plane;
             float* const start =
                 transformed + tiling.weight_offset(piece / pieces) + first * stride;
@@ -65,52 +77,102 @@ void transform_weight(float* transformed, const Correlation& problem, const Tili
     parallel_for(panels.count() * pieces, grain_for(batch * area * panels[0].stride), transform);
 }
 
-// Writes one panel of a block, and returns whether it can be trusted.
-template <class S>
-[[gnu::flatten]] bool transform_output(Images<float> out, const Tiling& tiling, const Box& block,
-                                       const Transformed& products, const Panels::Panel& panel,
-                                       const float* bias) {
+// Writes one panel of the pixel at `at` by the direct sum.
+[[gnu::noinline]] void sum_directly(const Correlation& problem, const PlainWeight& plain,
+                                    Index index, const Point& at) {
+    const Panels::Panel panel = plain.panels[index];
+    const Index inputs = plain.panels.group_inputs,
+                step = volume(problem.stencil.taps) * panel.stride;
+    vector_loop<float>(panel.columns, [&](auto column) {
+        const float* weight = &plain.packed[panel.offset + column.index];
+        Vec<float> sums[4] = {};
+        for_each_point(problem.stencil.taps, [&](const Point& tap) {
+            static constexpr float padding = 0;
+            const float* pixel = pixel_under(problem.x, problem.stencil, at, tap);
+            const Index gap = pixel != nullptr;
+            pixel = pixel ? pixel + panel.input : &padding;
+            Index c = 0;
+            for (; c + 4 <= inputs; c += 4) {
+                LUCID_UNROLL
+                for (int i = 0; i < 4; ++i) {
+                    sums[i] += pixel[(c + i) * gap] * load(weight + (c + i) * step);
+                }
+            }
+            for (; c < inputs; ++c) sums[0] += pixel[c * gap] * load(weight + c * step);
+            weight += panel.stride;
+        });
+        Vec<float> total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        if (problem.bias) total += column.load(problem.bias + panel.output);
+        column.store(problem.out.data + problem.out.offset(at) + panel.output, total);
+    });
+}
+
+// Writes one panel of a tile. Returns a bit for each pixel that rounding errors may have swamped.
+template <class S, class Pixels>
+LUCID_INLINE int transform_tile(const Pixels& pixels, const float* row, Index plane, Index columns,
+                                const float* bias, auto prefetch) {
     constexpr int area = S::side * S::side;
-    // Each pixel must have a channel that is at least this part of its tile's largest. Among a
-    // few channels there may be none by chance, so a narrow last panel relies on the others.
-    const float least = S::is_local || panel.columns < 8 ? 0 : 1.0f / (16 * area);
+    Vec<float> sizes[area] = {};
+    Mask<float> swamped = {};
+    vector_loop<float>(columns, [&](auto at) {
+        prefetch(at.index);
+        const Vec<float> shift = bias ? at.load(bias) : Vec<float>{};
+        Vec<float> terms[2] = {};
+        both_ways<S::side, S::points>(
+            [&](int i) {
+                const Vec<float> product = load(row + i * plane + at.index);
+                terms[i % 2] += abs(product);
+                return product;
+            },
+            [](const Line<S::points>& m) { return collect<S::side, S::points>(m); },
+            [&](int i, Vec<float> v) {
+                sizes[i] += abs(v);
+                swamped |= (abs(v) < (terms[0] + terms[1]) * noise_floor) & (1 << i);
+                at.store(pixels[i], v + shift);
+            });
+    });
+    Vec<float> total = sizes[0];
+    LUCID_UNROLL
+    for (int i = 1; i < area; ++i) total += sizes[i];
+    const float largest = reduce_max(total);
+    if (!(largest < infinity<float>)) return -1;
+    // Each pixel must also have a channel that is a fair part of its tile's largest. Among a few
+    // channels there may be none by chance, so a narrow last panel is excused.
+    Mask<float> faint = Mask<float>{} - 1;
+    if (S::is_local || columns < 8) {
+        faint = Mask<float>{};
+    } else {
+        LUCID_UNROLL
+        for (int i = 0; i < area; ++i) faint &= ~((sizes[i] >= largest / (16 * area)) & (1 << i));
+    }
+    return reduce(swamped, [](auto a, auto b) { return a | b; }) |
+           reduce(faint, [](auto a, auto b) { return a & b; });
+}
+
+// Writes one panel of a block.
+template <class S>
+[[gnu::flatten]] void transform_output(const Correlation& problem, const PlainWeight& plain,
+                                       const Tiling& tiling, const Box& block,
+                                       const Transformed& products, Index index) {
+    const Panels::Panel panel = tiling.panels[index];
+    const float* const bias = problem.bias ? problem.bias + panel.output : nullptr;
+    Images<float> out = problem.out;
     out.data += panel.output;
-    const Index plane = products.plane;
     float unused[panel_width];
-    bool trusted = true;
     tiling.for_each_tile(block, [&](Index tile, const Point& corner) {
         const auto pixels = tiling.square_at<S::side>(out, corner, unused);
-        const float* const row = products.at(0) + products.rows[tile];
-        Vec<float> sizes[area] = {};
-        vector_loop<float>(panel.columns, [&](auto at) {
-            tiling.prefetch_below<S::side>(out, corner, S::side, at.index);
-            const Vec<float> shift = bias ? at.load(bias + panel.output) : Vec<float>{};
-            both_ways<S::side, S::points>(
-                [&](int i) { return load(row + i * plane + at.index); },
-                [](const Line<S::points>& m) { return collect<S::side, S::points>(m); },
-                [&](int i, Vec<float> v) {
-                    sizes[i] += abs(v);
-                    at.store(pixels[i], v + shift);
-                });
-        });
-        Vec<float> total = sizes[0];
-        LUCID_UNROLL
-        for (int i = 1; i < area; ++i) total += sizes[i];
-        const float largest = reduce_max(total);
-        trusted &= largest < infinity<float>;
-        if constexpr (!S::is_local) {
-            Mask<float> large = {};
-            int excused = 0;
-            LUCID_UNROLL
-            for (int i = 0; i < area; ++i) {
-                large |= (sizes[i] >= largest * least) & (1 << i);
-                excused |= (pixels[i] == unused) << i;
-            }
-            const int found = reduce(large, [](auto a, auto b) { return a | b; });
-            trusted &= (found | excused) == (1 << area) - 1;
+        const int doubts = transform_tile<S>(
+            pixels, products.at(0) + products.rows[tile], products.plane, panel.columns, bias,
+            [&](Index channel) { tiling.prefetch_below<S::side>(out, corner, S::side, channel); });
+        if ((doubts & ((1 << S::side * S::side) - 1)) == 0) return;
+        for (int i = 0; i < S::side * S::side; ++i) {
+            if (!(doubts >> i & 1) || pixels[i] == unused) continue;
+            Point at = corner;
+            at[2] += i / S::side * problem.stencil.dilation[2];
+            at[3] += i % S::side * problem.stencil.dilation[3];
+            sum_directly(problem, plain, index, at);
         }
     });
-    return trusted;
 }
 
 template <class S>
@@ -119,20 +181,17 @@ bool correlate_tiles(const Correlation& problem, const Tiling& tiling) {
     if (count_taps(problem, [](float w) { return w != 0; }) < volume(problem.stencil.taps)) {
         return false;
     }
-    if (!S::is_exact && count_taps(problem, is_fraction) == 0 && !has_fraction(problem.x)) {
-        return false;
-    }
+    if (!S::is_exact && count_taps(problem, is_fraction) == 0) return false;
     const Panels& panels = tiling.panels;
     const Scratch<float> weight(tiling.weight_offset(panels.count()));
-    transform_weight<S>(weight.data(), problem, tiling);
+    const PlainWeight plain(problem);
+    transform_weight<S>(weight.data(), plain, problem, tiling);
 
     // Six points magnify the rounding errors of a running sum, so those are kept short.
     const Index rows = tiling.rows();
     const Index depth = ceil_div(rows, ceil_div(rows, S::points == 6 ? 48 : 256));
-    std::atomic<bool> trusted = true;
     const Schedule schedule(tiling.size(), panels, tiles_per_block);
     schedule.run([&](const Box& block, Index begin, Index end) {
-        if (!trusted) return;
         const TransformedInput input(tiling, block, panels.inputs_of(problem.x, begin, end));
         const Transformed products(tiling, block, panels[0].stride);
         for (Index i = begin; i < end; ++i) {
@@ -154,12 +213,10 @@ bool correlate_tiles(const Correlation& problem, const Tiling& tiling) {
                               .accumulate = k > 0});
                 }
             }
-            if (!transform_output<S>(problem.out, tiling, block, products, panel, problem.bias)) {
-                trusted = false;
-            }
+            transform_output<S>(problem, plain, tiling, block, products, i);
         }
     });
-    return trusted;
+    return true;
 }
 
 }  // namespace

@@ -3,7 +3,8 @@
 //
 // Its sums hold terms that cancel. They can turn an infinity into NaN, and in a tile wider than 2
 // they bring rounding errors from beside an output's own window. So every result is checked, and
-// is computed another way unless it is finite and far larger than those errors.
+// is summed directly unless it is finite and far larger than those errors. In a convolution that
+// is decided pixel by pixel, so that no sample's result depends on what the others hold.
 #pragma once
 
 #include "kernels/convolution/panels.h"
@@ -21,6 +22,17 @@ struct Scheme {
 
 inline bool is_fraction(float value) { return value != std::trunc(value); }
 bool has_fraction(const Images<const float>& x);
+
+// The pixel that a tap meets in the window of the output at `at`, or null in the padding.
+inline const float* pixel_under(const Images<const float>& x, const Stencil& stencil, Point at,
+                                const Point& tap) {
+    for (int axis = 1; axis < 4; ++axis) {
+        at[axis] = at[axis] * stencil.stride[axis] - stencil.padding[axis] +
+                   tap[axis] * stencil.dilation[axis];
+        if (at[axis] < 0 || at[axis] >= x.size[axis]) return nullptr;
+    }
+    return x.data + x.offset(at);
+}
 
 constexpr Index tiles_per_block = 48;
 

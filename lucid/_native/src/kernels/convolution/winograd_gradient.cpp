@@ -1,6 +1,7 @@
 // The weight gradient by Winograd's method, in which outputs and taps change places:
 //
 //     taps = collect(weigh(sum over tiles of evaluate(grad) * spread(inputs)))
+#include <atomic>
 #include <mutex>
 
 #include "kernels/convolution/gathered.h"
@@ -89,14 +90,39 @@ struct Sizes {
     }
 };
 
+// A tap under this part of the summed sizes of its sums may be mostly rounding error.
+constexpr float noise_floor = 0x1p-14f;
+
+// Sums one element of the gradient directly, unless its terms turn out to have both signs. Then the
+// direct sum would cancel too. Adds the number of terms that it has looked at to `effort`.
+[[gnu::noinline]] void sum_if_one_signed(float& result, const WeightGradient& problem, Index output,
+                                         Index input, const Point& tap,
+                                         std::atomic<Index>& effort) {
+    const Images<const float>& grad = problem.grad;
+    double total = 0;
+    Point at = {};
+    for (Index i = 0; i < grad.pixels(); ++i) {
+        const float* pixel = pixel_under(problem.x, problem.stencil, at, tap);
+        const double term = pixel ? double(pixel[input]) * grad.data[grad.offset(at) + output] : 0;
+        if (term * total < 0) return void(effort += i);
+        total += term;
+        for (int axis = 3; axis >= 0 && ++at[axis] == grad.size[axis]; --axis) at[axis] = 0;
+    }
+    effort += grad.pixels();
+    result = float(total);
+}
+
 // Turns the parts into a packed weight, and returns whether it can be trusted.
 template <class S>
-bool transform_sums(float* packed, const Panels& panels, const PartialSums& sums,
-                    const Tiling& tiling) {
+bool transform_sums(float* packed, const WeightGradient& problem, const Panels& panels,
+                    const PartialSums& sums, const Tiling& tiling) {
     constexpr int area = S::taps * S::taps, points = S::points * S::points;
     const Index rows = tiling.rows(), part_size = sums.part_size();
     Sizes<area> all;
     std::mutex mutex;
+    // Beyond this many single terms, the direct sum of everything is quicker.
+    const Index most_effort = (problem.grad.pixels() / 256 + 1) * panels.packed_size();
+    std::atomic<Index> effort = 0;
     const auto transform = [&](Index begin, Index end) __attribute__((flatten)) {
         Sizes<area> sizes;
         for (Index k = begin; k < end; ++k) {
@@ -111,8 +137,11 @@ bool transform_sums(float* packed, const Panels& panels, const PartialSums& sums
                     const float* more = from + part * part_size + j;
                     for (int i = 0; i < points; ++i) totals[i] += load(more + i * plane);
                 }
+                Vec<float> terms = {};
+                Mask<float> swamped = {};
                 both_ways<S::taps, S::points>(
                     [&](int i) {
+                        terms += abs(totals[i]);
                         sizes.sums = max(sizes.sums, abs(totals[i]));
                         return totals[i];
                     },
@@ -120,15 +149,28 @@ bool transform_sums(float* packed, const Panels& panels, const PartialSums& sums
                     [&](int i, Vec<float> v) {
                         sizes.results[i] = max(sizes.results[i], abs(v));
                         sizes.poison += v * 0.0f;
+                        swamped |= (abs(v) < terms * noise_floor) & (1 << i);
                         store(to + i * stride + j, v);
                     });
+                if (!any(swamped)) continue;
+                const Index input = panel.input + k % rows / tiling.slices;
+                for (Index lane = 0; lane < std::min<Index>(lanes<float>, panel.columns - j);
+                     ++lane) {
+                    for (int bits = swamped[lane]; bits && effort <= most_effort;
+                         bits &= bits - 1) {
+                        const int i = __builtin_ctz(bits);
+                        sum_if_one_signed(
+                            to[i * stride + j + lane], problem, panel.output + j + lane, input,
+                            {0, k % rows % tiling.slices, i / S::taps, i % S::taps}, effort);
+                    }
+                }
             }
         }
         const std::lock_guard lock(mutex);
         all.merge(sizes);
     };
     parallel_for(panels.count() * rows, grain_for(sums.parts() * points * panel_width), transform);
-    return all.is_trusted(S::is_local);
+    return effort <= most_effort && all.is_trusted(S::is_local);
 }
 
 template <class S>
@@ -140,7 +182,7 @@ bool differentiate_tiles(const WeightGradient& problem, const Tiling& tiling) {
              problem.bias);
     const Panels panels(problem.x.channels, problem.grad.channels, problem.groups, problem.stencil);
     const Scratch<float> packed(panels.packed_size());
-    if (!transform_sums<S>(packed.data(), panels, sums, tiling)) return false;
+    if (!transform_sums<S>(packed.data(), problem, panels, sums, tiling)) return false;
     unpack(problem.weight, packed.data(), 1, panels);
     return true;
 }
