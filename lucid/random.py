@@ -178,7 +178,9 @@ def normal(
     if not np.all(np.asarray(std >= 0)):
         raise RuntimeError(f"normal: std cannot be negative, got {std}")
     tracked = options.pop("requires_grad", False)
-    return written_to(out, (randn(size, **options) * std + mean).requires_grad_(tracked), "normal")
+    dtype = as_dtype(options.pop("dtype", None) or get_default_dtype())
+    values = randn(size, dtype=sampling.wide(dtype), **options) * std + mean
+    return written_to(out, values.to(dtype).requires_grad_(tracked), "normal")
 
 
 def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:

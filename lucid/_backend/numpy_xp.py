@@ -77,6 +77,7 @@ assign = without_wrapper(_copy.assign)
 broadcast_to = without_wrapper(_copy.broadcast_view, np.broadcast_to)
 matmul = without_wrapper(_matmul.matmul, np.matmul)
 _copy_array, _sum_over = without_wrapper(_copy.copy_array), without_wrapper(_reduce.sum_over)
+_mean_over = without_wrapper(_reduce.mean_over)
 
 
 def apply(operation: Any, *args: Any) -> Array:
@@ -134,7 +135,7 @@ def sum(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
 
 
 def mean(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
-    return sum(x, axis, keepdims) / _reduce.count_terms(x, axis)
+    return _mean_over(x, axis, keepdims)
 
 
 def prod(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:

@@ -98,13 +98,6 @@ class Sqrt(Smooth):
         return (grad / (2 * out),)
 
 
-class FlatSqrt(Sqrt):
-    """A square root whose gradient at 0 is 0, not infinite."""
-
-    def __grad__(self, xp: Namespace, grad: Array, out: Array) -> Grads:
-        return (grad / (2 * xp.where(out == 0, math.inf, out)),)
-
-
 class Rsqrt(Smooth):
     saves = ("out",)
 
@@ -235,7 +228,8 @@ class Asinh(ComplexOnHost, Borrowed):
     function = "arcsinh"
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
-        return (grad * xp.rsqrt(1 + x * x),)
+        size = xp.maximum(xp.real(xp.abs(xp.stop_gradient(x))), 1)
+        return (grad / size * xp.rsqrt(1 / size / size + (x / size) * (x / size)),)
 
 
 class Acosh(ComplexOnHost, Borrowed):
@@ -265,6 +259,10 @@ class Sigmoid(ComplexOnHost):
 class Erf(Smooth):
     def forward(self, xp: Namespace, x: Array) -> Array:
         return xp.erf(x)
+
+    def gpu(self, x: Array) -> Array:  # near 0, MLX's has only an absolute accuracy
+        series = x * (2 / math.sqrt(math.pi)) * (1 - x * x * (1 / 3 - x * x / 10))
+        return mx.where(mx.abs(x) < 0.1, series, mx.erf(x))
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
         return (grad * (2 / math.sqrt(math.pi)) * xp.exp(-x * x),)

@@ -43,6 +43,16 @@ class Sum(Reduction):
         return (xp.broadcast_to(self._unreduced(xp, grad), self.source),)
 
 
+class Mean(Sum):
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        self.source = x.shape
+        return xp.mean(x, axis=self.axes, keepdims=self.keepdims)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        count = math.prod([self.source[axis] for axis in self.axes])
+        return super().__grad__(xp, xp.divide(grad, max(count, 1)))
+
+
 class Max(Reduction):
     """The greatest element. Equal ones share the gradient."""
 

@@ -44,7 +44,10 @@ class Erfcx(SpecialFunction):
     values = staticmethod(special.erfcx)
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array, out: Array) -> Grads:
-        return (grad * (2 * x * out - 2 / _ROOT_PI),)
+        far = x > (8 if x.itemsize < 8 else 60)  # where the exact form cancels
+        t = 1 / xp.where(far, x, 1) ** 2
+        series = t * (t * (1.5 + t * (t * (13.125 - 59.0625 * t) - 3.75)) - 1) / _ROOT_PI
+        return (grad * xp.where(far, series, 2 * x * out - 2 / _ROOT_PI),)
 
 
 class Erfinv(SpecialFunction):
@@ -152,7 +155,14 @@ class Bessel(SpecialFunction):
         slope = (a * below + b * above) / 2
         if self.kind.endswith("e"):
             slope = slope - xp.sign(x) * out if self.kind == "ie" else slope + out
+            far = xp.abs(x) > (30 if x.itemsize < 8 else 1000)  # where that cancels
+            slope = xp.where(far, out * self._far_rate(xp, xp.where(far, x, 1)), slope)
         return (grad * slope,)
+
+    def _far_rate(self, xp: Namespace, x: Array) -> Array:
+        """The derivative of the logarithm of a scaled function, from its asymptotic series."""
+        m, t = 4 * self.order**2 - 1, (1 if self.kind == "ie" else -1) / xp.abs(x)
+        return (m / 8 * t * (1 + t - (m - 24) / 16 * t * t) - 0.5) / x
 
 
 class Airy(SpecialFunction):

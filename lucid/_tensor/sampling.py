@@ -42,15 +42,31 @@ def _floats(draw: Any, shape: Shape, dtype: DType) -> np.ndarray:
     )
 
 
+def wide(dtype: DType) -> DType:
+    """Return the dtype in which to shift and scale draws, before they are rounded once."""
+    return dtypes.float32 if dtype in dtypes.HALVES else dtype
+
+
+def inner_bounds(low: float, high: float, dtype: DType, closed: bool) -> tuple[float, float]:
+    """Return the least and greatest values of `dtype` from `low` up to `high`.
+
+    `high` itself counts if `closed`. If there is none between them, both are the nearest to `low`.
+    """
+    limit = dtypes.finfo(dtype).max
+    least, most = np.clip([low, high], -limit, limit).astype(dtype.numpy)
+    up, down = np.array([np.inf, -np.inf], dtype.numpy)
+    first = np.nextafter(least, up) if float(least) < low else least
+    is_outside = float(most) > high or (float(most) == high and not closed)
+    last = np.nextafter(most, down) if is_outside else most
+    return (float(first), float(last)) if first <= last else (float(least), float(least))
+
+
 def uniform(
     name: str, shape: Shape, dtype: DType, device: DeviceLike | None, generator: Generator | None
 ) -> Tensor:
     def sample(stream: Any) -> np.ndarray:
         values = _floats(stream.random, shape, dtype)
-        if dtype in dtypes.HALVES:  # round down, so that none becomes 1
-            steps = 2 / dtypes.finfo(dtype).eps
-            values = np.floor(values * steps) / steps
-        return values
+        return values.clip(*inner_bounds(0, 1, dtype, False)) if dtype in dtypes.HALVES else values
 
     return drawn(sample, _inexact(name, dtype), device, generator)
 
@@ -109,8 +125,8 @@ def whole(
         raise RuntimeError(f"{name}: low must be less than high, got {low} and {high}")
     if low < least or high - 1 > greatest:
         raise RuntimeError(f"{name}: {dtype} does not hold every integer from {low} to {high - 1}")
-    wide = np.uint64 if high > 2**63 else np.int64
-    return drawn(lambda stream: stream.integers(low, high, shape, wide), dtype, device, generator)
+    widest = np.uint64 if high > 2**63 else np.int64
+    return drawn(lambda stream: stream.integers(low, high, shape, widest), dtype, device, generator)
 
 
 def choose(stream: Any, x: np.ndarray, count: int, replace: bool) -> np.ndarray:

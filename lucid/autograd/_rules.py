@@ -109,11 +109,17 @@ def with_zero_edge(value: Tensor, inputs: Parents) -> Tensor:
     return wrap(value._data, link(op, parents, (), value._data))
 
 
+class BackwardMemoryError(BackwardError, MemoryError):
+    """Backward ran out of memory."""
+
+
 def failure(node: Node, step: Node, error: BaseException) -> BackwardError:
     """Describe what stopped a rule. A rule that lacked a saved value may fail in any way."""
     saved = guarded(step.saved, step.tick) if type(step.saved) is tuple else ()
     if not isinstance(error, Refusal) and (lost := _tree.leaves(saved, Spoiled)):
         error = Refusal.after(lost[0]._write)
+    if isinstance(error, MemoryError):
+        return BackwardMemoryError(*node.error(f"it ran out of memory: {error}").args)
     return node.error(
         str(error) if isinstance(error, Refusal) else f"{type(error).__name__}: {error}"
     )

@@ -187,7 +187,9 @@ def lstsq(
     if (rcond is None and driver == "gels") or (rcond is not None and rcond < 0):
         rcond = dtypes.finfo(A.dtype).eps
     op = PseudoInverse(*checks.cutoffs(name, A, None, rcond))
-    solution = _pseudo_inverse(name, op, A) @ b
+    # The gradient's error grows as the square of the condition number.
+    wide = dtypes.promote_types(A.dtype, dtypes.float64)
+    solution = (_pseudo_inverse(name, op, A.cpu().to(wide)) @ b.cpu().to(wide)).to(A)
     real, batch, (rows, columns) = A.dtype.to_real(), solution.shape[:-2], A.shape[-2:]
     residuals, values = A.new_empty(0, dtype=real), A.new_empty(0, dtype=real)
     if driver != "gelsy" and rows > columns and (driver == "gels" or (op.rank == columns).all()):

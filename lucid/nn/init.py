@@ -11,6 +11,7 @@ import numpy as np
 import lucid
 from lucid._tensor import Tensor
 from lucid._tensor.generator import default_generator
+from lucid._tensor.sampling import inner_bounds
 
 if TYPE_CHECKING:
     from lucid._tensor.generator import Generator
@@ -133,12 +134,13 @@ def trunc_normal_(
     if not (0 < std < math.inf and a < b and math.isfinite(mean)):
         raise ValueError(f"trunc_normal_: needs std > 0 and a < b, got {mean=}, {std=}, {a=}, {b=}")
     rng = (generator or default_generator).numpy
+    bounds = inner_bounds(a, b, tensor.dtype, True) if tensor.is_floating_point() else (a, b)
     values, filled = np.empty(tensor.numel()), 0
     while filled < values.size:
         drawn = _propose_truncated(rng, (a - mean) / std, (b - mean) / std, values.size - filled)
         values[filled : filled + drawn.size] = drawn
         filled += drawn.size
-    return _fill(tensor, np.clip(mean + std * values, a, b))
+    return _fill(tensor, np.clip(mean + std * values, *bounds))
 
 
 def eye_(tensor: Tensor) -> Tensor:

@@ -307,3 +307,11 @@ class TestMemory:
             return count
 
         assert calls(800) < 4.2 * calls(200)
+
+
+def test_running_out_of_memory_in_backward_is_a_memory_error():
+    x = lucid.ones(1, requires_grad=True)
+    y = x.expand(2**58)[:1].sum()
+    with pytest.raises(MemoryError, match="backward of") as caught:
+        y.backward()
+    assert isinstance(caught.value, lucid.BackwardError)

@@ -170,7 +170,10 @@ class TestTilesKeepToTheirWindows:
     @pytest.mark.parametrize("whole", [False, True])
     def test_a_sample_ignores_what_the_others_hold(self, isa, arrays, other, whole):
         x, weight, y = (np.round(4 * a) if whole else a for a in arrays)
-        for kernel, source, size in ((convolution, x, y.shape), (convolution_transpose, y, x.shape)):
+        for kernel, source, size in (
+            (convolution, x, y.shape),
+            (convolution_transpose, y, x.shape),
+        ):
             before = kernel(source, weight, None, size[2:], self.geometry)
             source[1, :, 5:17] = other
             after = kernel(source, weight, None, size[2:], self.geometry)

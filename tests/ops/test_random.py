@@ -115,3 +115,39 @@ def test_fork_rng_restores_after_an_error(rng):
         lucid.manual_seed(9)
         raise ZeroDivisionError
     assert lucid.get_rng_state().equal(before)
+
+
+@pytest.mark.parametrize("dtype", [lucid.float16, lucid.bfloat16], ids=str)
+class TestSixteenBitDraws:
+    @pytest.mark.parametrize(
+        "fill",
+        [
+            lambda x: x.uniform_(-1, 3),
+            lambda x: x.normal_(3, 0.7),
+            lambda x: lucid.rand_like(x),
+            lambda x: lucid.normal(x + 3, x + 0.75),
+        ],
+    )
+    def test_they_are_float32_draws_rounded_once(self, dtype, fill, device):
+        found = []
+        for each in (dtype, lucid.float32):
+            lucid.manual_seed(0)
+            found.append(fill(lucid.zeros(20_000, dtype=each, device=device)).to(dtype))
+        assert (found[0] != found[1]).float().mean() < 0.005  # those that would leave the range
+
+    def test_they_stay_in_their_range(self, dtype):
+        x = lucid.empty(300_000, dtype=dtype)
+        assert lucid.rand_like(x).max() < 1
+        for values in (
+            x.uniform_(0.1, 0.3).double(),
+            lucid.nn.init.trunc_normal_(x, 0, 1, 0.1, 0.3).double(),
+        ):
+            assert 0.1 <= values.min() < values.max() < 0.3
+        assert x.exponential_(1e4).min() > 0
+        assert x.log_normal_(0, 9).log().isfinite().all()
+        assert x.cauchy_().isfinite().all()
+
+
+def test_uniform_draws_from_a_range_wider_than_the_dtype():
+    x = lucid.empty(1000).uniform_(-3e38, 3e38)
+    assert abs(x.mean()) < 3e37 < x.std()

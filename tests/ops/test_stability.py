@@ -105,3 +105,51 @@ def test_float16_holds_no_intermediate_total(name, device):
     pairs = zip(results(lucid.float16, device), results(lucid.float64, "cpu"), strict=True)
     for got, exact in pairs:
         np.testing.assert_allclose(got, exact, atol=0.01 * np.abs(exact).max())
+
+
+def test_statistics_whose_totals_overflow():
+    x = lucid.tensor([3e38, 3e38, -3e38, 1e38] * 40)
+    check(x.mean(), 1e38)
+    check(x.nanmean(), 1e38)
+    check(lucid.tensor([3e38] * 40 + [-3e38] * 39).sum(), 3e38)
+    check(x.std(correction=0), np.std([3, 3, -3, 1]) * 1e38)
+    check((x / 3e19).var(correction=0), 6e76 / 9e38)
+    check((x / 3e19).cov(correction=0), 6e76 / 9e38)
+    for size in (1e-200, 1e200):
+        wide = lucid.tensor([3 * size, -4 * size], dtype=lucid.float64)
+        check(wide.norm() / size, 5)
+        check(wide.std(correction=0) / size, 3.5)
+
+
+@pytest.mark.parametrize("count", [3, 7, 100, 5000])
+def test_equal_numbers_have_no_spread(count, device, rng):
+    values = lucid.tensor(rng.standard_normal(50) * 1e6, dtype=lucid.float32, device=device)
+    x = values.repeat(count, 1).requires_grad_()
+    assert not x.std(0).any()
+    assert not x.T.contiguous().var(1).any()
+    assert not x.T.cov().any()
+    assert not autograd.grad(x.std(0), x).any()
+    if device == "cpu":
+        assert not F.layer_norm(x.T, (count,)).any()
+        assert not F.group_norm(x.T[None], 50).any()
+        assert not F.batch_norm(x, None, None, training=True).any()
+
+
+@pytest.mark.parametrize("far", ["one row", "half the rows"])
+def test_distances_beside_far_rows(far, device, rng):
+    a, b = rng.standard_normal((2, 30, 3)).astype(np.float32)
+    b[-1 if far == "one row" else slice(15)] += 1e6
+    a[:15] += 1e6 * (far != "one row")
+    gaps = a[:, None].astype(np.float64) - b
+    lengths = np.linalg.norm(gaps, axis=-1)
+    x = lucid.tensor(a, device=device, requires_grad=True)
+    found = lucid.cdist(x, lucid.tensor(b, device=device))
+    check(found, lengths, rtol=1e-5)
+    check(autograd.grad(found, x), (gaps / lengths[..., None]).sum(1), atol=1e-4)
+
+
+def test_distances_of_wide_rows_beside_a_padding_row(device, rng):
+    a, b = rng.standard_normal((2, 30, 40)).astype(np.float32)
+    b[-1] = 1e6
+    found = lucid.cdist(lucid.tensor(a, device=device), lucid.tensor(b, device=device))
+    check(found, np.linalg.norm(a[:, None].astype(np.float64) - b, axis=-1), rtol=1e-4)

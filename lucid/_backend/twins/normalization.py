@@ -23,8 +23,11 @@ def _total(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
 
 def _standardize(x: np.ndarray, eps: float, center: bool) -> tuple[np.ndarray, np.ndarray]:
     mean = _mean(x) if center else np.zeros_like(x[..., :1])
+    if center and x.dtype == np.float64:  # which has no wider type to be exact in
+        mean = mean + _mean(x - mean)
     centered = x - mean
-    scale = 1 / np.sqrt(_mean(centered * centered) + eps)
+    variance = np.square(centered, dtype=np.float64).mean(-1, keepdims=True)
+    scale = (1 / np.sqrt(variance + eps)).astype(x.dtype)
     return centered * scale, np.concatenate([mean, scale], -1)
 
 

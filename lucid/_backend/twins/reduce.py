@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from lucid._backend.ranges import sum_of_squares
 from lucid._backend.twins.dispatch import accelerated
 
 Axes = int | tuple[int, ...] | None
-
-#: NumPy adds rows one by one, so a float32 total over more than this many drifts visibly.
-LONG_SUM = 256
 
 
 def count_terms(x: np.ndarray, axis: Axes) -> int:
@@ -27,14 +25,33 @@ def _reduced(ufunc: Any, x: np.ndarray, axis: Axes, keepdims: bool, dtype: Any =
 @accelerated
 def sum_over(x: np.ndarray, axis: Axes, keepdims: bool) -> np.ndarray:
     """Sum over the given axes, or all. Integers and booleans give int64."""
-    if x.dtype.kind == "b" and x.size > LONG_SUM and count_terms(x, axis) == x.size:
+    if x.dtype.kind == "b" and x.size > 256 and count_terms(x, axis) == x.size:
         shape = _reduced(np.add, x[(slice(1),) * x.ndim], axis, keepdims).shape
         return np.full(shape, np.count_nonzero(x), np.int64)  # a hundred times faster than adding
     if x.dtype.kind in "biu":
         return _reduced(np.add, x, axis, keepdims, np.int64)
-    if x.dtype.itemsize == 2 or (x.dtype == np.float32 and count_terms(x, axis) > LONG_SUM):
-        return _reduced(np.add, x, axis, keepdims, np.float64).astype(x.dtype)
-    return _reduced(np.add, x, axis, keepdims)
+    return _wide_sum(x, axis, keepdims).astype(x.dtype, copy=False)
+
+
+def _wide_sum(x: np.ndarray, axis: Axes, keepdims: bool) -> np.ndarray:
+    return _reduced(np.add, x, axis, keepdims, np.complex128 if x.dtype.kind == "c" else np.float64)
+
+
+@accelerated
+def mean_over(x: np.ndarray, axis: Axes, keepdims: bool) -> np.ndarray:
+    mean = _wide_sum(x, axis, keepdims) / count_terms(x, axis)
+    return mean if x.dtype.kind in "biu" else mean.astype(x.dtype, copy=False)
+
+
+@accelerated
+def squares_over(
+    x: np.ndarray, axes: Axes, keepdims: bool, center: bool, divisor: float, root: bool
+) -> np.ndarray:
+    """See `ranges.sum_of_squares`."""
+    from lucid._backend import numpy_xp  # which imports this module
+
+    wide = x.astype(np.float64, copy=False)
+    return sum_of_squares(numpy_xp, wide, axes, keepdims, center, divisor, root).astype(x.dtype)
 
 
 @accelerated

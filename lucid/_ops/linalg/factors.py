@@ -95,6 +95,11 @@ class Qr(MatrixOperation):
 
 def _tall_qr_grad(xp: Namespace, q: Array, r: Array, by_q: Array, by_r: Array) -> Array:
     middle = hermitian_from_lower(xp, r @ adjoint(xp, by_r) - adjoint(xp, by_q) @ q)
+    # Dependent columns leave zeros on the diagonal, which do no harm after the last column in use.
+    used = xp.any(by_q != 0, axis=-2) | xp.any(by_r != 0, axis=-2)
+    idle = xp.flip(xp.cumulative_sum(xp.flip(xp.astype(used, xp.int64), -1), axis=-1), -1) == 0
+    on_diagonal = offsets(xp, *r.shape[-2:]) == 0
+    r = xp.where(on_diagonal & idle[..., None, :] & (r == 0), 1, r)
     return over_adjoint(xp, by_q + q @ middle, r)
 
 

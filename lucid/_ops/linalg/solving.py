@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from lucid._backend.ranges import unit_of
 from lucid._backend.types import Array, Namespace
 from lucid._ops.arithmetic import Grads
 from lucid._ops.linalg import routines
@@ -107,10 +108,14 @@ class PseudoInverse(MatrixOperation):
 
 def _tall_pseudo_inverse_grad(xp: Namespace, grad: Array, a: Array, inverse: Array) -> Array:
     """Golub and Pereyra's formula for a constant rank, with products of the short size only."""
+    unit = unit_of(xp, inverse, (-2, -1))
+    a, inverse = a * unit, inverse / unit
     inverse_h, grad_h = adjoint(xp, inverse), adjoint(xp, grad)
     mixed = inverse @ grad_h
     columns = (grad_h - a @ mixed) @ (inverse @ inverse_h)
-    return columns + inverse_h @ (mixed - mixed @ (inverse @ a) - adjoint(xp, mixed))
+    return (
+        (columns + inverse_h @ (mixed - mixed @ (inverse @ a) - adjoint(xp, mixed))) * unit * unit
+    )
 
 
 class MatrixExp(MatrixOperation):

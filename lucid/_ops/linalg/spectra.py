@@ -1,7 +1,7 @@
 """Eigenvalues and singular values, with their vectors.
 
-The gradients of vectors divide by the gaps between values, so they are not finite where two
-values coincide. The gradients of the values alone are.
+The gradients of vectors divide by the gaps between values. Where two values coincide they are not
+finite, unless the loss cannot tell the two vectors apart.
 """
 
 import numpy as np
@@ -21,11 +21,40 @@ from lucid._ops.linalg.factors import leading_columns, require_invariance
 from lucid._ops.linalg.solving import Solve
 
 
-def _over_gaps(xp: Namespace, numerators: Array, values: Array) -> Array:
-    """Divide element `i, j` by `values[j] - values[i]`, and make the diagonal 0."""
-    on_diagonal = offsets(xp, values.shape[-1], values.shape[-1]) == 0
-    gaps = xp.where(on_diagonal, 1, values[..., None, :] - values[..., :, None])
-    return xp.where(on_diagonal, 0, numerators / gaps)
+class _Ties:
+    """Tells which pairs of coinciding values the loss does not depend on the split of."""
+
+    def __init__(self, xp: Namespace, values: Array, by_values: Array | None, grad: Array) -> None:
+        self.xp, self.values_unused = xp, by_values is None
+        self.noise = 2.0 ** (-19 if xp.real(values).itemsize < 8 else -48)
+        self.unit = (
+            xp.max(_size(xp, values), axis=-1, keepdims=True)[..., None] if values.shape[-1] else 0
+        )
+        sizes = xp.sum(_size(xp, grad), axis=-2)
+        self.pair_sizes = sizes[..., None, :] + sizes[..., :, None]
+        self.idle = sizes == 0 if by_values is None else (sizes == 0) & (by_values == 0)
+
+    def divide(self, numerators: Array, gaps: Array) -> Array:
+        """Divide each element off the diagonal, and give 0 for the others and for harmless ties."""
+        xp, count = self.xp, gaps.shape[-1]
+        harmless = self.idle[..., None, :] & self.idle[..., :, None] & (gaps == 0)
+        if self.values_unused:  # then turning two vectors into each other may change nothing
+            is_still = _size(xp, numerators) <= 4 * self.noise * self.pair_sizes
+            harmless = harmless | (is_still & (_size(xp, gaps) <= self.noise * self.unit))
+        skipped = harmless | (offsets(xp, count, count) == 0)
+        return xp.where(skipped, 0, numerators / xp.where(skipped, 1, gaps))
+
+    def divisors(self, values: Array) -> Array:
+        """Return the values, with 1 for each zero whose vectors nothing uses."""
+        return self.xp.where(self.idle & (values == 0), 1, values)
+
+
+def _size(xp: Namespace, x: Array) -> Array:
+    return xp.real(xp.abs(xp.stop_gradient(x)))
+
+
+def _gaps(values: Array) -> Array:
+    return values[..., None, :] - values[..., :, None]
 
 
 def _require_free_phase(xp: Namespace, name: str, overlaps: Array, grad: Array) -> None:
@@ -59,7 +88,9 @@ class Eigh(Spectrum):
             return ((vectors * by_values[..., None, :]) @ vectors_h,)
         overlaps = vectors_h @ by_vectors
         _require_free_phase(xp, "eigh", overlaps, by_vectors)
-        middle = _over_gaps(xp, 0.5 * (overlaps - adjoint(xp, overlaps)), values)
+        middle = _Ties(xp, values, by_values, by_vectors).divide(
+            0.5 * (overlaps - adjoint(xp, overlaps)), _gaps(values)
+        )
         if by_values is not None:
             middle = middle + embedded(xp, by_values)
         return (vectors @ middle @ vectors_h,)
@@ -79,7 +110,8 @@ class Eig(Spectrum):
             _require_free_phase(xp, "eig", overlaps, by_vectors)
             stretch = xp.real(diagonal(xp, overlaps))[..., None, :]  # lost to the unit lengths
             overlaps = overlaps - vectors_h @ (vectors * stretch)
-            middle = middle + _over_gaps(xp, overlaps, conj(xp, values))
+            ties = _Ties(xp, values, by_values, by_vectors)
+            middle = middle + ties.divide(overlaps, _gaps(conj(xp, values)))
         return (xp.apply(Solve(), vectors_h, middle @ vectors_h),)
 
 
@@ -97,19 +129,23 @@ class Svd(Spectrum):
 
     def __grad__(self, xp: Namespace, grads: Grads, out: tuple[Array, Array, Array]) -> Grads:
         (by_values, by_u, by_v), (values, u, v) = grads, out
-        count, row = values.shape[-1], values[..., None, :]
+        count = values.shape[-1]
         if by_u is None and by_v is None and by_values is not None:
             return ((u[..., :count] * by_values[..., None, :]) @ adjoint(xp, v[..., :count]),)
         u, by_u = leading_columns(xp, "svd", u, xp.zeros_like(u) if by_u is None else by_u, count)
         v, by_v = leading_columns(xp, "svd", v, xp.zeros_like(v) if by_v is None else by_v, count)
         left, right = adjoint(xp, u) @ by_u, adjoint(xp, v) @ by_v
-        _require_free_phase(xp, "svd", left + right, xp.concat([by_u, by_v], -2))
+        both = xp.concat([by_u, by_v], -2)
+        _require_free_phase(xp, "svd", left + right, both)
+        ties = _Ties(xp, values, by_values, both)
+        row, sums = ties.divisors(values)[..., None, :], values[..., None, :] + values[..., None]
         left_turn, right_turn = left - adjoint(xp, left), right - adjoint(xp, right)
-        middle = _over_gaps(xp, left_turn * row + values[..., None] * right_turn, values * values)
+        middle = ties.divide(0.5 * (left_turn + right_turn), _gaps(values))
+        middle = middle + ties.divide(0.5 * (left_turn - right_turn), sums)
         if by_values is not None:
             middle = middle + embedded(xp, by_values)
         if is_complex(u):
-            middle = middle + embedded(xp, diagonal(xp, left_turn) / (2 * values))
+            middle = middle + embedded(xp, diagonal(xp, left_turn) / (2 * row[..., 0, :]))
         front = u @ middle
         if u.shape[-2] > count and grads[1] is not None:
             front = front + (by_u - u @ left) / row

@@ -6,6 +6,8 @@ import functools
 import math
 from typing import Any
 
+import numpy as np
+
 from lucid._backend import dtypes
 from lucid._backend.devices import DeviceLike
 from lucid._backend.dtypes import DType, as_dtype
@@ -36,12 +38,20 @@ def _check_positive(name: str, x: Tensor, parameter: str, value: float) -> None:
         raise RuntimeError(f"{name}: {parameter} must be positive, got {value}")
 
 
-def _overwritten(name: str, x: Tensor, generator: Generator | None, sample: Any) -> Tensor:
-    """Fill a tensor with `sample(stream, shape)`."""
+def _overwritten(
+    name: str, x: Tensor, generator: Generator | None, sample: Any, low: float = -math.inf
+) -> Tensor:
+    """Fill a tensor with `sample(stream, shape)`, kept finite and from rounding to below `low`."""
+    top = dtypes.finfo(x.dtype).max if x.is_floating_point() else sampling.whole_range(x.dtype)[1]
+    bounds = (
+        sampling.inner_bounds(low, top, x.dtype, True) if x.is_floating_point() else (None, top)
+    )
 
     def draw(part: Tensor) -> Tensor:
         shape = part.shape
-        return sampling.drawn(lambda stream: sample(stream, shape), x.dtype, x.device, generator)
+        return sampling.drawn(
+            lambda s: np.clip(sample(s, shape), *bounds), x.dtype, x.device, generator
+        )
 
     return fill_each(x, name, draw)
 
@@ -118,11 +128,13 @@ class CreationMethods(TensorBase):
             raise RuntimeError(f"uniform_: cannot draw evenly from {from_} up to {to}")
 
         def draw(x: Tensor) -> Tensor:
-            drawn = sampling.uniform("uniform_", x.shape, x.dtype, x.device, generator)
+            dtype = sampling.wide(x.dtype)
+            drawn = sampling.uniform("uniform_", x.shape, dtype, x.device, generator)
             if x.is_complex():
                 return drawn * (to - from_) + from_ * (1 + 1j)
-            values = drawn * (to - from_) + from_  # which may round up to the excluded bound
-            return values.masked_fill(values >= to, from_)
+            fits = to - from_ <= dtypes.finfo(dtype).max
+            values = drawn * (to - from_) + from_ if fits else drawn * to + (1 - drawn) * from_
+            return values.clamp(*sampling.inner_bounds(float(from_), float(to), x.dtype, False))
 
         return fill_each(self, "uniform_", draw)
 
@@ -134,7 +146,8 @@ class CreationMethods(TensorBase):
             raise RuntimeError(f"normal_: std cannot be negative, got {std}")
 
         def draw(x: Tensor, mean: float, std: float) -> Tensor:
-            return sampling.normal("normal_", x.shape, x.dtype, x.device, generator) * std + mean
+            dtype = sampling.wide(x.dtype)
+            return sampling.normal("normal_", x.shape, dtype, x.device, generator) * std + mean
 
         return fill_each(self, "normal_", draw, mean, std)
 
@@ -144,7 +157,9 @@ class CreationMethods(TensorBase):
         """Fill with numbers whose logarithms are drawn from a normal distribution."""
         _check_positive("log_normal_", self, "std", std)
         mean, std = as_number(mean, "log_normal_"), as_number(std, "log_normal_")
-        return _overwritten("log_normal_", self, generator, lambda s, n: s.lognormal(mean, std, n))
+        return _overwritten(
+            "log_normal_", self, generator, lambda s, n: s.lognormal(mean, std, n), math.ulp(0)
+        )
 
     def exponential_(
         self: Tensor, lambd: float = 1.0, *, generator: Generator | None = None
@@ -152,7 +167,9 @@ class CreationMethods(TensorBase):
         """Fill with waiting times for events that come at the rate `lambd`."""
         _check_positive("exponential_", self, "lambd", lambd)
         scale = 1 / as_number(lambd, "exponential_")
-        return _overwritten("exponential_", self, generator, lambda s, n: s.exponential(scale, n))
+        return _overwritten(
+            "exponential_", self, generator, lambda s, n: s.exponential(scale, n), math.ulp(0)
+        )
 
     def cauchy_(
         self: Tensor, median: float = 0.0, sigma: float = 1.0, *, generator: Generator | None = None

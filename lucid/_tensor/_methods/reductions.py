@@ -150,10 +150,9 @@ class ReductionsMethods(TensorBase):
         """Return the mean over `dim`, or over everything."""
         axes = axes_of(dim, self._data.ndim, "mean")
         if dtype is None and self._data.dtype is dtypes.float32.numpy:
-            return record(ops.Sum(axes, keepdim), self) / count_along(self, axes)
+            return record(ops.Mean(axes, keepdim), self)
         x = cast(self, dtype or self.dtype)
-        total = record(ops.Sum(axes, keepdim), widened("mean", x))
-        return cast(total / count_along(x, axes), x.dtype)
+        return cast(record(ops.Mean(axes, keepdim), widened("mean", x)), x.dtype)
 
     @numpy_keywords
     def softmax(self: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
@@ -178,8 +177,9 @@ class ReductionsMethods(TensorBase):
     ) -> Tensor:
         """Return the mean of the elements that are not NaN."""
         x = cast(self, dtype or self.dtype)
-        total = widened("nanmean", x).nansum(dim, keepdim)
-        return cast(total / (~x.isnan()).sum(dim, keepdim), x.dtype)
+        wide, absent = widened("nanmean", x), x.isnan()
+        share = cast(~absent, wide.dtype.to_real()).mean(dim, keepdim)
+        return cast(wide.masked_fill(absent, 0).mean(dim, keepdim) / share, x.dtype)
 
     def sum_to_size(self: Tensor, *size: Any) -> Tensor:
         """Undo broadcasting: sum down to a shape that expands to this tensor's."""

@@ -10,9 +10,9 @@ import numpy as np
 
 from lucid._backend import dtypes
 from lucid._backend.dtypes import DType
-from lucid._ops.elementwise import FlatSqrt
+from lucid._backend.ranges import REACH
 from lucid._ops.joining import Stack
-from lucid._ops.statistics import Norm
+from lucid._ops.statistics import Norm, Spread
 from lucid._tensor._methods.creation import as_values
 from lucid._tensor._methods.reductions import count_along, widened
 from lucid._tensor.arguments import Dims, axes_of, axis_of
@@ -75,6 +75,26 @@ def _weights(name: str, weights: Tensor | None, x: Tensor) -> Tensor:
 _INTERPOLATIONS = ("linear", "lower", "higher", "nearest", "midpoint")
 
 
+def _spread(
+    name: str, x: Tensor, dim: Dims, unbiased: bool | None, keepdim: bool, correction: float | None
+) -> Tensor:
+    """`var` or `std`."""
+    if isinstance(dim, bool):
+        dim, unbiased = None, dim
+    if correction is None:
+        correction = 0 if unbiased is False else 1
+    elif unbiased is not None:
+        raise TypeError(f"{name}: got both unbiased= and correction=")
+    axes = axes_of(dim, x._data.ndim, name)
+    op = Spread(
+        axes, keepdim, max(count_along(x, axes) - as_number(correction, name), 0), name == "std"
+    )
+    if x.dtype.is_floating_point:
+        return record(op, x)
+    parts = [record(op, part) for part in (widened(name, x).real, x.imag)]
+    return parts[0].hypot(parts[1]) if op.root else parts[0] + parts[1]
+
+
 @numpy_keywords
 def var_mean(
     input: Tensor,
@@ -85,27 +105,48 @@ def var_mean(
     correction: float | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Return both `var` and `mean`."""
-    if isinstance(dim, bool):
-        dim, unbiased = None, dim
-    if correction is None:
-        correction = 0 if unbiased is False else 1
-    elif unbiased is not None:
-        raise TypeError("var: got both unbiased= and correction=")
-    x, axes = widened("var", input), axes_of(dim, input.ndim, "var")
-    mean = x.mean(axes, True)
-    spread = x - mean
-    squares = ((spread * spread.conj()).real if x.is_complex() else spread.square()).sum(
-        axes, keepdim
-    )
-    variance = squares / max(count_along(x, axes) - correction, 0)
-    mean = mean if keepdim else mean.squeeze(axes)
-    return cast(variance, input.dtype.to_real()), cast(mean, input.dtype)
+    variance = _spread("var", input, dim, unbiased, keepdim, correction)
+    return variance, input.mean(None if isinstance(dim, bool) else dim, keepdim)
 
 
-def std_mean(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
-    """Return both `std` and `mean`, for the arguments of `var`."""
-    variance, mean = var_mean(widened("std", input), *args, **kwargs)
-    return cast(record(FlatSqrt(), variance), input.dtype.to_real()), cast(mean, input.dtype)
+@numpy_keywords
+def std_mean(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Return both `std` and `mean`."""
+    deviation = _spread("std", input, dim, unbiased, keepdim, correction)
+    return deviation, input.mean(None if isinstance(dim, bool) else dim, keepdim)
+
+
+def unit_along(x: Tensor, dim: Dims, reach: float = REACH) -> Tensor:
+    """Return the constant divisor, mostly 1, that brings the largest magnitude within `reach`."""
+    if not x.numel():
+        return x.new_ones((), dtype=x.dtype.to_real())
+    peak = x.detach().abs().amax(dim, True)
+    peak = peak.where(peak.isfinite() & (peak != 0), 1)
+    return peak / peak.clamp(1 / reach, reach)
+
+
+def _centered_rows(x: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """Return each row less its mean, in a unit of its own, and the units."""
+    for _ in range(2):  # the second time removes the rounding error of the first
+        x = x - (x.mean(1, True) if weights is None else (x * weights).sum(1, True))
+    unit = unit_along(x, 1)
+    return x / unit, unit.expand(len(x), 1)
+
+
+def _variables(x: Tensor) -> Tensor:
+    if x.ndim > 2 or x.dtype is dtypes.bool:
+        raise RuntimeError(
+            f"cov: expected numbers in at most 2 dimensions, got {x.dtype} {x.shape}"
+        )
+    x = x if x.ndim == 2 else x.reshape(1, x.numel())
+    return x if dtypes.is_inexact(x.dtype) else cast(x, dtypes.get_default_dtype())
 
 
 def _quantile(name: str, x: Tensor, q: Any, dim: int | None, keepdim: bool, how: str) -> Tensor:
@@ -197,15 +238,11 @@ class StatisticsMethods(TensorBase):
 
         `fweights` counts how often each observation occurs, and `aweights` how much it matters.
         """
-        if self.ndim > 2 or self.dtype is dtypes.bool:
-            raise RuntimeError(
-                f"cov: expected numbers in at most 2 dimensions, got {self.dtype} {self.shape}"
-            )
-        x = self if self.ndim == 2 else self.reshape(1, self.numel())
-        x = x if dtypes.is_inexact(x.dtype) else cast(x, dtypes.get_default_dtype())
+        x = _variables(self)
         if fweights is None and aweights is None:
-            spread = x - x.mean(1, True)
-            return (spread @ spread.conj().T).squeeze() / max(x.shape[1] - correction, 0)
+            spread, unit = _centered_rows(x)
+            products = spread @ spread.conj().T / max(x.shape[1] - correction, 0)
+            return (products * unit * unit.T).squeeze()
         wide = dtypes.promote_types(x.dtype, dtypes.float64)
         if aweights is not None and aweights.requires_grad and x.dtype is not wide:
             # The gradient of a weight is a small difference of large terms.
@@ -218,14 +255,15 @@ class StatisticsMethods(TensorBase):
         total = weights.sum()
         if total == 0:
             raise RuntimeError("cov: the weights sum to zero")
-        spread = x - (x * weights).sum(1, True) / total
+        spread, unit = _centered_rows(x, weights / total)
         freedom = total - correction * (weights * importance).sum() / total
-        return ((spread * weights) @ spread.conj().T).squeeze() / freedom.clamp(min=0)
+        products = (spread * weights) @ spread.conj().T / freedom.clamp(min=0)
+        return (products * unit * unit.T).squeeze()
 
     @in_float32
     def corrcoef(self: Tensor) -> Tensor:
         """Return the correlation matrix of variables in rows, observed once in each column."""
-        covariance = self.cov()
+        covariance = _centered_rows(_variables(self))[0].cov()
         if not covariance.ndim:
             return covariance / covariance
         deviations = covariance.diagonal().sqrt()
@@ -249,7 +287,7 @@ class StatisticsMethods(TensorBase):
         >>> lucid.tensor([1.0, 3.0]).var()
         tensor(2.)
         """
-        return var_mean(self, dim, unbiased, keepdim, correction=correction)[0]
+        return _spread("var", self, dim, unbiased, keepdim, correction)
 
     @numpy_keywords
     def std(
@@ -261,7 +299,7 @@ class StatisticsMethods(TensorBase):
         correction: float | None = None,
     ) -> Tensor:
         """Return the square root of `var`. Its gradient at 0 is 0."""
-        return std_mean(self, dim, unbiased, keepdim, correction=correction)[0]
+        return _spread("std", self, dim, unbiased, keepdim, correction)
 
     @numpy_keywords
     def quantile(

@@ -11,6 +11,7 @@ import numpy as np
 
 from lucid._backend.gpu import channels_first, channels_last, mx
 from lucid._backend.kinds import mlx_xp
+from lucid._backend.ranges import centered, inverse_deviation
 from lucid._backend.twins.batch_norm import channel_affine, channel_moments, channel_sums
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Operation
@@ -58,8 +59,7 @@ class BatchNorm(Operation):
     def cpu(
         self, x: Array, mean: Array, variance: Array, weight: Array | None, bias: Array | None
     ) -> Array:
-        dtype = _working_dtype(x)
-        mean, _, scale = self._coefficients(dtype, mean, variance, weight)
+        dtype, mean, _, scale = self._coefficients(x, mean, variance, weight)
         shift = np.zeros(scale.shape, dtype)
         if bias is not None:
             shift[:] = bias
@@ -70,9 +70,8 @@ class BatchNorm(Operation):
         self, grad: Array, x: Array, mean: Array, variance: Array, weight: Array | None
     ) -> Gradients:
         needs_x, _, _, needs_weight, needs_bias = self.needs_input_grad
-        dtype = _working_dtype(x)
+        dtype, mean, inverse_std, scale = self._coefficients(x, mean, variance, weight)
         grad, x = grad.astype(dtype, copy=False), x.astype(dtype, copy=False)
-        mean, inverse_std, scale = self._coefficients(dtype, mean, variance, weight)
         grad_x = grad_weight = grad_bias = None
         if self.own_statistics or needs_weight or needs_bias:
             plain, centred = channel_sums(grad, x, mean)
@@ -89,11 +88,15 @@ class BatchNorm(Operation):
         return grad_x, None, None, grad_weight, grad_bias
 
     def _coefficients(
-        self, dtype: np.dtype, mean: Array, variance: Array, weight: Array | None
-    ) -> tuple[Array, Array, Array]:
+        self, x: Array, mean: Array, variance: Array, weight: Array | None
+    ) -> tuple[np.dtype, Array, Array, Array]:
+        dtype = _working_dtype(x)
+        if self.own_statistics and not variance.max() < 1e24:  # backward divides by it twice
+            dtype = np.dtype(np.float64)
+            mean, variance = channel_moments(x.astype(dtype), len(mean) != 1)
         inverse_std = 1 / np.sqrt(variance.astype(dtype, copy=False) + self.eps)
         scale = inverse_std if weight is None else inverse_std * weight.astype(dtype, copy=False)
-        return mean.astype(dtype, copy=False), inverse_std, scale
+        return dtype, mean.astype(dtype, copy=False), inverse_std, scale
 
     def gpu(
         self, x: Array, mean: Array, variance: Array, weight: Array | None, bias: Array | None
@@ -143,9 +146,11 @@ class BatchNorm(Operation):
             return xp.reshape(xp.astype(values, dtype), (*values.shape, *[1] * len(spatial)))
 
         grad, x = xp.astype(grad, dtype), xp.astype(x, dtype)
-        centred = x - (average(x) if self.own_statistics else spread(mean))
-        variance = average(centred * centred) if self.own_statistics else spread(variance)
-        inverse_std = xp.rsqrt(variance + self.eps)
+        if self.own_statistics:
+            centred = centered(xp, x, axes)
+            inverse_std = inverse_deviation(xp, centred, axes, self.eps)
+        else:
+            centred, inverse_std = x - spread(mean), xp.rsqrt(spread(variance) + self.eps)
         unit = centred * inverse_std
         grad_weight = xp.sum(grad * unit, axis=(0, *spatial)) if needs_weight else None
         grad_bias = xp.sum(grad, axis=(0, *spatial)) if needs_bias else None

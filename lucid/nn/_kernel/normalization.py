@@ -4,6 +4,7 @@
 """
 
 from lucid._backend.gpu import mx
+from lucid._backend.ranges import centered, inverse_deviation
 from lucid._backend.twins.normalization import (
     group_norm,
     group_norm_backward,
@@ -45,9 +46,9 @@ class _Normalization(Operation):
         if x.itemsize < 4:
             x, grad = xp.astype(x, xp.float32), xp.astype(grad, xp.float32)
         rows = xp.reshape(x, (-1, self.width))
-        centered = rows - mean(rows) if self.center else rows
-        scale = xp.rsqrt(mean(centered * centered) + self.eps)
-        unit = centered * scale
+        spread = centered(xp, rows, 1) if self.center else rows
+        scale = inverse_deviation(xp, spread, 1, self.eps)
+        unit = spread * scale
 
         grad = xp.reshape(grad, self._by_channel(x.shape))
         weighted = grad if weight is None else grad * xp.expand_dims(weight, 1)

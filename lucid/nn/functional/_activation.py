@@ -117,7 +117,7 @@ def rrelu(
         raise RuntimeError(f"rrelu: lower ({lower}) must not be above upper ({upper})")
     if not training:
         return leaky_relu(input, (lower + upper) / 2, inplace)
-    slopes = lower + (upper - lower) * lucid.rand_like(input)
+    slopes = lucid.empty_like(input).uniform_(lower, upper)
     return applied("rrelu", lambda x: x * lucid.where(x > 0, 1.0, slopes), input, inplace)
 
 

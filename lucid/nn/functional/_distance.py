@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 import lucid
 from lucid._tensor import Tensor
 from lucid._tensor.untracking import as_number
@@ -49,6 +47,10 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     require_floating("pdist", input)
     if input.ndim != 2 or not p >= 0:
         raise RuntimeError(f"pdist: needs a matrix and p >= 0, got {tuple(input.shape)} and {p}")
-    pairs = np.triu_indices(input.shape[0], 1)
-    first, second = (input[lucid.tensor(rows, device=input.device)] for rows in pairs)
-    return (first - second).norm(p, dim=1) if input.shape[1] else (first - second).sum(1)
+    blocks: list[Tensor] = []
+    for start in range(0, len(input), 64):  # each block of rows meets only those from it on
+        found = lucid.cdist(
+            input[start : start + 64], input[start:], p, "donot_use_mm_for_euclid_dist"
+        )
+        blocks += [row[place + 1 :] for place, row in enumerate(found)]
+    return lucid.cat(blocks) if blocks else input.sum(1)

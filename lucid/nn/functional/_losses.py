@@ -318,5 +318,5 @@ def gaussian_nll_loss(
         )
     _require_within(name, "var", var, 0, math.inf)
     var = var + (eps - var.detach()).clamp(min=0)
-    losses = 0.5 * (var.log() + (input - target) ** 2 / var)
+    losses = 0.5 * (var.log() + ((input - target) / var.sqrt()).square())
     return apply_reduction(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)

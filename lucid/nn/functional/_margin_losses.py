@@ -18,6 +18,7 @@ from lucid.nn.functional._activation import logsigmoid
 from lucid.nn.functional._arguments import as_indices, require_floating
 from lucid.nn.functional._distance import pairwise_distance
 from lucid.nn.functional._losses import common_shape
+from lucid.nn.functional._padding import pad
 from lucid.nn.functional._reduction import apply_reduction, resolve_reduction
 
 __all__ = [
@@ -131,10 +132,13 @@ def cosine_embedding_loss(
             f"{name}: expected inputs (N, D) with a target (N,), or (D,) with (), "
             f"got {tuple(input1.shape)} with {tuple(target.shape)}"
         )
-    first, second = (((x * x).sum(-1) + 1e-12).sqrt() for x in (input1, input2))
-    cosine = (input1 * input2).sum(-1) / (first * second)
-    apart = lucid.where(target == -1, (cosine - margin).clamp(min=0), 0)
-    return apply_reduction(lucid.where(target == 1, 1 - cosine, apart), reduction)
+    # One more element keeps a length from being 0. Between unit vectors, 1 - cos need not cancel.
+    first = pad(pad(input1 * 1.0, (0, 1), value=1e-6), (0, 1))
+    second = pad(pad(input2 * 1.0, (0, 1)), (0, 1), value=1e-6)
+    gap = first / first.norm(dim=-1, keepdim=True) - second / second.norm(dim=-1, keepdim=True)
+    near = gap.square().sum(-1) / 2
+    apart = lucid.where(target == -1, (1 - margin - near).clamp(min=0), 0)
+    return apply_reduction(lucid.where(target == 1, near, apart), reduction)
 
 
 def multi_margin_loss(

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import lucid
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
+from lucid._tensor._methods.statistics import unit_along
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.promotion import in_float32
 from lucid._tensor.untracking import as_number
@@ -136,10 +137,12 @@ def local_response_norm(
         return input.clone()
     batch, _, *rest = input.shape
     before, after = (input.new_zeros((batch, n, *rest)) for n in (size // 2, (size - 1) // 2))
-    squares = lucid.cat([before, input * input, after], 1)
-    total = squares.unfold(1, size, 1).sum(-1)
-    mean = total / size if input.dtype.is_floating_point else total // size
-    return input / (k + alpha * mean) ** beta
+    is_float = input.dtype.is_floating_point
+    unit = unit_along(input, 1).clamp(min=1) if is_float else 1
+    x = input / unit if is_float else input
+    total = lucid.cat([before, x * x, after], 1).unfold(1, size, 1).sum(-1)
+    mean = total / size if is_float else total // size
+    return x / (k / unit / unit + alpha * mean) ** beta * unit ** (1 - 2 * beta)
 
 
 @numpy_keywords

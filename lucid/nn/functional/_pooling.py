@@ -5,6 +5,7 @@ from typing import Any
 
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
+from lucid._tensor._methods.statistics import unit_along
 from lucid._tensor.promotion import in_float32
 from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.pooling import AveragePool, MaxPool, MaxPoolWithIndices, MaxUnpool
@@ -250,12 +251,18 @@ def lp_pool(
         return take_maxima(name, input.abs() * sign, windows, False) * sign
     # A window that overhangs the end is scaled up to a whole one.
     area = math.prod(per_axis(name, "kernel_size", kernel_size, rank, 1))
-    sums = take_averages(name, input**norm_type, windows, True, None) * area
     if norm_type <= 1:
+        sums = take_averages(name, input**norm_type, windows, True, None) * area
         return sums ** (1 / norm_type)
+    unit = (
+        unit_along(input, tuple(range(-rank, 0)), 2 ** (80 / norm_type))
+        if input.is_floating_point()
+        else 1
+    )
+    sums = take_averages(name, (input / unit) ** norm_type, windows, True, None) * area
     # The root is infinitely steep at zero, where the norm's subgradient is taken to be zero.
     zero = sums == 0
-    return (sums.masked_fill(zero, 1) ** (1 / norm_type)).masked_fill(zero, 0)
+    return (sums.masked_fill(zero, 1) ** (1 / norm_type)).masked_fill(zero, 0) * unit
 
 
 def max_unpool(

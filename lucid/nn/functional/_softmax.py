@@ -73,7 +73,7 @@ def gumbel_softmax(
         raise ValueError(f"gumbel_softmax: tau must be positive, not {tau}")
     uniform = lucid.rand(logits.shape, dtype=lucid.float32, device=logits.device)
     noise = -(-uniform.clamp(min=2.0**-25).log()).log()
-    soft = softmax((logits + noise.to(logits.dtype)) / tau, axis)
+    soft = softmax((logits + noise) / tau, axis).to(logits.dtype)
     if not hard or soft.ndim == 0 or soft.numel() == 0:
         return soft
     classes = lucid.arange(soft.shape[axis], device=soft.device)

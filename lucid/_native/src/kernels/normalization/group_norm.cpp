@@ -2,7 +2,7 @@
 //
 // The work is cut into slabs of whole groups. A slab calls f(at, of) for all its elements, where
 // of(values) gives the entries of a per-channel array that belong to the elements at `at`.
-#include "kernels/lines.h"
+#include "kernels/normalization/statistics.h"
 
 namespace lucid {
 namespace {
@@ -109,8 +109,16 @@ Result group_norm(In<float> input, std::optional<In<float>> weight, std::optiona
         const Scratch<float> memory(3 * wide);
         float *mean = memory.data(), *gain = mean + wide, *shift = gain + wide;
         const auto total = [&](Index c) { return totals[c]; };
-        slab.sum_each_channel(totals.data(), [=](auto at, auto) { return at.load(x); });
-        groups.average(mean, wide, total);
+        const Index channel_step = groups.channels_last ? 1 : groups.size;
+        const auto group_of = [&](Index c) {
+            return x + slab.start + (c - c % groups.members) * channel_step;
+        };
+        for (Index c = 0; c < wide; ++c)
+            shift[c] = *group_of(c);  // so that a constant group is exact
+        slab.sum_each_channel(totals.data(),
+                              [=](auto at, auto of) { return at.load(x) - of(shift); });
+        groups.average(mean, wide,
+                       [&](Index c) { return totals[c] + double(shift[c]) * double(groups.size); });
         slab.sum_each_channel(totals.data(), [=](auto at, auto of) {
             const Floats centered = at.load(x) - of(mean);
             return centered * centered;
@@ -118,8 +126,15 @@ Result group_norm(In<float> input, std::optional<In<float>> weight, std::optiona
         groups.average(gain, wide, total);
         for (Index c = 0; c < wide; ++c) {
             float* known = statistics.data + (first + c) / groups.members * 2;
-            known[0] = mean[c];
-            known[1] = 1 / std::sqrt(gain[c] + eps);
+            if (c % groups.members == 0) {
+                known[0] = mean[c], known[1] = 1 / std::sqrt(gain[c] + eps);
+                if (!is_in_range(gain[c] + eps)) {
+                    statistics_in_double(known, group_of(c), groups.members, channel_step,
+                                         groups.size, groups.channels_last ? groups.channels : 1,
+                                         eps, true);
+                }
+            }
+            mean[c] = known[0];
             gain[c] = w ? known[1] * w[channel + c] : known[1];
             shift[c] = b ? b[channel + c] : 0;
         }

@@ -1,5 +1,5 @@
 // Layer and RMS normalization of rows, in float32.
-#include "kernels/lines.h"
+#include "kernels/normalization/statistics.h"
 
 namespace lucid {
 namespace {
@@ -20,15 +20,19 @@ Result layer_norm(In<float> input, std::optional<In<float>> weight, std::optiona
             const Index last = std::min(end, first + group);
             float* known = statistics.data;
             for (Index i = first; i < last; ++i) {
-                const auto value = [x = all + i * width](auto at) { return at.load(x); };
-                known[2 * i] = center ? float(row.total(value) * share) : 0;
+                const float* x = all + i * width;  // about its first value, a constant row is exact
+                const auto value = [x, origin = *x](auto at) { return at.load(x) - origin; };
+                known[2 * i] = center ? float(*x + row.total(value) * share) : 0;
             }
             for (Index i = first; i < last; ++i) {
                 const auto square = [x = all + i * width, mean = known[2 * i]](auto at) {
                     const Floats centered = at.load(x) - mean;
                     return centered * centered;
                 };
-                known[2 * i + 1] = 1 / std::sqrt(float(row.total(square) * share) + eps);
+                const float variance = float(row.total(square) * share) + eps;
+                known[2 * i + 1] = 1 / std::sqrt(variance);
+                if (is_in_range(variance)) continue;
+                statistics_in_double(known + 2 * i, all + i * width, 1, 0, width, 1, eps, center);
             }
             for (Index i = first; i < last; ++i) {
                 const float *x = all + i * width, mean = known[2 * i], scale = known[2 * i + 1];

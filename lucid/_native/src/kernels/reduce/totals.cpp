@@ -1,7 +1,6 @@
 // Sums, products and extremes over any axes. Short stretches are combined in vectors, and their
 // results in double.
-#include "core/kernel.h"
-#include "core/walk.h"
+#include "kernels/reduce/axes.h"
 
 namespace lucid {
 namespace {
@@ -27,7 +26,6 @@ struct Least {
     LUCID_INLINE static auto of(auto a, auto b) { return unless_nan(b, b < a ? b : a); }
 };
 
-constexpr Index outputs_per_block = 1024;
 // How many values go into one lane before it joins a double.
 constexpr Index stretch = 16;
 
@@ -119,6 +117,7 @@ struct Reduction {
     Combiner<T> op;
     const T* data;
     Walk kept, reduced;
+    double divisor;
 
     // Sets `totals` to outputs [begin, end), over terms [first, last).
     void run(Index begin, Index end, Index first, Index last, double* totals) const {
@@ -140,7 +139,8 @@ struct Reduction {
             for (Index i = begin; i < end; i += outputs_per_block) {
                 const Index count = std::min(outputs_per_block, end - i);
                 run(i, i + count, 0, terms, totals);
-                for (Index j = 0; j < count; ++j) out[i + j] = T(totals[j]);
+                for (Index j = 0; j < count; ++j)
+                    out[i + j] = T(divisor == 1 ? totals[j] : totals[j] / divisor);
             }
         });
     }
@@ -155,68 +155,31 @@ struct Reduction {
         });
         if (chunks.count > 1)
             op.partial_results(&parts[room], 1, outputs, room, chunks.count - 1, parts.data());
-        for (Index j = 0; j < outputs; ++j) out[j] = T(parts[j]);
+        for (Index j = 0; j < outputs; ++j) out[j] = T(parts[j] / divisor);
     }
 };
 
-// Bit d is set if axis d is reduced. Nothing if an axis is out of range or repeated.
-std::optional<unsigned> axis_bits(const std::optional<Dims>& axes, int ndim) {
-    if (!axes) return ~0u;
-    unsigned bits = 0;
-    for (Index axis : *axes) {
-        if (axis < -ndim || axis >= ndim) return none;
-        const unsigned bit = 1u << (axis < 0 ? axis + ndim : axis);
-        if (bits & bit) return none;
-        bits |= bit;
+template <class Op, class T, bool average = false>
+Result over_axes(In<T> x, Axes axes, bool keepdims) {
+    const auto split = Split::of(x, axes, keepdims);
+    if (!split) return decline;
+    const Array<T> out = empty_like<T>(split->kept);
+    const double divisor = average ? double(split->reduced.size()) : 1;
+    const Reduction<T> all = {combiner<Op, T>, x.data, {split->kept}, {split->reduced}, divisor};
+    threads_share_terms(all.kept, all.reduced) ? all.by_terms(out.data) : all.by_outputs(out.data);
+    if constexpr (std::is_same_v<Op, Sum> && sizeof(T) == 4) {
+        Vec<T> poison = {};
+        vector_loop<T>(out.size(), [&](auto at) { poison += at.load(out.data) * 0.0f; });
+        if (any(poison != 0)) sum_in_double(out.data, x.data, *split, divisor);
     }
-    return bits;
-}
-
-void append(Layout& layout, Index length, Index stride) {
-    layout.shape.push_back(length);
-    layout.strides.push_back(stride);
-}
-
-template <class T>
-Result reduce_axes(const Combiner<T>& op, const In<T>& x, const std::optional<Dims>& axes,
-                   bool keepdims) {
-    const auto bits = axis_bits(axes, x.ndim());
-    if (!bits || x.size() == 0) return decline;
-    Layout kept, reduced;
-    for (int d = 0; d < x.ndim(); ++d) {
-        const bool goes = *bits >> d & 1;
-        if (goes) append(reduced, x.shape[d], x.strides[d]);
-        if (!goes || keepdims) append(kept, goes ? 1 : x.shape[d], x.strides[d]);
-    }
-    const Array<T> out = empty_like<T>(kept);
-    const Reduction<T> reduction = {op, x.data, {kept}, {reduced}};
-    // Each thread should read memory of its own, so they share whichever is outermost.
-    const Index outputs = out.size();
-    const bool terms_outermost =
-        std::abs(reduction.reduced.strides[0][0]) > std::abs(reduction.kept.strides[0][0]);
-    const bool few_outputs = outputs < thread_count() || (terms_outermost && outputs <= 4096);
-    few_outputs ? reduction.by_terms(out.data) : reduction.by_outputs(out.data);
     return out;
 }
 
-template <class Op, class T>
-Result over_axes(const In<T>& x, const std::optional<Dims>& axes, bool keepdims) {
-    return reduce_axes(combiner<Op, T>, x, axes, keepdims);
-}
-
-template <class Op, class T>
-Result over_axis(const In<T>& x, Index axis, bool keepdims) {
-    return over_axes<Op>(x, Dims{axis}, keepdims);
-}
-
-#define REDUCTION_KERNEL(name, Op)                                                        \
-    LUCID_KERNEL(name, over_axes<Op, float>, over_axis<Op, float>, over_axes<Op, double>, \
-                 over_axis<Op, double>)
-
-REDUCTION_KERNEL(sum_over, Sum);
-REDUCTION_KERNEL(product_over, Product);
-REDUCTION_KERNEL(max_over, Greatest);
-REDUCTION_KERNEL(min_over, Least);
+LUCID_KERNEL(sum_over, over_axes<Sum, float>, over_axes<Sum, double>);
+LUCID_KERNEL(mean_over, over_axes<Sum, float, true>, over_axes<Sum, double, true>);
+LUCID_KERNEL(product_over, over_axes<Product, float>, over_axes<Product, double>);
+LUCID_KERNEL(max_over, over_axes<Greatest, float>, over_axes<Greatest, double>);
+LUCID_KERNEL(min_over, over_axes<Least, float>, over_axes<Least, double>);
 
 }  // namespace
 }  // namespace lucid
