@@ -1,17 +1,33 @@
-"""Distributions over the real line."""
+"""Distributions with elementary densities on the real line."""
 
 import math
 from collections.abc import Sequence
 
 import lucid
-from lucid import Tensor
-from lucid.distributions import constraints
-from lucid.distributions._distribution import Distribution, parameters
+from lucid import Tensor, special
+from lucid.distributions import _noise, constraints
+from lucid.distributions._attributes import parameter, refined_constraints
+from lucid.distributions._distribution import Distribution, ExponentialFamily
+from lucid.distributions._formulas import exact_formula, formula
+from lucid.distributions._maths import LOG_ROOT_TWO_PI, LOG_TWO
 
-LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+class LocationAndScale(Distribution):
+    """A symmetric distribution, moved by `loc` and stretched by `scale`."""
+
+    has_rsample = True
+    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
+    support = constraints.real
+    loc, scale = parameter(), parameter()
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc
+
+    mode = mean
 
 
-class Normal(Distribution):
+class Normal(LocationAndScale, ExponentialFamily):
     """The normal distribution with mean `loc` and standard deviation `scale`.
 
     >>> normal = lucid.distributions.Normal(lucid.zeros(3), 1.0)
@@ -19,24 +35,12 @@ class Normal(Distribution):
     (lucid.Size([5, 3]), [0.5, 0.5, 0.5])
     """
 
-    has_rsample = True
-    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}  # noqa: RUF012
+    _mean_carrier_measure = 0
 
     def __init__(
         self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None
     ) -> None:
-        self.loc, self.scale = parameters("Normal", loc, scale)
-        super().__init__(self.loc.shape, (), validate_args)
-
-    @property
-    def support(self) -> constraints.Constraint:
-        return constraints.real
-
-    @property
-    def mean(self) -> Tensor:
-        return self.loc
-
-    mode = mean
+        super().__init__(self._keep(loc=loc, scale=scale), (), validate_args)
 
     @property
     def stddev(self) -> Tensor:
@@ -46,24 +50,33 @@ class Normal(Distribution):
     def variance(self) -> Tensor:
         return self.scale.square()
 
+    @formula
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        shape, loc = self._extended_shape(sample_shape), self.loc
-        return loc + self.scale * lucid.randn(shape, dtype=loc.dtype, device=loc.device)
+        noise = _noise.normal(self._extended_shape(sample_shape), self.loc)
+        return _noise.finite(self.loc + self.scale * noise, self._rounded_to)
 
+    @formula
     def log_prob(self, value: Tensor) -> Tensor:
-        self._validate_sample(value)
         score = (value - self.loc) / self.scale
-        return score.square() * -0.5 - (self.scale.log() + LOG_ROOT_TWO_PI)
+        return (-LOG_ROOT_TWO_PI - self.scale.log()).addcmul(score * -0.5, score)
 
+    @exact_formula
     def cdf(self, value: Tensor) -> Tensor:
-        self._validate_sample(value)
-        return ((self.loc - value) / (self.scale * math.sqrt(2))).erfc() * 0.5
+        return special.ndtr((value - self.loc) / self.scale)
 
+    @exact_formula
     def icdf(self, value: Tensor) -> Tensor:
-        return self.loc + self.scale * (2 * value - 1).erfinv() * math.sqrt(2)
+        return self.loc + self.scale * special.ndtri(value)
 
     def entropy(self) -> Tensor:
         return self.scale.log() + (0.5 + LOG_ROOT_TWO_PI)
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return self.loc / self.variance, -0.5 / self.variance
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
+        return 0.5 * (-math.pi / y).log() - x * x / (4 * y)
 
 
 class Uniform(Distribution):
@@ -74,52 +87,70 @@ class Uniform(Distribution):
     """
 
     has_rsample = True
-    arg_constraints = {"low": constraints.real, "high": constraints.real}  # noqa: RUF012
+    arg_constraints = refined_constraints(
+        lambda d: {"low": constraints.less_than(d.high), "high": constraints.greater_than(d.low)},
+        low=constraints.real,
+        high=constraints.real,
+    )
+    low, high = parameter(), parameter()
 
     def __init__(
         self, low: Tensor | float, high: Tensor | float, validate_args: bool | None = None
     ) -> None:
-        self.low, self.high = parameters("Uniform", low, high)
-        super().__init__(self.low.shape, (), validate_args)
-        if self._validate_args:
-            self._require("high", self.high, constraints.greater_than(self.low))
+        super().__init__(self._keep(low=low, high=high), (), validate_args)
 
-    @property
+    @constraints.dependent_property(is_discrete=False, event_dim=0)
     def support(self) -> constraints.Constraint:
         return constraints.interval(self.low, self.high)
 
     @property
+    def _radius(self) -> Tensor:
+        """Half the width, which cannot overflow."""
+        return self.high * 0.5 - self.low * 0.5
+
+    @property
+    @formula
     def mean(self) -> Tensor:
-        return (self.low + self.high) / 2
+        return self.low * 0.5 + self.high * 0.5
 
     @property
     def mode(self) -> Tensor:
         return self.low.new_full(self.batch_shape, math.nan)
 
     @property
+    @formula
     def stddev(self) -> Tensor:
-        return (self.high - self.low) / math.sqrt(12)
+        return self._radius / math.sqrt(3)
 
     @property
+    @formula
     def variance(self) -> Tensor:
-        return (self.high - self.low).square() / 12
+        return self.stddev.square()
 
+    @formula
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        shape, low = self._extended_shape(sample_shape), self.low
-        value = self.icdf(lucid.rand(shape, dtype=low.dtype, device=low.device))
-        return value.where(value < self.high, low)  # rounding can reach `high`, which is excluded
+        low, high, dtype = self.low, self.high, self._rounded_to
+        noise = lucid.rand(self._extended_shape(sample_shape), dtype=low.dtype, device=low.device)
+        value = self.icdf(noise)
+        # This step rounds to the number next below `high`, which rounding could otherwise reach.
+        step = (high.detach().abs() * (0.6 * lucid.finfo(dtype).eps)).clamp(_noise.least(dtype))
+        last = (high - step).maximum(low)
+        return value.where(value <= last, last)
 
+    @formula
     def log_prob(self, value: Tensor) -> Tensor:
-        self._validate_sample(value)
         inside = (self.low <= value) & (self.high > value)
         return (-self.entropy()).where(inside, -math.inf)
 
+    @formula
     def cdf(self, value: Tensor) -> Tensor:
-        self._validate_sample(value)
-        return ((value - self.low) / (self.high - self.low)).clamp(0, 1)
+        return ((value * 0.5 - self.low * 0.5) / self._radius).clamp(0, 1)
 
+    @formula
     def icdf(self, value: Tensor) -> Tensor:
-        return self.low + value * (self.high - self.low)
+        lower = value < 0.5
+        return self.low.where(lower, self.high) + 2 * value.where(lower, value - 1) * self._radius
 
+    @formula
     def entropy(self) -> Tensor:
-        return (self.high - self.low).log()
+        return self._radius.log() + LOG_TWO

@@ -1,62 +1,29 @@
 """Distributions over a few outcomes."""
 
 import math
-from collections.abc import Sequence
-
-import numpy as np
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import lucid
-from lucid import Size, Tensor
-from lucid.distributions import constraints
-from lucid.distributions._arguments import broadcast
-from lucid.distributions._distribution import Distribution, derived, only_one, parameters
+from lucid import Size, Tensor, no_grad
+from lucid.distributions import _maths, constraints
+from lucid.distributions._arguments import broadcast, only_one
+from lucid.distributions._attributes import derived, parameter
+from lucid.distributions._distribution import Distribution, ExponentialFamily
+from lucid.distributions._formulas import evaluate, formula, root_of_variance
+from lucid.distributions._odds import Binary, floored, outcomes
 
 
-def weighted(weights: Tensor, logs: Tensor) -> Tensor:
-    """Return `weights * logs`, where an impossible outcome of weight 0 adds 0."""
-    return weights * logs.where((weights != 0) | logs.isfinite(), 0)
-
-
-def log_sigmoid(x: Tensor) -> Tensor:
-    negative = x < 0  # in place of `abs`, whose corner would spoil the derivatives at 0
-    return x.where(negative, 0) - x.where(negative, -x).exp().log1p()
-
-
-def _floored_log(probs: Tensor) -> Tensor:
-    """Return the logarithm, which for a probability of 0 is finite, as in PyTorch."""
-    return probs.masked_fill(probs == 0, lucid.finfo(probs.dtype).eps).log()
-
-
-class _Finite(Distribution):
-    """A distribution over the integers from 0, given by either `probs` or `logits`."""
-
-    has_enumerate_support = True
-    #: The name of the parameter that was given.
-    _source: str
-
-    @property
-    def _param(self) -> Tensor:
-        return getattr(self, self._source)
-
-    @property
-    def param_shape(self) -> Size:
-        """The shape of `probs` and of `logits`."""
-        return self._param.shape
-
-    def _outcomes(self, count: int, dtype: lucid.dtype, expand: bool) -> Tensor:
-        values = lucid.arange(count, device=self._param.device).to(dtype)
-        values = values.reshape(count, *[1] * len(self.batch_shape))
-        return values.expand(count, *self.batch_shape) if expand else values
-
-
-class Bernoulli(_Finite):
+class Bernoulli(Binary, ExponentialFamily):
     """A 1 with probability `probs`, or with log-odds `logits`, and otherwise a 0.
 
     >>> lucid.distributions.Bernoulli(logits=0.0).variance.item()
     0.25
     """
 
-    arg_constraints = {"probs": constraints.unit_interval, "logits": constraints.real}  # noqa: RUF012
+    has_enumerate_support = True
+    support = constraints.boolean
+    _mean_carrier_measure = 0
 
     def __init__(
         self,
@@ -64,67 +31,61 @@ class Bernoulli(_Finite):
         logits: Tensor | float | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        self._source, given = only_one("Bernoulli", probs=probs, logits=logits)
-        setattr(self, self._source, *parameters("Bernoulli", given))
-        super().__init__(self.param_shape, (), validate_args)
+        super().__init__(self._keep_odds(probs, logits), (), validate_args)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_given" not in state and "_source" in state:  # release 0.1.0 kept the derived one too
+            state.pop("logits" if state["_source"] == "probs" else "probs", None)
+        vars(self).update(state)
 
     @derived
-    def probs(self) -> Tensor:
-        """The probability of a 1."""
-        return self.logits.sigmoid()
-
-    @derived
-    def logits(self) -> Tensor:
-        """The log-odds of a 1."""
-        of_zero, of_one = self._logs()
-        return of_one - of_zero
-
-    def _logs(self) -> tuple[Tensor, Tensor]:
-        """Return the log-probabilities of a 0 and of a 1."""
-        if self._source == "logits":
-            return log_sigmoid(-self.logits), log_sigmoid(self.logits)
-        probs = self.probs
-        almost = 1 - lucid.finfo(probs.dtype).eps
-        return (-probs.masked_fill(probs == 1, almost)).log1p(), _floored_log(probs)
-
-    @property
-    def support(self) -> constraints.Constraint:
-        return constraints.boolean
+    def _param(self) -> Tensor:
+        return self.logits if self._is_logits else self.probs
 
     @property
     def mean(self) -> Tensor:
         return self.probs
 
     @property
+    @formula
     def mode(self) -> Tensor:
-        return (self.probs > 0.5).to(self.probs.dtype).masked_fill(self.probs == 0.5, math.nan)
+        lead = self.logits if self._is_logits else self.probs - 0.5
+        return (lead > 0).to(lead.dtype).masked_fill(lead == 0, math.nan)
 
     @property
+    @formula
     def variance(self) -> Tensor:
-        return self.probs * (1 - self.probs)
+        failure, success = self._chances()
+        return failure * success
 
+    stddev = root_of_variance()
+
+    @no_grad()
+    @formula
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        probs = self.probs.detach().expand(self._extended_shape(sample_shape))
-        return probs.bernoulli()
+        return self.probs.expand(self._extended_shape(sample_shape)).bernoulli()
 
+    @formula
     def log_prob(self, value: Tensor) -> Tensor:
-        self._validate_sample(value)
-        of_zero, of_one = self._logs()
-        value = value.to(of_one.dtype)
-        return weighted(value, of_one) + weighted(1 - value, of_zero)
+        of_zero, of_one = self._floored_logs()
+        return _maths.weighted(value, of_one) + _maths.weighted(1 - value, of_zero)
 
+    @formula
     def entropy(self) -> Tensor:
-        of_zero, of_one = self._logs()
-        return -(weighted(self.probs, of_one) + weighted(self._complement(), of_zero))
-
-    def _complement(self) -> Tensor:
-        return (-self.logits).sigmoid() if self._source == "logits" else 1 - self.probs
+        return self._trial_entropy()
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        return self._outcomes(2, self._param.dtype, expand)
+        return outcomes(2, self.batch_shape, self._param, self._param.dtype, expand)
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (self.logits,)
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return -_maths.log_sigmoid(-x)
 
 
-class Categorical(_Finite):
+class Categorical(Distribution):
     """An index along the last axis of `probs` or `logits`, which need not be normalised.
 
     A logit of `-inf` rules its outcome out, and leaves entropies and gradients finite.
@@ -133,7 +94,11 @@ class Categorical(_Finite):
     [1, 1, 1]
     """
 
-    arg_constraints = {"probs": constraints.simplex, "logits": constraints.real_vector}  # noqa: RUF012
+    has_enumerate_support = True
+    arg_constraints = {"probs": constraints.simplex, "logits": constraints.real_vector}
+    #: The one of `probs` and `logits` that was given, as it was, and its name.
+    _param = parameter(1)
+    _source = "logits"
 
     def __init__(
         self,
@@ -141,28 +106,59 @@ class Categorical(_Finite):
         logits: Tensor | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        self._source, given = only_one("Categorical", probs=probs, logits=logits)
-        (x,) = parameters("Categorical", given)
-        if not x.ndim or not x.shape[-1]:
-            raise ValueError(f"Categorical: {self._source} of shape {x.shape} has no outcomes")
-        # With `abs`, weights that are all negative stay so, and are refused.
-        normalised = x.log_softmax(-1) if probs is None else x / x.sum(-1, True).abs()
-        setattr(self, self._source, normalised)
-        super().__init__(x.shape[:-1], (), validate_args)
+        self._source = only_one(self, probs=probs, logits=logits)
+        batch = self._keep(_param=logits if probs is None else probs, probs=None, logits=None)
+        self._num_events = self._param.shape[-1]
+        if not self._num_events:
+            raise ValueError(f"{type(self).__name__}: {self._source} has no outcomes")
+        super().__init__(batch, (), validate_args)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_num_events" not in state and "_source" in state:  # from release 0.1.0
+            kept = {name: state.pop(name, None) for name in ("probs", "logits")}[state["_source"]]
+            state |= {"_param": kept, "_num_events": kept.shape[-1]}
+        vars(self).update(state)
+
+    def _arguments(self, required: Mapping[str, constraints.Constraint]) -> dict[str, Any]:
+        found = {self._source: getattr(self, self._source)} if self._source in required else {}
+        return found | super()._arguments(required)
 
     @derived
     def probs(self) -> Tensor:
         """The probability of each outcome."""
-        return self.logits.exp()
+        if self._source == "logits":
+            return self._param.softmax(-1)
+        return evaluate(Categorical._shares, self).expand(self.param_shape)
 
     @derived
     def logits(self) -> Tensor:
         """The log-probability of each outcome."""
-        return _floored_log(self.probs)
+        if self._source == "logits":
+            return self._param.log_softmax(-1)
+        dtype = self._rounded_to or self._param.dtype
+        return evaluate(lambda d: floored(d._logs(), dtype), self).expand(self.param_shape)
+
+    def _shares(self) -> Tensor:
+        # With `abs`, weights that are all negative stay so, and are refused.
+        weights = self._param / self._param.detach().amax(-1, True).abs()
+        return weights / weights.sum(-1, True).abs()
+
+    def _logs(self) -> Tensor:
+        """Return `logits`, but with `-inf` for a probability of 0."""
+        if self._source == "logits":
+            return self.logits
+        possible, peak = self._param != 0, self._param.detach().amax(-1, True)
+        logs = _maths.log_ratio(self._param.where(possible, peak), peak).where(possible, -math.inf)
+        return logs - (self._param / peak).sum(-1, True).log()
 
     @property
+    def param_shape(self) -> Size:
+        """The shape of `probs` and of `logits`."""
+        return Size((*self._batch_shape, self._num_events))
+
+    @constraints.dependent_property(is_discrete=True, event_dim=0)
     def support(self) -> constraints.Constraint:
-        return constraints.integer_interval(0, self.param_shape[-1] - 1)
+        return constraints.integer_interval(0, self._num_events - 1)
 
     @property
     def mean(self) -> Tensor:
@@ -175,32 +171,35 @@ class Categorical(_Finite):
     def mode(self) -> Tensor:
         return self._param.argmax(-1)
 
+    @no_grad()
+    @formula
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        shape, count = self._extended_shape(sample_shape), self.param_shape[-1]
-        totals = np.cumsum(np.asarray(self.probs), -1, np.float64)
-        if not (np.isfinite(totals[..., -1]) & (totals[..., -1] > 0)).all():
-            raise RuntimeError(f"Categorical: cannot sample from probabilities {self.probs}")
-        draws = lucid.rand(shape, dtype=lucid.float64).numpy() * totals[..., -1]
-        # Bisect, for all draws at once, to the first outcome whose running total is above each.
-        starts = np.arange(0, totals.size, count).reshape(self.batch_shape)
-        found, flat = np.zeros(shape, np.int64), totals.ravel()
-        for bit in reversed(range((count - 1).bit_length())):
-            further = np.minimum(found + (1 << bit), count - 1)
-            found = np.where(flat[starts + further - 1] <= draws, further, found)
-        return lucid.tensor(found, device=self._param.device)
+        shape, rows = self._extended_shape(sample_shape), self._batch_shape.numel()
+        if not shape.numel():
+            return self._param.new_zeros(shape, dtype=lucid.int64)
+        probs = self.probs
+        if not self._batch_shape:
+            return probs.multinomial(shape.numel(), True).reshape(shape)
+        probs = probs.expand(self.param_shape).reshape(rows, -1)
+        return probs.multinomial(shape.numel() // rows, True).T.reshape(shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        shape = broadcast("Categorical.log_prob", value.shape, self.batch_shape)
-        count = self.param_shape[-1]
+        logits, index, batch = self.logits, value.long(), self._batch_shape
+        if index.shape == batch:
+            return logits.gather(-1, index.unsqueeze(-1)).squeeze(-1)
+        shape = broadcast("Categorical.log_prob", value.shape, batch)
         # One row of indices for each distribution, so that the logits need no expanding.
-        logits = self.logits.expand(*shape[len(shape) - len(self.batch_shape) :], count)
+        logits = logits.expand(*shape[len(shape) - len(batch) :], self._num_events)
         rows = math.prod(logits.shape[:-1])
-        index = value.long().expand(shape).reshape(math.prod(shape) // max(rows, 1), rows)
-        return logits.reshape(rows, count).gather(1, index.T).T.reshape(shape)
+        index = index.expand(shape).reshape(math.prod(shape) // max(rows, 1), rows)
+        return logits.reshape(rows, self._num_events).gather(1, index.T).T.reshape(shape)
 
+    @formula
     def entropy(self) -> Tensor:
-        return -weighted(self.probs, self.logits).sum(-1)
+        logits = self.logits
+        probs = logits.exp() if self._source == "logits" else self.probs
+        return -(probs * logits.where(probs != 0, 0)).sum(-1)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        return self._outcomes(self.param_shape[-1], lucid.int64, expand)
+        return outcomes(self._num_events, self.batch_shape, self._param, lucid.int64, expand)

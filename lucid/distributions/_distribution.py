@@ -1,46 +1,30 @@
-"""What all distributions share."""
+"""What all distributions share.
 
-import copy
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+Packages skip a class's constructor with `super(Normal, self).__init__(batch_shape)`, so the private
+classes between a public one and its public base define no `__init__`.
+"""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import lucid
-from lucid import Size, Tensor, enable_grad, no_grad
-from lucid.distributions._arguments import as_size, broadcast, common
+from lucid import Size, Tensor, no_grad
+from lucid.distributions import constraints
+from lucid.distributions._arguments import (
+    Form,
+    all_true,
+    as_size,
+    broadcast,
+    common_form,
+    converted,
+    operand,
+)
+from lucid.distributions._attributes import derived, parameter
+from lucid.distributions._maths import sum_last
 from lucid.distributions.constraints import Constraint
-
-
-class derived:
-    """A parameter computed from the others on first use, with its history even under `no_grad`."""
-
-    def __init__(self, compute: Callable[[Any], Tensor]) -> None:
-        self.compute, self.__doc__ = compute, compute.__doc__
-
-    def __get__(self, instance: Any, owner: type) -> Any:
-        if instance is None:
-            return self
-        with enable_grad():
-            value = vars(instance)[self.compute.__name__] = self.compute(instance)
-        return value
-
-
-def parameters(name: str, *values: Any) -> list[Tensor]:
-    """Return numbers and tensors as floating-point tensors of one shape, dtype and device."""
-    tensors = common(*values)
-    shape = broadcast(name, *[x.shape for x in tensors])
-    if not tensors[0].is_floating_point():
-        tensors = [x.to(lucid.get_default_dtype()) for x in tensors]
-    return [x if x.shape == shape else x.expand(shape) for x in tensors]
-
-
-def only_one(name: str, **options: Any) -> tuple[str, Any]:
-    """Return the name and value of the one option that is not None."""
-    given = [(key, value) for key, value in options.items() if value is not None]
-    if len(given) != 1:
-        raise ValueError(
-            f"{name}: expected exactly one of {', '.join(options)}, got {[key for key, _ in given]}"
-        )
-    return given[0]
+from lucid.distributions.utils import lazy_property
+from lucid.nn import Module
 
 
 class Distribution:
@@ -51,10 +35,23 @@ class Distribution:
     """
 
     #: Whether `rsample` works, and whether `enumerate_support` does.
-    has_rsample = has_enumerate_support = False
+    has_rsample: Any = False
+    has_enumerate_support: Any = False
     #: The set that each parameter must lie in, by attribute.
-    arg_constraints: Mapping[str, Constraint] = {}
+    arg_constraints: Any = {}
     _validate_args = True
+    #: The class's `parameter` attributes, and those that hold the distributions it is made of.
+    _declared: ClassVar[Mapping[str, parameter]] = {}
+    _parts: ClassVar[tuple[str, ...]] = ()
+    #: The parameters that have to be converted or broadcast when they are read.
+    _given: Mapping[str, Tensor] = {}
+    #: In a working copy, the dtype that results are rounded to. See `_formulas.py`.
+    _rounded_to: Any = None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        members = (item for base in reversed(cls.__mro__) for item in vars(base).items())
+        cls._declared = {name: value for name, value in members if isinstance(value, parameter)}
 
     def __init__(
         self,
@@ -66,8 +63,11 @@ class Distribution:
         if validate_args is not None:
             self._validate_args = validate_args
         if self._validate_args:
-            for name, value in self._parameters().items():
-                self._require(name, value, self.arg_constraints[name])
+            required = self.arg_constraints
+            for name, value in self._arguments(required).items():
+                self._require(name, value, required[name])
+        if isinstance(self, Module) and "training" not in vars(self):
+            Module.__init__(self)  # packages whose distributions are modules rely on this
 
     @staticmethod
     def set_default_validate_args(value: bool) -> None:
@@ -87,7 +87,7 @@ class Distribution:
         return self._event_shape
 
     @property
-    def support(self) -> Constraint:
+    def support(self) -> Any:
         """The set of possible values."""
         raise self._lacks("support")
 
@@ -120,6 +120,10 @@ class Distribution:
         """Draw values as differentiable functions of the parameters."""
         raise self._lacks("rsample")
 
+    def sample_n(self, n: int) -> Tensor:
+        """Return `sample((n,))`."""
+        return self.sample(Size((n,)))
+
     def log_prob(self, value: Tensor) -> Tensor:
         """Return the logarithm of the density, or of the probability, of each value."""
         raise self._lacks("log_prob")
@@ -144,59 +148,191 @@ class Distribution:
         """Stack every possible value on a new first axis; with `expand`, for the whole batch."""
         raise self._lacks("enumerate_support")
 
-    def expand(self, batch_shape: Sequence[int]) -> Self:
-        """Return this distribution broadcast to a larger batch. It copies no parameter."""
-        name = f"{type(self).__name__}.expand"
-        shape = as_size(name, batch_shape)
-        if broadcast(name, self.batch_shape, shape) != shape:
-            raise RuntimeError(f"{name}: batch shape {self.batch_shape} does not expand to {shape}")
-        twin = copy.copy(self)
-        twin._batch_shape = shape
-        twin._expand_parameters(len(self.batch_shape))
-        return twin
+    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
+        """Return this distribution broadcast to a larger batch. It copies no parameter.
 
-    def _expand_parameters(self, old_rank: int) -> None:
-        if not self.arg_constraints:
+        A subclass that overrides this may pass the new object as `_instance`, to have it filled.
+        """
+        call, cls, rank = f"{type(self).__name__}.expand", type(self), len(self.batch_shape)
+        shape = as_size(call, batch_shape)
+        if broadcast(call, self.batch_shape, shape) != shape:
+            raise RuntimeError(f"{call}: batch shape {self.batch_shape} does not expand to {shape}")
+        if not (self._declared or self._parts or self.arg_constraints):
             raise self._lacks("expand")
-        for name, value in self._parameters().items():
-            setattr(self, name, value.expand(self.batch_shape + value.shape[old_rank:]))
+        state, given = {}, dict(self._given)
+        for name, value in vars(self).items():
+            member = getattr(cls, name, None)
+            if name in self._parts:
+                state[name] = value.expand(shape + value.batch_shape[rank:])
+            elif isinstance(member, parameter):
+                given[name] = value
+            elif name in self.arg_constraints and isinstance(value, Tensor):
+                state[name] = value.expand(shape + value.shape[rank:])
+            elif not isinstance(member, lazy_property):
+                state[name] = value
+        new = cls.__new__(cls) if _instance is None else _instance
+        vars(new).update({**state, **vars(new), "_given": given, "_batch_shape": shape})
+        return new
 
-    def _parameters(self) -> dict[str, Tensor]:
-        """Return the parameters by name, but for derived ones that nothing has asked for."""
-        return {
-            name: getattr(self, name)
-            for name in self.arg_constraints
-            if name in vars(self) or not isinstance(getattr(type(self), name, None), derived)
-        }
+    def _get_checked_instance(self, cls: type, _instance: Any = None) -> Any:
+        """Return the empty object for the `expand` that `cls` defines to fill."""
+        if _instance is not None:
+            return _instance
+        if type(self).__init__ is not cls.__init__:  # type: ignore[misc]
+            raise NotImplementedError(
+                f"{type(self).__name__} has its own __init__, so it needs its own expand too: "
+                f"that of {cls.__name__} would lose what it sets"
+            )
+        return type(self).__new__(type(self))
+
+    def _keep(self, **values: Any) -> Size:
+        """Set parameters, or unset those that are None. Return the shape of their batch."""
+        cls, own = type(self), vars(self)
+        for name in values:
+            own.pop(name, None)
+        found = {name: operand(value) for name, value in values.items() if value is not None}
+        dtype, device = common_form(list(found.values()))
+        tensors, batches = {}, {}
+        for name, x in found.items():
+            if not isinstance(x, Tensor):
+                x = lucid.full((), float(x), dtype=dtype, device=device)
+            shape, event_dim = x.shape, self._declared[name].event_dim
+            if event_dim and len(shape) < event_dim:
+                raise ValueError(
+                    f"{cls.__name__}: {name.lstrip('_')} needs at least {event_dim} "
+                    f"dimension(s), got shape {shape}"
+                )
+            tensors[name], batches[name] = x, shape[:-event_dim] if event_dim else shape
+        batch = self._batch_shape = broadcast(cls.__name__, *batches.values())
+        given = self._given = {}
+        for name, x in tensors.items():
+            if batches[name] == batch and x.dtype is dtype and x.device is device:
+                setattr(self, name, x)
+            else:
+                given[name] = x
+        for name in given:
+            if not isinstance(getattr(cls, name), parameter):  # a subclass has taken it over
+                setattr(self, name, self._declared[name].__get__(self))
+        return batch
+
+    def _stored(self) -> dict[str, Tensor]:
+        """Return the parameters as they were given."""
+        own, found = vars(self), {}
+        for name, declared in self._declared.items():
+            if name in own:
+                found[name] = own[name]
+            elif name in self._given:
+                found[name] = self._given[name]
+            elif not declared.is_optional and hasattr(self, name):  # as in a `Module`
+                found[name] = getattr(self, name)
+        return found
+
+    def _tensors(self) -> list[Tensor]:
+        found = list(self._stored().values())
+        for name in self._parts:
+            found += getattr(self, name)._tensors()
+        return found
+
+    def _copy(self, form: Form, rounded_to: lucid.dtype) -> Self:
+        """Return a working copy, whose parameters have the dtype and device of `form`."""
+        copy = object.__new__(type(self))
+        own = vars(copy)
+        own.update(vars(self), _rounded_to=rounded_to, _validate_args=False)
+        for name, x in self._stored().items():
+            own[name] = converted(x, *form)
+        for name in self._parts:
+            own[name] = getattr(self, name)._copy(form, rounded_to)
+        return copy
+
+    def _arguments(self, required: Mapping[str, Constraint]) -> dict[str, Any]:
+        """Return the parameters that have constraints, but for those that nothing has computed."""
+        own, found = vars(self), {}
+        for name, constraint in required.items():
+            if isinstance(constraint, constraints._Dependent):
+                continue
+            if name in own:
+                found[name] = own[name]
+            elif name in self._given:
+                found[name] = self._given[name]
+            elif not isinstance(member := getattr(type(self), name, None), lazy_property) or (
+                isinstance(member, parameter) and not member.is_optional
+            ):
+                found[name] = getattr(self, name)
+        return found
 
     def _lacks(self, what: str) -> NotImplementedError:
         return NotImplementedError(f"{type(self).__name__} has no {what}")
 
     def _require(self, what: str, value: Tensor, constraint: Constraint) -> None:
-        if not constraint.check(value).all():
+        met = constraint.check(value)
+        if not (all_true(met) if isinstance(met, Tensor) else met):
             raise ValueError(f"{type(self).__name__}: {what} must be in {constraint}, got {value}")
 
     def _extended_shape(self, sample_shape: Sequence[int] = ()) -> Size:
-        return as_size("sample", sample_shape) + self.batch_shape + self.event_shape
+        return Size((*as_size("sample", sample_shape), *self._batch_shape, *self._event_shape))
 
     def _validate_sample(self, value: Tensor) -> None:
         if not self._validate_args:
             return
-        name, shape = type(self).__name__, self.batch_shape + self.event_shape
+        name, batch, event = type(self).__name__, self._batch_shape, self._event_shape
         if not isinstance(value, Tensor):
             raise ValueError(f"{name}: a value must be a tensor, got {type(value).__name__}")
-        event = value.shape[max(value.ndim - len(self.event_shape), 0) :]
-        pairs = zip(reversed(value.shape), reversed(shape), strict=False)
-        if event != self.event_shape or any(a != b and 1 not in (a, b) for a, b in pairs):
-            raise ValueError(
-                f"{name}: values of shape {value.shape} do not fit batch shape "
-                f"{self.batch_shape} and event shape {self.event_shape}"
+        shape, wanted = value.shape, (*batch, *event)
+        if wanted and shape != wanted:
+            pairs = zip(reversed(shape), reversed(wanted), strict=False)
+            is_event = not event or shape[-len(event) :] == event
+            if not is_event or any(a != b and 1 not in (a, b) for a, b in pairs):
+                raise ValueError(
+                    f"{name}: values of shape {shape} do not fit batch shape {batch} and event "
+                    f"shape {event}"
+                )
+        try:
+            support = self.support
+        except NotImplementedError:
+            warnings.warn(
+                f"{name} cannot check values: define its support, or pass validate_args=False",
+                stacklevel=3,
             )
-        self._require("a value", value, self.support)
+        else:
+            self._require("a value", value, support)
 
     def __repr__(self) -> str:
-        shown = [
-            f"{name}: {value.item() if value.numel() == 1 else repr(value.shape)}"
-            for name, value in self._parameters().items()
-        ]
+        values = {name: getattr(self, name) for name in self._arguments(self.arg_constraints)}
+        shown = [f"{name}: {_brief(value)}" for name, value in values.items()]
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _brief(value: Any) -> str:
+    if not isinstance(value, Tensor):
+        return repr(value)
+    return str(value.item()) if value.numel() == 1 else repr(value.shape)
+
+
+class ExponentialFamily(Distribution):
+    """The distributions whose density is `exp(t(x) · θ - F(θ) + k(x))`.
+
+    A subclass gives θ as `_natural_params`, F as `_log_normalizer`, and the mean of k as
+    `_mean_carrier_measure`. Its entropy, and the divergence of two of its instances, follow.
+    """
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        raise self._lacks("_natural_params")
+
+    def _log_normalizer(self, *natural_params: Any) -> Tensor:
+        raise self._lacks("_log_normalizer")
+
+    @derived
+    def _mean_carrier_measure(self) -> Any:
+        raise self._lacks("_mean_carrier_measure")
+
+    def _tangent(self, natural: Sequence[Tensor], steps: Sequence[Tensor]) -> Tensor:
+        """Return the linear extrapolation of F from `natural` along `steps`, for the batch."""
+        height, pull = lucid.func.vjp(self._log_normalizer, *natural)
+        for slope, step in zip(pull(lucid.ones_like(height)), steps, strict=True):
+            height = height + sum_last(slope * step, slope.ndim - len(self.batch_shape))
+        return height
+
+    def entropy(self) -> Tensor:
+        carrier, natural = self._mean_carrier_measure, self._natural_params
+        return self._tangent(natural, [-x for x in natural]) - carrier

@@ -1,14 +1,13 @@
 """Treating a batch of distributions as one."""
 
 from collections.abc import Sequence
+from types import GenericAlias
 
 from lucid import Tensor
 from lucid.distributions import constraints
+from lucid.distributions._attributes import derived
 from lucid.distributions._distribution import Distribution
-
-
-def sum_last(x: Tensor, count: int) -> Tensor:
-    return x.sum(tuple(range(-count, 0))) if count else x
+from lucid.distributions._maths import sum_last
 
 
 class Independent(Distribution):
@@ -18,6 +17,9 @@ class Independent(Distribution):
     >>> Independent(Normal(lucid.zeros(5, 3), 1.0), 1).log_prob(lucid.ones(3)).shape
     lucid.Size([5])
     """
+
+    _parts = ("base_dist",)
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
     def __init__(
         self,
@@ -32,13 +34,21 @@ class Independent(Distribution):
             )
         self.base_dist = base_distribution
         self.reinterpreted_batch_ndims = reinterpreted_batch_ndims
-        self.has_rsample = base_distribution.has_rsample
         kept = len(batch) - reinterpreted_batch_ndims
         super().__init__(batch[:kept], batch[kept:] + base_distribution.event_shape, validate_args)
 
-    @property
+    @derived
+    def has_rsample(self) -> bool:
+        return self.base_dist.has_rsample
+
+    @derived
+    def has_enumerate_support(self) -> bool:
+        return self.base_dist.has_enumerate_support and not self.reinterpreted_batch_ndims
+
+    @constraints.dependent_property
     def support(self) -> constraints.Constraint:
-        return constraints.independent(self.base_dist.support, self.reinterpreted_batch_ndims)
+        base, count = self.base_dist.support, self.reinterpreted_batch_ndims
+        return constraints.independent(base, count) if count else base
 
     @property
     def mean(self) -> Tensor:
@@ -52,6 +62,10 @@ class Independent(Distribution):
     def variance(self) -> Tensor:
         return self.base_dist.variance
 
+    @property
+    def stddev(self) -> Tensor:
+        return self.base_dist.stddev
+
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return self.base_dist.sample(sample_shape)
 
@@ -64,9 +78,10 @@ class Independent(Distribution):
     def entropy(self) -> Tensor:
         return sum_last(self.base_dist.entropy(), self.reinterpreted_batch_ndims)
 
-    def _expand_parameters(self, old_rank: int) -> None:
-        base = self.base_dist
-        self.base_dist = base.expand(self.batch_shape + base.batch_shape[old_rank:])
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        if self.reinterpreted_batch_ndims:
+            raise self._lacks("enumerate_support for several axes at once")
+        return self.base_dist.enumerate_support(expand=expand)
 
     def __repr__(self) -> str:
-        return f"Independent({self.base_dist}, {self.reinterpreted_batch_ndims})"
+        return f"{type(self).__name__}({self.base_dist}, {self.reinterpreted_batch_ndims})"

@@ -1,30 +1,17 @@
-"""The normal distribution over vectors."""
+"""Normal distributions over vectors."""
 
 from collections.abc import Sequence
+from typing import Any
 
-import lucid
-from lucid import Tensor, linalg
-from lucid.distributions import constraints
-from lucid.distributions._arguments import broadcast, common
-from lucid.distributions._continuous import LOG_ROOT_TWO_PI
-from lucid.distributions._distribution import Distribution, derived, only_one
-
-
-def half_log_det(factor: Tensor) -> Tensor:
-    return factor.diagonal(0, -2, -1).log().sum(-1)
+from lucid import Tensor
+from lucid.distributions import _matrices, _noise, constraints
+from lucid.distributions._attributes import parameter
+from lucid.distributions._formulas import formula, root_of_variance
+from lucid.distributions._maths import LOG_ROOT_TWO_PI
+from lucid.distributions._matrices import FORMS, Spread
 
 
-def whitened_squares(factor: Tensor, columns: Tensor) -> Tensor:
-    """Return the sum of the squares of `inv(factor) @ columns`, for each matrix."""
-    return linalg.solve_triangular(factor, columns, upper=False).square().sum((-2, -1))
-
-
-def _inverse(factor: Tensor) -> Tensor:
-    identity = lucid.eye(factor.shape[-1], dtype=factor.dtype, device=factor.device)
-    return linalg.solve_triangular(factor, identity, upper=False)
-
-
-class MultivariateNormal(Distribution):
+class MultivariateNormal(Spread):
     """The normal distribution with mean `loc` of shape `(*, n)`.
 
     Its spread is one of three matrices `(*, n, n)`: the covariance, its inverse the precision,
@@ -36,12 +23,9 @@ class MultivariateNormal(Distribution):
     """
 
     has_rsample = True
-    arg_constraints = {  # noqa: RUF012
-        "loc": constraints.real_vector,
-        "covariance_matrix": constraints.positive_definite,
-        "precision_matrix": constraints.positive_definite,
-        "scale_tril": constraints.lower_cholesky,
-    }
+    arg_constraints = {"loc": constraints.real_vector, **FORMS}
+    support = constraints.real_vector
+    loc = parameter(1)
 
     def __init__(
         self,
@@ -51,52 +35,23 @@ class MultivariateNormal(Distribution):
         scale_tril: Tensor | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        name = "MultivariateNormal"
-        kind, matrix = only_one(
-            name,
-            covariance_matrix=covariance_matrix,
-            precision_matrix=precision_matrix,
-            scale_tril=scale_tril,
-        )
-        loc, matrix = common(loc, matrix)
-        event = loc.shape[-1:]
-        if not event or matrix.shape[-2:] != event + event:
+        batch = self._keep_spread(covariance_matrix, precision_matrix, scale_tril, loc=loc)
+        stored = self._stored()
+        vector, matrix = stored["loc"].shape, stored[self._source].shape
+        if vector[-1] != matrix[-1]:
             raise ValueError(
-                f"{name}: expected loc (*, n) and {kind} (*, n, n), got {loc.shape} and "
-                f"{matrix.shape}"
+                f"{type(self).__name__}: expected loc (*, n) and {self._source} (*, n, n), got "
+                f"{vector} and {matrix}"
             )
-        batch = broadcast(name, loc.shape[:-1], matrix.shape[:-2])
-        self.loc = loc.expand(batch + event)
-        super().__init__(batch, event, validate_args)
-        if self._validate_args:  # before it is expanded, which would repeat the work
-            self._require(kind, matrix, self.arg_constraints[kind])
-        setattr(self, kind, self._batched(matrix))
-        if kind == "precision_matrix":  # reversing the variables swaps upper and lower factors
-            self._factor = _inverse(linalg.cholesky(matrix.flip(-2, -1)).flip(-2, -1).mT)
-        else:
-            self._factor = matrix.tril() if kind == "scale_tril" else linalg.cholesky(matrix)
+        super().__init__(batch, vector[-1:], validate_args)
+        self._share_factor()
 
-    def _batched(self, matrix: Tensor) -> Tensor:
-        return matrix.expand(self.batch_shape + self.event_shape + self.event_shape)
-
-    @derived
-    def scale_tril(self) -> Tensor:
-        """The lower Cholesky factor of the covariance."""
-        return self._batched(self._factor)
-
-    @derived
-    def covariance_matrix(self) -> Tensor:
-        """The covariance."""
-        return self._batched(self._factor @ self._factor.mT)
-
-    @derived
-    def precision_matrix(self) -> Tensor:
-        """The inverse of the covariance."""
-        return self._batched(self._factor.cholesky_inverse())
-
-    @property
-    def support(self) -> constraints.Constraint:
-        return constraints.real_vector
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_source" not in state and "_factor" in state:  # release 0.1.0 kept derived matrices
+            source, *others = [name for name in state if name in FORMS]
+            state = {k: v for k, v in state.items() if k not in ("_factor", *others)}
+            state |= {"_source": source, "_factored": []}
+        vars(self).update(state)
 
     @property
     def mean(self) -> Tensor:
@@ -105,21 +60,26 @@ class MultivariateNormal(Distribution):
     mode = mean
 
     @property
+    @formula
     def variance(self) -> Tensor:
-        return self._factor.square().sum(-1).expand(self.loc.shape)
+        return self._unbroadcasted_scale_tril.square().sum(-1)
 
+    stddev = root_of_variance()
+
+    @formula
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        shape, loc = self._extended_shape(sample_shape), self.loc
-        noise = lucid.randn(shape, dtype=loc.dtype, device=loc.device)
-        return loc + (noise.unsqueeze(-2) @ self._factor.mT).squeeze(-2)
+        noise = _noise.normal(self._extended_shape(sample_shape), self.loc)
+        offsets = _matrices.product(self._unbroadcasted_scale_tril, noise)
+        return _noise.finite(self.loc + offsets, self._rounded_to)
 
+    @formula
     def log_prob(self, value: Tensor) -> Tensor:
-        self._validate_sample(value)
-        offsets = (value - self.loc).unsqueeze(-1)
-        return -0.5 * whitened_squares(self._factor.to(offsets.dtype), offsets) - self._log_volume()
+        factor = self._unbroadcasted_scale_tril
+        return -0.5 * _matrices.mahalanobis(factor, value - self.loc) - self._log_volume(factor)
 
+    @formula
     def entropy(self) -> Tensor:
-        return (self._log_volume() + self.event_shape[0] / 2).expand(self.batch_shape)
+        return self._log_volume(self._unbroadcasted_scale_tril) + self.event_shape[0] / 2
 
-    def _log_volume(self) -> Tensor:
-        return half_log_det(self._factor) + self.event_shape[0] * LOG_ROOT_TWO_PI
+    def _log_volume(self, factor: Tensor) -> Tensor:
+        return _matrices.half_log_det(factor) + self.event_shape[0] * LOG_ROOT_TWO_PI
