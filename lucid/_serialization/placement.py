@@ -12,6 +12,7 @@ from lucid._backend.devices import Device
 from lucid._backend.dtypes import dtype_of
 from lucid._serialization.source import LoadError
 from lucid._tensor import Tensor
+from lucid._tensor.construction import canonical
 
 MapLocation = str | Device | Mapping | Callable[[Tensor, str], Tensor | None] | None
 
@@ -77,6 +78,8 @@ class Placer:
 def _from_array(array: np.ndarray) -> Tensor:
     if array.dtype.name.startswith("float8"):
         array = array.astype(np.float32)  # exact
+    elif array.dtype == np.bool_:
+        array = canonical(array)
     try:
         dtype_of(array)
     except TypeError:

@@ -15,6 +15,8 @@ from lucid._backend.types import Array
 def to_device(array: Array) -> Array:
     """Copy a NumPy array to the GPU."""
     dtype, host = mlx_dtype(dtypes.dtype_of(array)), np.asarray(array, order="C")
+    if host.dtype == np.bool_:  # any byte but 0 is true to NumPy, and only 1 is to MLX
+        host = np.asarray(host.view(np.uint8) != 0)
     # An axis of size 1 may keep a negative stride in C order, and MLX refuses those.
     result = mx.array(host.copy() if min(host.strides, default=0) < 0 else host, dtype=dtype)
     if host.dtype.kind in "iu" and host.size:
