@@ -8,10 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from lucid._extras import require
 from lucid.datasets._base import Folder, Transform, VisionDataset
+from lucid.datasets._images import default_loader
 
 IMG_EXTENSIONS = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".ppm", ".pgm", ".bmp"),
@@ -19,22 +17,6 @@ IMG_EXTENSIONS = (
 )
 _UNREADABLE_PHOTOS = (".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw")
 _SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "lost+found")
-
-
-def default_loader(path: str) -> Any:
-    """Open an image as RGB, upright, and on white where it is transparent."""
-    images = require("PIL.Image", extra="vision")
-    try:
-        with images.open(path) as stored:
-            image = require("PIL.ImageOps", extra="vision").exif_transpose(stored)
-        if image.mode.startswith("I;16") or image.mode == "I":  # `convert` would clip at 255
-            image = images.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-        if image.has_transparency_data:
-            white = images.new("RGBA", image.size, "white")
-            image = images.alpha_composite(white, image.convert("RGBA"))
-        return image if image.mode == "RGB" else image.convert("RGB")
-    except (OSError, ValueError, SyntaxError, images.DecompressionBombError) as error:
-        raise OSError(f"cannot read the image {path!r}: {error}") from error
 
 
 class DatasetFolder(VisionDataset):

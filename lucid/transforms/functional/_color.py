@@ -10,7 +10,16 @@ import numpy as np
 import lucid
 from lucid import Tensor, nn
 from lucid.transforms.functional._convert import convert_image_dtype, pil_to_tensor, to_pil_image
-from lucid.transforms.functional._image import Size, as_float_batch, is_tensor, like, pair, pillow
+from lucid.transforms.functional._image import (
+    Size,
+    as_float_batch,
+    is_tensor,
+    like,
+    narrowed,
+    pair,
+    pillow,
+    widened,
+)
 
 __all__ = [
     "adjust_brightness",
@@ -31,10 +40,16 @@ def rgb_to_grayscale(img: Any, num_output_channels: int = 1) -> Any:
         )
     if not is_tensor("rgb_to_grayscale", img):
         return img.convert("L").convert("L" if num_output_channels == 1 else "RGB")
-    if _is_rgb("rgb_to_grayscale", img):
-        red, green, blue = img.split(1, dim=-3)
-        img = (0.2989 * red + 0.587 * green + 0.114 * blue).to(img.dtype)
-    return lucid.cat([img] * num_output_channels, dim=-3)
+    return lucid.cat([_grey(img).to(img.dtype)] * num_output_channels, dim=-3)
+
+
+def _grey(img: Tensor) -> Tensor:
+    """Return the luminance. That of 16-bit floats stays wide, so that it is rounded only once."""
+    if not _is_rgb("rgb_to_grayscale", img):
+        return img
+    red, green, blue = widened(img).split(1, dim=-3)
+    grey = 0.2989 * red + 0.587 * green + 0.114 * blue
+    return grey if img.is_floating_point() else grey.to(img.dtype)
 
 
 def adjust_brightness(img: Any, brightness_factor: float) -> Any:
@@ -48,7 +63,7 @@ def adjust_contrast(img: Any, contrast_factor: float) -> Any:
     """Scale the distance from the image's mean grey."""
     if _needs_pillow("adjust_contrast", img, contrast_factor):
         return pillow("ImageEnhance").Contrast(img).enhance(contrast_factor)
-    mean = (rgb_to_grayscale(img) * 1.0).mean(dim=(-3, -2, -1), keepdim=True)
+    mean = widened(_grey(img)).mean(dim=(-3, -2, -1), keepdim=True)
     return _blend(img, mean, contrast_factor)
 
 
@@ -56,7 +71,7 @@ def adjust_saturation(img: Any, saturation_factor: float) -> Any:
     """Scale each pixel's distance from its own grey."""
     if _needs_pillow("adjust_saturation", img, saturation_factor):
         return pillow("ImageEnhance").Color(img).enhance(saturation_factor)
-    return _blend(img, rgb_to_grayscale(img), saturation_factor)
+    return _blend(img, widened(_grey(img)), saturation_factor)
 
 
 def adjust_hue(img: Any, hue_factor: float) -> Any:
@@ -66,7 +81,7 @@ def adjust_hue(img: Any, hue_factor: float) -> Any:
     if is_tensor("adjust_hue", img):
         if not _is_rgb("adjust_hue", img):
             return img
-        unit = img if img.is_floating_point() else convert_image_dtype(img)
+        unit = widened(img) if img.is_floating_point() else convert_image_dtype(img)
         return convert_image_dtype(_turn_hue(unit, hue_factor), img.dtype)
     if len(img.getbands()) == 1:
         return img
@@ -106,7 +121,10 @@ def gaussian_blur(img: Any, kernel_size: Size, sigma: float | Sequence[float] | 
     weights = np.outer(down / down.sum(), across / across.sum())[None, None]
     kernel = lucid.tensor(weights, dtype=planes.dtype, device=img.device)
     margins = [sizes[0] // 2] * 2 + [sizes[1] // 2] * 2
-    return like(img, nn.functional.conv2d(nn.functional.pad(planes, margins, "reflect"), kernel))
+    with lucid.autocast(img.device.type, enabled=False):
+        return like(
+            img, nn.functional.conv2d(nn.functional.pad(planes, margins, "reflect"), kernel)
+        )
 
 
 def erase(img: Tensor, i: int, j: int, h: int, w: int, v: Any, inplace: bool = False) -> Tensor:
@@ -130,4 +148,4 @@ def _is_rgb(call: str, img: Tensor) -> bool:
 
 def _blend(img: Tensor, origin: Tensor | float, factor: float) -> Tensor:
     top = 1 if img.is_floating_point() else lucid.iinfo(img.dtype).max
-    return (factor * img + (1.0 - factor) * origin).clamp(0, top).to(img.dtype)
+    return narrowed((factor * widened(img) + (1.0 - factor) * origin).clamp(0, top), img.dtype)

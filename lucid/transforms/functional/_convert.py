@@ -9,7 +9,7 @@ import numpy as np
 
 import lucid
 from lucid import Tensor
-from lucid.transforms.functional._image import pillow
+from lucid.transforms.functional._image import narrowed, pillow, widened
 
 __all__ = ["convert_image_dtype", "normalize", "pil_to_tensor", "to_pil_image", "to_tensor"]
 
@@ -35,6 +35,10 @@ def _planes(call: str, pic: Any) -> np.ndarray:
     if not (isinstance(pic, np.ndarray) or hasattr(pic, "getbands")):
         raise TypeError(f"{call}: expected a Pillow image or an array, got {type(pic).__name__}")
     pixels = np.asarray(pic)
+    if pixels.dtype == bool:
+        pixels = pixels.view(np.uint8) != 0  # Pillow's true is the byte 255
+    elif not pixels.dtype.isnative:
+        pixels = pixels.astype(pixels.dtype.newbyteorder("="))
     if pixels.ndim not in (2, 3):
         raise ValueError(f"{call}: expected shape (H, W) or (H, W, C), got {pixels.shape}")
     return pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1)
@@ -72,12 +76,12 @@ def convert_image_dtype(image: Tensor, dtype: lucid.dtype = lucid.float32) -> Te
     if image.is_floating_point():
         if dtype.is_floating_point:
             return image.to(dtype)
-        if dtype.itemsize >= image.dtype.itemsize:
+        if dtype.itemsize >= max(image.dtype.itemsize, 4):
             raise RuntimeError(f"convert_image_dtype: {image.dtype} is too coarse for {dtype}")
-        return (image * (lucid.iinfo(dtype).max + 0.999)).to(dtype)
+        return narrowed(widened(image) * (lucid.iinfo(dtype).max + 0.999), dtype)
     old_top = lucid.iinfo(image.dtype).max
     if dtype.is_floating_point:
-        return image.to(dtype) / old_top
+        return (image.to(lucid.promote_types(dtype, lucid.float32)) / old_top).to(dtype)
     old, new = old_top + 1, lucid.iinfo(dtype).max + 1
     return (image // (old // new)).to(dtype) if old > new else image.to(dtype) * (new // old)
 
@@ -92,7 +96,8 @@ def normalize(
     if not isinstance(tensor, Tensor) or not tensor.is_floating_point():
         kind = tensor.dtype if isinstance(tensor, Tensor) else type(tensor).__name__
         raise TypeError(f"normalize: expected a float tensor, got {kind}. Apply ToTensor first.")
-    shift, scale = (np.array(v, tensor.dtype.numpy).reshape(-1, 1, 1) for v in (mean, std))
+    wide = widened(tensor)
+    shift, scale = (np.array(v, wide.dtype.numpy).reshape(-1, 1, 1) for v in (mean, std))
     if tensor.ndim < 3 or not {len(shift), len(scale)} <= {1, tensor.shape[-3]}:
         raise ValueError(
             f"normalize: mean {mean} and std {std} do not fit the channels of a tensor of shape "
@@ -100,4 +105,7 @@ def normalize(
         )
     if not scale.all():
         raise ValueError(f"normalize: std must not be zero, got {std}")
+    if wide.dtype != tensor.dtype:
+        result = (wide - shift) / scale
+        return tensor.copy_(result) if inplace else result.to(tensor.dtype)
     return tensor.sub_(shift).div_(scale) if inplace else (tensor - shift) / scale

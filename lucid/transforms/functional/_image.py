@@ -7,6 +7,8 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 import lucid
 from lucid import Tensor
 from lucid._extras import require
@@ -89,13 +91,26 @@ def pair(call: str, name: str, size: Size) -> tuple[int, int]:
     return int(values[0]), int(values[-1])
 
 
+def widened(img: Tensor) -> Tensor:
+    """Return the values in a dtype that is fit for arithmetic: float32 at least."""
+    return img if img.dtype == lucid.float64 else img.float()
+
+
+def narrowed(values: Tensor, dtype: lucid.dtype) -> Tensor:
+    """Convert wide values to `dtype`. Integers stop at their limits, and do not wrap round."""
+    if not dtype.is_floating_point and dtype != lucid.bool:
+        limits = lucid.iinfo(dtype)
+        top = values.dtype.numpy.type(limits.max)
+        top = top if int(top) <= limits.max else np.nextafter(top, 0)
+        values = values.clamp(float(limits.min), float(top))
+    return values.to(dtype)
+
+
 def as_float_batch(img: Tensor) -> Tensor:
-    """View any image tensor as floating-point (N, C, H, W). `like` undoes it."""
-    return (img if img.is_floating_point() else img.float()).reshape(-1, *get_dimensions(img))
+    """View any image tensor as wide (N, C, H, W). `like` undoes it."""
+    return widened(img).reshape(-1, *get_dimensions(img))
 
 
 def like(img: Tensor, batch: Tensor) -> Tensor:
-    if not img.is_floating_point():
-        batch = batch.round()
-        batch = batch.clamp(0, 255) if img.dtype == lucid.uint8 else batch
-    return batch.to(img.dtype).reshape(*img.shape[:-2], *batch.shape[-2:])
+    batch = batch if img.is_floating_point() else batch.round()
+    return narrowed(batch, img.dtype).reshape(*img.shape[:-2], *batch.shape[-2:])
