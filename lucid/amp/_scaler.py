@@ -23,6 +23,7 @@ class _Unscaled:
     finite: list[Tensor]
     stepped: bool = False
     _overflowed: bool | None = None
+    optimizer: Optimizer | None = None
 
     def overflowed(self) -> bool:
         if self._overflowed is None:
@@ -63,6 +64,10 @@ class GradScaler:
         self.set_growth_interval(growth_interval)
         self._unscaled: dict[int, _Unscaled] = {}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)  # a copy goes on with the copies of its optimizers
+        self._unscaled = {id(record.optimizer): record for record in self._unscaled.values()}
+
     def scale(self, outputs: Any) -> Any:
         """Return a tensor, or each of several, times the scale. 16-bit ones become float32."""
         if not self._enabled:
@@ -96,7 +101,8 @@ class GradScaler:
         flags: dict[Device, list[Tensor]] = {}
         for grad in grads:
             flags.setdefault(grad.device, []).append(grad.div_(self._scale).isfinite().all())
-        self._unscaled[id(optimizer)] = _Unscaled([lucid.stack(f).all() for f in flags.values()])
+        finite = [lucid.stack(f).all() for f in flags.values()]
+        self._unscaled[id(optimizer)] = _Unscaled(finite, optimizer=optimizer)
 
     def step(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
         """Unscale the gradients if need be, and return `optimizer.step()` if all are finite.

@@ -1,20 +1,24 @@
 """Activation checkpointing: drop what a function saved, and recompute it during backward."""
 
+import contextlib
+import functools
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
 from lucid import _tree
 from lucid._backend.gpu import check_later, mx, track
-from lucid._graph import BackwardError, Node, write_log
+from lucid._graph import BackwardError, Node
 from lucid._graph.modes import Observer, call_with, state
 from lucid._tensor import Tensor
-from lucid._tensor.aliasing import last_write
-from lucid._tensor.generator import default_generator
+from lucid._tensor.journal import Journal
 from lucid._tensor.recording import node_of
 from lucid.autograd._plan import StandIn
+
+Contexts = tuple[AbstractContextManager[Any], AbstractContextManager[Any]]
 
 _DIFFERS = (
     "checkpoint: the function computed something else when it was run again. It must not depend "
@@ -28,27 +32,28 @@ def _tensors(values: Any) -> list[Tensor]:
     return _tree.leaves(values, Tensor)
 
 
-class _Collector(Observer):
-    """Lists the nodes that a function records, and the tensors that it takes from outside."""
+class _Run(Observer):
+    """One run of a function: the nodes that it recorded, and its result."""
 
-    def __init__(self) -> None:
+    def __init__(self, call: Callable[[], Any], *observers: Observer) -> None:
         self.nodes: list[Node] = []
         self.last: Any = None
-        self.outside: dict[int, Tensor] = {}
-        self.made: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+        observers = (*state.observers, *observers, self)
+        self.result = call_with(call, recording=True, observers=observers)
 
     def forward(self, op: Any, args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
-        self.outside.update({id(t): t for t in _tensors(args) if id(t) not in self.made})
         result = run()
         self.last = args[: op._targets] or result
-        self.made.update({id(t): t for t in _tensors(result)})
         if node := node_of(result):
             self.nodes.append(node)
         return result
 
-    def digests(self, result: Any) -> list[Any]:
+    def kinds(self) -> list[tuple[str, Any]]:
+        return [(node.name(), node.shape) for node in self.nodes]
+
+    def digests(self) -> list[Any]:
         """Digest the function's result or, if its form hides the tensors, the last one made."""
-        return list(map(_digest, _tensors(result) or _tensors(self.last)))
+        return list(map(_digest, _tensors(self.result) or _tensors(self.last)))
 
 
 def _digest(tensor: Tensor) -> Any:
@@ -62,67 +67,72 @@ def _digest(tensor: Tensor) -> Any:
     return sample
 
 
-def _compare(first: Any, second: Any) -> None:
-    """Raise if two digests differ. A GPU is not waited for, and may add in any order."""
+def _agree(first: Any, second: Any, wait: bool) -> bool:
+    """Compare two digests. A GPU may add in any order, and unless `wait` it objects only later."""
     if isinstance(first, bytes):
-        if first != second:
-            raise RuntimeError(_DIFFERS)
-        return
+        return first == second
     first, second = (mx.where(mx.isfinite(sample), sample, 0) for sample in (first, second))
     differs = (mx.sum(mx.abs(first - second)) > 0.01 * mx.sum(first)).astype(mx.int32)
+    if wait:
+        return not differs.item()
     check_later("checkpoint", differs, 0, 0, lambda _: BackwardError(_DIFFERS))
+    return True
 
 
 class _Region:
     """One checkpointed call. Its nodes hold it, and it holds them weakly."""
 
-    def __init__(self, call: Callable[[], Any], replay_random: bool) -> None:
-        self.call = call
-        self.random_state = default_generator.get_state() if replay_random else None
+    def __init__(self, call: Callable[[], Any], same_draws: bool, exact: bool, debug: bool) -> None:
+        self.call, self.same_draws, self.exact, self.debug = call, same_draws, exact, debug
         self.observers = tuple(o for o in state.observers if o.changes_results)
+        self.journal = Journal()
 
-    def _run(self, observers: tuple[Observer, ...]) -> tuple[Any, _Collector]:
-        collector = _Collector()
-        return call_with(self.call, recording=True, observers=(*observers, collector)), collector
-
-    def record(self, arguments: list[Tensor]) -> Any:
-        self.start = write_log.tick()
-        result, collector = self._run(state.observers)
-        # What the function itself writes, such as running statistics, is its own business.
-        steady = [t for t in collector.outside.values() if last_write(t) < self.start]
-        self.inputs = [*arguments, *steady]
-        self.digests = collector.digests(result)
-        self.kinds = [(node.name(), node.shape) for node in collector.nodes]
+    def record(self, arguments: list[Tensor], contexts: Contexts) -> Any:
+        first_context, self.context = contexts
+        for argument in arguments:
+            self.journal.note(argument)
+        with first_context:
+            run = _Run(self.call, self.journal)
+        self.journal.close()
+        self.kinds, self.digests = run.kinds(), run.digests()
         self.waiting: weakref.WeakValueDictionary[int, _Deferred] = weakref.WeakValueDictionary()
-        for place, node in enumerate(collector.nodes):
+        for place, node in enumerate(run.nodes):
             if type(node.saved) is tuple:  # else a checkpoint inside this one has dropped them
                 node.free()
                 if node.saved is None:
                     node.saved = self.waiting[place] = _Deferred(self)
-        return result
+        return run.result
 
     def run_again(self) -> None:
         """Give each node that is still waiting its twin from a second run."""
-        for tensor in self.inputs:
-            if last_write(tensor) > self.start:
-                raise RuntimeError(
-                    f"checkpoint: a tensor of shape {tensor.shape} that the function reads has "
-                    "been overwritten since, so the function cannot be run again"
-                )
-        random_now = default_generator.get_state()
-        try:
-            if self.random_state is not None:
-                default_generator.set_state(self.random_state)
-            result, collector = self._run(self.observers)
-        finally:
-            default_generator.set_state(random_now)
-        if self.kinds != [(node.name(), node.shape) for node in collector.nodes]:
-            raise RuntimeError(_DIFFERS)
-        for first, second in zip(self.digests, collector.digests(result), strict=True):
-            _compare(first, second)
+        if (tensor := self.journal.lost()) is not None:
+            raise RuntimeError(
+                f"checkpoint: a tensor of shape {tensor.shape} that the function reads has "
+                "been overwritten since, so the function cannot be run again"
+            )
+        nodes = call_with(self._twins, observers=self.observers)
         for place, deferred in self.waiting.items():
-            twin = collector.nodes[place]
-            deferred.source = StandIn(twin, twin.op, (), twin.saved)
+            deferred.source = StandIn(nodes[place], nodes[place].op, (), nodes[place].saved)
+
+    def _twins(self) -> list[Node]:
+        with self.context:
+            if self.journal.assigns:
+                # What the function set up once, as a lazy layer does, it will not set up again.
+                for as_found in (True, False):
+                    with contextlib.suppress(Exception):
+                        return self._repeat(as_found, compare=True)
+            return self._repeat(as_found=True, compare=self.exact)
+
+    def _repeat(self, as_found: bool, compare: bool) -> list[Node]:
+        with self.journal.rerun(as_found=as_found, same_draws=self.same_draws):
+            run = _Run(self.call)
+            pairs = zip(self.digests, run.digests(), strict=True) if compare else ()
+        kinds, wait = run.kinds(), self.journal.assigns
+        if kinds == self.kinds and all(_agree(*pair, wait) for pair in pairs):
+            return run.nodes
+        lists = [", ".join(f"{name}{shape}" for name, shape in k) for k in (self.kinds, kinds)]
+        detail = "\nFirst run: {}\nSecond run: {}".format(*lists) if self.debug else ""
+        raise RuntimeError(_DIFFERS + detail)
 
 
 class _Deferred:
@@ -137,23 +147,41 @@ class _Deferred:
         return self.source
 
 
+def noop_context_fn() -> Contexts:
+    """Return two contexts that do nothing: the default `context_fn` of `checkpoint`."""
+    return contextlib.nullcontext(), contextlib.nullcontext()
+
+
 def checkpoint(
     function: Callable[..., Any],
     *args: Any,
     use_reentrant: bool | None = None,
+    context_fn: Callable[[], Contexts] = noop_context_fn,
+    determinism_check: str = "default",
+    debug: bool = False,
+    early_stop: bool = True,
     preserve_rng_state: bool = True,
     **kwargs: Any,
 ) -> Any:
     """Return `function(*args, **kwargs)`, keeping its inputs but none of its activations.
 
-    Backward runs the function again, with the same random numbers if `preserve_rng_state`.
-    Side effects, such as updating running statistics, therefore happen twice.
-    `use_reentrant` changes nothing: `autograd.grad` and higher derivatives always work.
+    Backward runs the function again, with the same random numbers if `preserve_rng_state`. That
+    run sees the buffers that the first one saw, and its changes to them are undone.
+
+    `context_fn()` returns a context for each of the two runs. `determinism_check="none"` lets
+    their results differ, and `debug` lists their operations if they do. `use_reentrant` and
+    `early_stop` change nothing: `autograd.grad` and higher derivatives always work.
     """
+    if determinism_check not in ("default", "none"):
+        raise ValueError(
+            f"checkpoint: determinism_check must be 'default' or 'none', got {determinism_check!r}"
+        )
+    call, contexts = functools.partial(function, *args, **kwargs), context_fn()
     if not state.recording:
-        return function(*args, **kwargs)
-    region = _Region(lambda: function(*args, **kwargs), preserve_rng_state)
-    return region.record(_tensors((args, kwargs)))
+        with contexts[0]:
+            return call()
+    region = _Region(call, preserve_rng_state, determinism_check == "default", debug)
+    return region.record(_tensors((args, kwargs)), contexts)
 
 
 def checkpoint_sequential(
@@ -162,8 +190,16 @@ def checkpoint_sequential(
     input: Any,
     use_reentrant: bool | None = None,
     preserve_rng_state: bool = True,
+    *,
+    context_fn: Callable[[], Contexts] = noop_context_fn,
+    determinism_check: str = "default",
+    debug: bool = False,
+    early_stop: bool = True,
 ) -> Any:
-    """Run functions in turn, in `segments` runs of which all but the last are checkpointed."""
+    """Run functions in turn, in `segments` runs of which all but the last are checkpointed.
+
+    The options are those of `checkpoint`.
+    """
     steps = list(functions)
     if not 0 < segments <= len(steps):
         raise ValueError(f"checkpoint_sequential: cannot cut {len(steps)} steps into {segments}")
@@ -176,5 +212,8 @@ def checkpoint_sequential(
     size = len(steps) // segments
     last = size * (segments - 1)
     for start in range(0, last, size):
-        input = checkpoint(run, start, start + size, input, preserve_rng_state=preserve_rng_state)
+        input = checkpoint(
+            run, start, start + size, input, preserve_rng_state=preserve_rng_state,
+            context_fn=context_fn, determinism_check=determinism_check, debug=debug,
+        )  # fmt: skip
     return run(last, len(steps), input)

@@ -6,6 +6,7 @@ import bisect
 import copy
 import math
 import types
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -81,6 +82,12 @@ class LRScheduler:
         return [float(group["lr"]) for group in self.optimizer.param_groups]
 
     def _set_lrs(self, lrs: Sequence[float]) -> None:
+        if len(lrs) < len(self.optimizer.param_groups):
+            warnings.warn(
+                f"{type(self).__name__}: it schedules only the first {len(lrs)} of the optimizer's "
+                "parameter groups. Make the scheduler after add_param_group.",
+                stacklevel=3,
+            )
         for group, lr in zip(self.optimizer.param_groups, lrs, strict=False):
             group["lr"] = lr
         self._last_lr = self._current_lrs()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from lucid import nn
 from lucid._backend.devices import DeviceLike
 from lucid._tensor import Tensor
 from lucid.nn._modules.batch_norm import _BatchNorm
+from lucid.nn._parameter import Uninitialized
 from lucid.optim._optimizer import Optimizer
 from lucid.optim._scheduler import LRScheduler, per_group
 
@@ -24,25 +26,39 @@ _Average = Callable[[Tensor, Tensor, Any], Tensor]
 _AverageAll = Callable[[Sequence[Tensor], Sequence[Tensor], Any], None]
 
 
+# Pickles of an `AveragedModel` hold the names of these three.
+
+
+def _decayed(decay: float, average: Tensor, new: Tensor, count: Any) -> Tensor:
+    return average + (new - average) * (1 - decay)
+
+
+def _equally_weighted(average: Tensor, new: Tensor, count: Any) -> Tensor:
+    return average + (new - average) / (count + 1)
+
+
+@lucid.no_grad()
+def _update_each(
+    avg_fn: _Average, averages: Sequence[Tensor], news: Sequence[Tensor], count: Any
+) -> None:
+    for average, new in zip(averages, news, strict=True):
+        average.copy_(avg_fn(average, new, count))
+
+
 def get_ema_avg_fn(decay: float = 0.999) -> _Average:
     """Return an `avg_fn` that keeps the share `decay` of the average at each update."""
     if not 0 <= decay <= 1:
         raise ValueError(f"get_ema_avg_fn: decay must lie in [0, 1], got {decay}")
-    return lambda average, new, count: average + (new - average) * (1 - decay)
+    return functools.partial(_decayed, decay)
 
 
 def get_swa_avg_fn() -> _Average:
     """Return an `avg_fn` that weighs all updates equally."""
-    return lambda average, new, count: average + (new - average) / (count + 1)
+    return _equally_weighted
 
 
 def _for_each(avg_fn: _Average) -> _AverageAll:
-    @lucid.no_grad()
-    def update(averages: Sequence[Tensor], news: Sequence[Tensor], count: Any) -> None:
-        for average, new in zip(averages, news, strict=True):
-            average.copy_(avg_fn(average, new, count))
-
-    return update
+    return functools.partial(_update_each, avg_fn)
 
 
 def get_ema_multi_avg_fn(decay: float = 0.999) -> _AverageAll:
@@ -92,6 +108,9 @@ class AveragedModel(nn.Module):
     def update_parameters(self, model: nn.Module) -> None:
         """Take the present weights of `model` into the averages."""
         ours, theirs = ([*m.parameters(), *m.buffers()] for m in (self.module, model))
+        for average, new in zip(ours, theirs, strict=False):
+            if isinstance(average, Uninitialized) and not isinstance(new, Uninitialized):
+                average.materialize(new.shape)
         if [t.shape for t in ours] != [t.shape for t in theirs]:
             raise ValueError("update_parameters: the model's tensors differ from the average's")
         theirs = [new.to(average.device) for average, new in zip(ours, theirs, strict=True)]
@@ -103,6 +122,7 @@ class AveragedModel(nn.Module):
         for average, new in zip(ours[averaged:], theirs[averaged:], strict=True):
             average.copy_(new)
         self.n_averaged.add_(1)
+        self._update_derived()
 
 
 @lucid.no_grad()

@@ -6,6 +6,7 @@ from lucid._backend.dtypes import DType
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
 from lucid.nn import init
+from lucid.nn._modules.hooks import derive
 from lucid.nn._modules.linear import Linear
 from lucid.nn._modules.module import Module
 from lucid.nn._parameter import Parameter
@@ -121,6 +122,7 @@ class MultiheadAttention(Module):
         if swap:  # Inputs that are one tensor stay one, and so share a projection.
             swapped = {id(x): x.transpose(0, 1) for x in (query, key, value)}
             query, key, value = swapped[id(query)], swapped[id(key)], swapped[id(value)]
+        derive(self.out_proj)
         out, weights = F.multi_head_attention_forward(
             query,
             key,

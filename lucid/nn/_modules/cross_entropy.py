@@ -6,6 +6,7 @@ from lucid._backend.devices import DeviceLike
 from lucid._backend.dtypes import DType
 from lucid._tensor import Tensor
 from lucid.nn import functional as F
+from lucid.nn._modules.hooks import derive
 from lucid.nn._modules.linear import Linear
 from lucid.nn._modules.loss_base import _WeightedLoss
 
@@ -92,6 +93,7 @@ class LinearCrossEntropyLoss(_WeightedLoss):
         )
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        derive(self.linear)
         shape, bias = (self.num_classes, *self.out_features), self.linear.bias
         return F.linear_cross_entropy(
             input,

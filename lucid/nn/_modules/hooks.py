@@ -36,6 +36,34 @@ def register_module_forward_hook(
     return HookHandle(global_forward_hooks, hook, with_kwargs=with_kwargs, always_call=always_call)
 
 
+class DerivedAttribute:
+    """A forward pre-hook that computes the attribute `name` of a module from its members.
+
+    Copying, converting or loading the module brings the attribute up to date as well.
+    """
+
+    name: str
+
+    def current(self, module: Module) -> Tensor:
+        """Return the attribute's value between calls, and change nothing."""
+        raise NotImplementedError
+
+    def __call__(self, module: Module, args: Any) -> None:
+        raise NotImplementedError
+
+
+def derived_attributes(module: Module) -> list[DerivedAttribute]:
+    hooks = vars(module).get("_forward_pre_hooks", {}).values()
+    return [hook for hook in hooks if isinstance(hook, DerivedAttribute)]
+
+
+def derive(module: Module) -> None:
+    """Compute a child's derived attributes, for a parent that reads them and never calls it."""
+    if module._forward_pre_hooks:
+        for hook in derived_attributes(module):
+            hook(module, ())
+
+
 def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run `module.forward` between its hooks."""
     pending = [*global_forward_hooks.items(), *module._forward_hooks.items()]

@@ -38,7 +38,7 @@ class LazyModuleMixin(Module):
             self.initialize_parameters(*args, **kwargs)
         if self.has_uninitialized_params():
             raise RuntimeError(f"{type(self).__name__}.initialize_parameters left some unset")
-        self._initialize_hook.remove()
+        del self._forward_pre_hooks[self._initialize_hook]  # a shallow copy has its own table
         del self._initialize_hook
         if self.cls_to_become is not None:
             self.__class__ = self.cls_to_become

@@ -9,7 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator, MutableMapping
 from typing import TYPE_CHECKING, Any
 
+from lucid._graph.modes import state
 from lucid._tensor import Tensor
+from lucid._tensor.journal import open_journals
 from lucid.nn._parameter import Buffer, Parameter
 
 if TYPE_CHECKING:
@@ -136,8 +138,21 @@ class Members:
             )
 
     def _set_member(self, kind: str, name: str, value: Any) -> None:
+        if state.observers:
+            self._note_state()
         self.__dict__[_TABLES[kind]][name] = None
         self.__dict__[name] = value
+
+    def _note_state(self) -> None:
+        """Show the tensors of this tree to any checkpoint under way, before they can change."""
+        for journal in open_journals():
+            for _, module in self.named_modules(journal.owners):
+                attributes = module.__dict__
+                for name, value in attributes.items():
+                    if isinstance(value, Tensor) or name in module._buffer_names:
+                        journal.note_entry(attributes, name, value)
+                        if isinstance(value, Tensor) and not value.requires_grad:
+                            journal.note(value)
 
     def _register(self, kind: str, name: str, value: Any) -> None:
         self._check_member(kind, name, value)

@@ -8,10 +8,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 import lucid
 from lucid._backend.dtypes import DType
+from lucid._graph.modes import state as _thread
 from lucid._hook_table import Hook, HookHandle, HookTable
 from lucid._tensor import Tensor
 from lucid.nn._modules import loading
-from lucid.nn._modules.hooks import call_with_hooks, global_forward_hooks, global_forward_pre_hooks
+from lucid.nn._modules.hooks import (
+    call_with_hooks,
+    derived_attributes,
+    global_forward_hooks,
+    global_forward_pre_hooks,
+)
 from lucid.nn._modules.members import Members
 from lucid.nn._parameter import Uninitialized
 
@@ -58,6 +64,8 @@ class Module(Members):
             raise NotImplementedError(f"{type(self).__name__} does not define forward()")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if _thread.observers:
+            self._note_state()
         if (
             self._forward_pre_hooks
             or self._forward_hooks
@@ -78,8 +86,18 @@ class Module(Members):
                 duplicate.__dict__[name] = self.__dict__[name].copy()
         return duplicate
 
+    def __getstate__(self) -> dict[str, Any]:
+        with lucid.no_grad():  # a history cannot be copied
+            derived = {hook.name: hook.current(self) for hook in derived_attributes(self)}
+        return self.__dict__ | derived
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
+
+    def _update_derived(self) -> None:
+        for module in self.modules():
+            for hook in derived_attributes(module):
+                setattr(module, hook.name, hook.current(module))
 
     # Modes
 
@@ -144,6 +162,7 @@ class Module(Members):
                     buffer.data = buffers[id(buffer)]
                 elif buffer is not None:
                     module._buffers[name] = buffers[id(buffer)]
+        self._update_derived()
         return self
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
@@ -246,7 +265,9 @@ class Module(Members):
         If anything does not fit, the error lists every mismatch and the module is unchanged.
         Without `strict`, missing and unexpected keys are only returned.
         """
-        return loading.load_state_dict(self, state_dict, strict, assign)
+        result = loading.load_state_dict(self, state_dict, strict, assign)
+        self._update_derived()
+        return result
 
     def get_extra_state(self) -> Any:
         """Override this and `set_extra_state` to keep any other object in the `state_dict`."""

@@ -11,6 +11,8 @@ from lucid._tensor import Tensor
 from lucid.nn import init
 from lucid.nn._modules.module import Module
 from lucid.nn._parameter import Parameter
+from lucid.nn.utils import parametrize
+from lucid.nn.utils._weight_norms import remove_norms
 
 __all__ = [
     "fuse_conv_bn_eval",
@@ -53,9 +55,20 @@ def skip_init(module_cls: type[M], *args: Any, **kwargs: Any) -> M:
         lucid.set_rng_state(state)
 
 
+def _plain_copy(layer: M) -> M:
+    """Copy a layer, with plain parameters in place of those that it computes."""
+    twin = copy.deepcopy(layer)
+    remove_norms(twin)
+    for name in ("weight", "bias"):
+        if parametrize.is_parametrized(twin, name):
+            parametrize.remove_parametrizations(twin, name)
+    return twin
+
+
 def _fuse(name: str, layer: M, bn: Module, transposed: bool) -> M:
     if layer.training or bn.training or bn.running_mean is None:
         raise ValueError(f"{name}: needs both modules in eval mode, and running statistics")
+    layer = _plain_copy(layer)
     weight, groups = layer.weight, getattr(layer, "groups", 1) if transposed else 1
     channels = weight.shape[1] * groups if transposed else weight.shape[0]
     if bn.num_features != channels:
@@ -67,10 +80,9 @@ def _fuse(name: str, layer: M, bn: Module, transposed: bool) -> M:
         along = (groups, 1, -1) if transposed else (1, -1, 1)
         grouped = weight.reshape(groups, -1, *weight.shape[1:])
         scaled = grouped * scale.reshape(*along, *[1] * (weight.ndim - 2))
-    fused = copy.deepcopy(layer)
-    fused.weight = Parameter(scaled.reshape(weight.shape).to(weight.dtype), weight.requires_grad)
-    fused.bias = Parameter(bias.to(weight.dtype), weight.requires_grad)
-    return fused
+    layer.weight = Parameter(scaled.reshape(weight.shape).to(weight.dtype), weight.requires_grad)
+    layer.bias = Parameter(bias.to(weight.dtype), weight.requires_grad)
+    return layer
 
 
 def fuse_conv_bn_eval(conv: M, bn: Module, transpose: bool = False) -> M:

@@ -6,13 +6,21 @@ from typing import Any, TypeVar
 
 import lucid
 from lucid._tensor import Tensor
+from lucid.nn._modules.hooks import DerivedAttribute
 from lucid.nn._modules.module import Module
-from lucid.nn._parameter import Parameter
+from lucid.nn._parameter import Parameter, is_lazy
 from lucid.nn.functional import normalize
 
 __all__ = ["remove_spectral_norm", "remove_weight_norm", "spectral_norm", "weight_norm"]
 
 M = TypeVar("M", bound=Module)
+
+
+def initialized(call: str, tensor: Tensor) -> Tensor:
+    """Return a tensor, unless it is a lazy module's and has no values to compute from yet."""
+    if is_lazy(tensor):
+        raise ValueError(f"{call}: the tensor is uninitialized. Call the lazy module once first.")
+    return tensor
 
 
 def norm_except(weight: Tensor, dim: int | None) -> Tensor:
@@ -54,7 +62,7 @@ def largest_singular_value(matrix: Tensor, u: Tensor, v: Tensor) -> Tensor:
     return u.clone().dot(matrix @ v.clone())  # copies, since the next call changes the vectors
 
 
-class _Recompute:
+class _Recompute(DerivedAttribute):
     """A hook that sets the attribute `name` from the members with these suffixes."""
 
     suffixes: tuple[str, ...]
@@ -65,8 +73,7 @@ class _Recompute:
     def compute(self, module: Module, advance: bool) -> Tensor:
         raise NotImplementedError
 
-    def initial(self, module: Module) -> Tensor:
-        """Return the attribute's value until the first call."""
+    def current(self, module: Module) -> Tensor:
         return self.compute(module, False)
 
     def members(self, module: Module) -> list[Tensor]:
@@ -80,7 +87,7 @@ class _Recompute:
         for suffix, member in zip(self.suffixes, members, strict=True):
             kind = "parameter" if isinstance(member, Parameter) else "buffer"
             module._register(kind, self.name + suffix, member)
-        setattr(module, self.name, self.initial(module))
+        setattr(module, self.name, self.current(module))
         module.register_forward_pre_hook(self)
 
 
@@ -98,12 +105,20 @@ class _WeightNorm(_Recompute):
 
 class _SpectralNorm(_Recompute):
     suffixes = ("_orig", "_u", "_v")
+    called = True  # for older pickles
 
     def __init__(self, name: str, dim: int, iterations: int, eps: float) -> None:
         super().__init__(name)
         self.dim, self.iterations, self.eps = dim, iterations, eps
+        self.called = False
 
-    def initial(self, module: Module) -> Tensor:
+    def __call__(self, module: Module, args: Any) -> None:
+        self.called = True
+        super().__call__(module, args)
+
+    def current(self, module: Module) -> Tensor:
+        if self.called:
+            return self.compute(module, False)
         return self.members(module)[0].detach()  # so that initialising `weight` still takes effect
 
     def compute(self, module: Module, advance: bool) -> Tensor:
@@ -113,21 +128,31 @@ class _SpectralNorm(_Recompute):
         return weight / largest_singular_value(matrix, u, v)
 
 
+def remove_norms(
+    module: Module, name: str | None = None, kind: type[_Recompute] = _Recompute
+) -> bool:
+    """Make plain parameters of what hooks compute, and tell whether there was any."""
+    hooks = module._forward_pre_hooks
+    found = {h: f for h, f in hooks.items() if isinstance(f, kind) and name in (None, f.name)}
+    for handle, hook in found.items():
+        trained = any(member.requires_grad for member in hook.members(module))
+        weight = Parameter(hook.compute(module, False), trained)
+        for suffix in ("", *hook.suffixes):
+            delattr(module, hook.name + suffix)
+        module.register_parameter(hook.name, weight)
+        del hooks[handle]  # a shallow copy has its own table
+    return bool(found)
+
+
 def _remove(call: str, kind: type[_Recompute], module: M, name: str) -> M:
-    for handle, hook in module._forward_pre_hooks.items():
-        if isinstance(hook, kind) and hook.name == name:
-            weight = hook.compute(module, False)
-            for suffix in ("", *hook.suffixes):
-                delattr(module, name + suffix)
-            module.register_parameter(name, Parameter(weight))
-            handle.remove()
-            return module
+    if remove_norms(module, name, kind):
+        return module
     raise ValueError(f"{call}: {name!r} of {type(module).__name__} has no such normalization")
 
 
 def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
     """Split a parameter into lengths `<name>_g`, one for each index of `dim`, and `<name>_v`."""
-    weight = module.get_parameter(name)
+    weight = initialized("weight_norm", module.get_parameter(name))
     parts = [norm_except(weight, dim), weight]
     _WeightNorm(name, dim).install(module, [Parameter(x, weight.requires_grad) for x in parts])
     return module
@@ -149,7 +174,7 @@ def spectral_norm(
 
     Each call in training mode refines the estimate. `dim` counts the matrix's rows.
     """
-    weight, dim = module.get_parameter(name), output_dim(module, dim)
+    weight, dim = initialized("spectral_norm", module.get_parameter(name)), output_dim(module, dim)
     vectors = random_vectors(as_matrix(weight, dim), n_power_iterations, eps)
     _SpectralNorm(name, dim, n_power_iterations, eps).install(module, [weight, *vectors])
     return module

@@ -83,5 +83,6 @@ def spectral_norm(
     weight = getattr(module, name, None)
     if not isinstance(weight, Tensor):
         raise ValueError(f"spectral_norm: {type(module).__name__} has no tensor {name!r}")
+    norms.initialized("spectral_norm", weight)
     scaling = _SpectralNorm(weight, n_power_iterations, norms.output_dim(module, dim), eps)
     return register_parametrization(module, name, scaling)

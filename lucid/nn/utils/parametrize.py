@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import lucid
+from lucid._graph import write_log
 from lucid._tensor import Tensor
+from lucid._tensor.aliasing import last_write
+from lucid._tensor.journal import open_journals
 from lucid.nn._modules.container import ModuleDict, ModuleList
 from lucid.nn._modules.module import Module
 from lucid.nn._parameter import Parameter
+from lucid.nn.utils._weight_norms import initialized
 
 __all__ = [
     "ParametrizationList",
@@ -27,7 +32,26 @@ M = TypeVar("M", bound=Module)
 
 
 class _Cache(threading.local):
-    values: dict[Module, Tensor] | None = None
+    def __init__(self) -> None:
+        #: Inside `cached`, each chain's result, when it was computed, and whether with gradients.
+        self.values: dict[Module, tuple[Tensor, int, bool]] | None = None
+
+    def noted(self) -> dict[Module, tuple[Tensor, int, bool]] | None:
+        """Return `values`, of which a checkpoint under way keeps a copy for its second run."""
+        for journal in open_journals():
+            journal.note_entry(vars(self), "values", copy.copy(self.values))
+        return self.values
+
+    def read(self, chain: Module) -> Tensor:
+        if (values := self.noted()) is None:
+            return chain()
+        if chain in values:
+            value, time, tracked = values[chain]
+            steady = all(last_write(original) < time for original in chain.parameters())
+            if steady and tracked >= lucid.is_grad_enabled():
+                return value
+        values[chain] = chain(), write_log.tick(), lucid.is_grad_enabled()
+        return values[chain][0]
 
 
 _cache = _Cache()
@@ -35,8 +59,11 @@ _cache = _Cache()
 
 @contextlib.contextmanager
 def cached() -> Iterator[None]:
-    """Compute each parametrized tensor only once inside this block, as for a recurrent loop."""
-    outer = _cache.values
+    """Compute each parametrized tensor only once inside this block, as for a recurrent loop.
+
+    It is computed anew after a write to its parameters, or if its gradient was not recorded.
+    """
+    outer = _cache.noted()
     _cache.values = {} if outer is None else outer
     try:
         yield
@@ -111,10 +138,7 @@ class _Parametrized(Module):
     def __getattr__(self, name: str) -> Any:
         if not is_parametrized(self, name):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        chain, values = self.parametrizations[name], _cache.values
-        if values is None:
-            return chain()
-        return values[chain] if chain in values else values.setdefault(chain, chain())
+        return _cache.read(self.parametrizations[name])
 
     def __setattr__(self, name: str, value: Any) -> None:
         if is_parametrized(self, name):
@@ -123,7 +147,7 @@ class _Parametrized(Module):
             super().__setattr__(name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _new_parametrized, (type_before_parametrizations(self),), self.__dict__
+        return _new_parametrized, (type_before_parametrizations(self),), self.__getstate__()
 
 
 @functools.cache
@@ -171,7 +195,8 @@ def register_parametrization(
             f"register_parametrization: {type(module).__name__} has no parameter or buffer "
             f"{tensor_name!r}"
         )
-    chain = ParametrizationList([parametrization], getattr(module, tensor_name), unsafe)
+    original = initialized("register_parametrization", getattr(module, tensor_name))
+    chain = ParametrizationList([parametrization], original, unsafe)
     delattr(module, tensor_name)
     if not is_parametrized(module):
         module.__class__ = _parametrized_type(type_before_parametrizations(module))
