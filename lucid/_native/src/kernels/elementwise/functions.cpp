@@ -59,11 +59,30 @@ BINARY_KERNEL(elementwise_divide, a / b);
 BINARY_KERNEL(elementwise_maximum, maximum(a, b));
 BINARY_KERNEL(elementwise_minimum, minimum(a, b));
 
+// Takes whole turns off an angle of any size, which MinGW's own sine does only roughly. The parts
+// of 2 / pi are short enough for their products with a float to be exact.
+double far_sine(float angle, int quarter_turns) {
+    double quarters = quarter_turns, rest = 0;
+    for (double part : {0xa2f9836p-28, 0xe4e4415p-56, 0x29fc275p-84, 0x7d1f534p-112, 0xddc0db6p-140,
+                        0x295993cp-168, 0x439041fp-196}) {
+        const double product = angle * part, whole = std::rint(product);
+        rest += product - whole;
+        quarters += whole - 4 * std::rint(whole / 4) + std::rint(rest);
+        rest -= std::rint(rest);
+    }
+    rest *= 1.5707963267948966;
+    const double y = int(quarters) & 1 ? std::cos(rest) : std::sin(rest);
+    return int(quarters) & 2 ? -y : y;
+}
+
 // sin(x + quarter_turns * pi / 2). The remainder is taken in double, to stay exact near the zeros.
 template <int quarter_turns>
 LUCID_INLINE Floats sine(Floats x) {
     if (any(abs(x) > 1e5f)) [[unlikely]] {
-        return each_lane(x, [](float v) { return quarter_turns ? std::cos(v) : std::sin(v); });
+        return each_lane(x, [](float v) {
+            if (std::isfinite(v) && std::abs(v) > 1e5f) return float(far_sine(v, quarter_turns));
+            return quarter_turns ? std::cos(v) : std::sin(v);
+        });
     }
     constexpr float rounder =
         12582912.0f;  // adding 1.5 * 2^23 leaves a whole number in the low bits
