@@ -1,6 +1,23 @@
 # Builds the Python extension `_C` from src/host, and one library of kernels for each instruction
 # set from all other sources. Separate libraries keep one set's inline code out of another's.
 cmake_minimum_required(VERSION 3.20)
+
+# The kernels use vector extensions, which Microsoft's compiler lacks. Clang is often not on the
+# PATH, so look where LLVM's installer and Visual Studio's put it.
+if(CMAKE_HOST_WIN32 AND NOT DEFINED ENV{CXX})
+  set(llvm VC/Tools/Llvm/x64)
+  if("$ENV{PROCESSOR_ARCHITECTURE}" STREQUAL "ARM64")
+    set(llvm VC/Tools/Llvm/ARM64)
+  endif()
+  set(folders)
+  foreach(variable "ProgramFiles" "ProgramFiles(x86)")
+    file(TO_CMAKE_PATH "$ENV{${variable}}" programs)
+    file(GLOB found "${programs}/LLVM/bin" "${programs}/Microsoft Visual Studio/*/*/${llvm}/bin")
+    list(APPEND folders ${found})
+  endforeach()
+  find_program(CMAKE_CXX_COMPILER clang++ PATHS ${folders} REQUIRED)
+endif()
+
 project(lucid LANGUAGES CXX)
 
 option(LUCID_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
@@ -18,6 +35,15 @@ add_compile_options(-ffp-contract=fast -fno-math-errno -fno-strict-aliasing)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND LUCID_X86)
   # GCC would clear and copy small structs with `rep` instructions, which are slow to start.
   add_compile_options(-mstringop-strategy=libcall)
+endif()
+if(WIN32)
+  # Link the C++ library in, since Python does not look for libraries on the PATH.
+  set(CMAKE_MSVC_RUNTIME_LIBRARY MultiThreaded)
+  if(MINGW)
+    add_link_options(-static -pthread)
+  endif()
+  add_compile_definitions(NOMINMAX WIN32_LEAN_AND_MEAN _USE_MATH_DEFINES)
+  add_compile_options(-fno-delayed-template-parsing)
 endif()
 if(LUCID_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
@@ -43,14 +69,14 @@ file(CONFIGURE OUTPUT exports.map CONTENT "{ global: lucid_kernels; local: *; };
 function(add_kernels name)
   set(target _kernels_${name})
   add_library(${target} MODULE ${kernel_sources})
-  set_target_properties(${target} PROPERTIES PREFIX "" SUFFIX ".so")
+  set_target_properties(${target} PROPERTIES PREFIX "")
   target_compile_options(${target} PRIVATE ${ARGN})
   # Reading these headers is half of the build.
   target_precompile_headers(${target} PRIVATE
     ${src}/core/simd.h <algorithm> <array> <atomic> <optional> <string_view> <tuple> <vector>)
   if(APPLE)
     target_link_options(${target} PRIVATE LINKER:-exported_symbol,_lucid_kernels)
-  else()
+  elseif(NOT WIN32)
     target_link_options(${target} PRIVATE
       LINKER:--version-script=${CMAKE_BINARY_DIR}/exports.map LINKER:--no-undefined)
   endif()

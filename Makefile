@@ -17,7 +17,8 @@ TOOLS  := build/venv-tools/bin
 WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS):$$PATH"
 SUITE  := $(PARITY)/python tests/parity/torch_suite.py --known tests/parity/known.txt -v $(ARGS)
 
-.PHONY: train test test-numpy lint parity bench reference native sanitize neon clean
+.PHONY: train test test-numpy lint parity bench reference native clean
+.PHONY: sanitize neon macos wine newest oldest
 .PHONY: parity-ops parity-errors parity-modules parity-optim parity-gpu parity-tests
 .PRECIOUS: build/venv-%/ready
 
@@ -75,12 +76,27 @@ sanitize: build/venv-tools/ready build/venv-test/ready
 neon: build/venv-tools/ready
 	$(WITH_TOOLS) PYTHON=$(CURDIR)/$(TOOLS)/python tools/test_neon.sh $(ARGS)
 
+macos: build/venv-zig/ready build/venv-tools/ready
+	ZIG=build/venv-zig/bin/python PYTHON=$(TOOLS)/python tools/check_macos.sh
+
+wine: build/venv-tools/ready
+	$(WITH_TOOLS) PYTHON=$(CURDIR)/$(TOOLS)/python tools/test_wine.sh $(ARGS)
+
+newest oldest: build/venv-tools/ready
+	$(WITH_TOOLS) EXTRAS=$(EXTRAS_test) tools/test_versions.sh $@ $(ARGS)
+
 clean:
 	rm -rf build lucid/_native/*.so
 
 build/venv-tools/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check cmake ninja "numpy>=2.1"
+	touch $@
+
+# Zig ships Clang with macOS's headers. This release has Clang 16, as Xcode 15 does.
+build/venv-zig/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-compile ziglang==0.11.0
 	touch $@
 
 build/venv-%/ready: pyproject.toml

@@ -2,9 +2,11 @@
 
 import importlib
 import os
+import sys
 import warnings
 from typing import Any
 
+from lucid._native.control_groups import memory_limits
 from lucid._native.cores import default_thread_count
 
 __all__ = ["extension", "use_allocator"]
@@ -14,9 +16,10 @@ def _say_slower(error: ImportError) -> None:
     import multiprocessing
 
     if multiprocessing.current_process().name == "MainProcess":  # not again in each worker
+        compiler = "Clang" if sys.platform == "win32" else "a C++ compiler"
         warnings.warn(
             f"Lucid is on its slower NumPy path, because its C++ extension did not load ({error}). "
-            "Reinstall Lucid with a C++ compiler present, or set LUCID_NATIVE=0 to silence this."
+            f"Reinstall Lucid with {compiler} present, or set LUCID_NATIVE=0 to silence this."
         )
 
 
@@ -29,6 +32,7 @@ def _load() -> Any:
         _say_slower(error)
         return None
     module.set_num_threads(default_thread_count())
+    module.set_memory_limit(min([sys.maxsize, *memory_limits()]))
     return module
 
 

@@ -6,6 +6,8 @@ import os
 import pkgutil
 import re
 import signal
+import subprocess
+import sys
 import time
 import tracemalloc
 import warnings
@@ -118,6 +120,7 @@ def test_the_pool_can_be_resized_while_in_use(matrix, set_threads):
             np.testing.assert_allclose(result, expected, atol=1e-4)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.skipif("QEMU_LD_PREFIX" in os.environ, reason="qemu cannot fork a threaded process")
 def test_a_child_forked_in_the_middle_of_a_kernel_can_run_kernels(matrix, set_threads):
     set_threads(3)
@@ -146,7 +149,7 @@ def thread_states():
     return states
 
 
-@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="needs Linux's /proc")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc")
 def test_idle_workers_sleep(matrix, set_threads):
     set_threads(3)
     threaded_work(matrix)
@@ -198,11 +201,35 @@ def test_memory_is_returned_and_the_cache_is_bounded():
     assert extension.memory_usage()["cached"] == 0
 
 
+IN_A_CONTAINER = """
+import builtins, io
+import numpy as np
+
+FILES = {"/proc/self/cgroup": b"0::/", "/sys/fs/cgroup/memory.max": b"%d" % (256 << 20)}
+def pretend(path, *args, real=open, **kwargs):
+    text = FILES.get(str(path).replace("//", "/"))
+    return io.BytesIO(text) if text else real(path, *args, **kwargs)
+builtins.open = pretend
+
+from lucid._native import extension, use_allocator
+use_allocator()
+blocks = [np.empty(1 << 20, np.uint8) for _ in range(100)]
+del blocks
+print(extension.memory_usage()["cached"] >> 20)
+"""
+
+
+@pytest.mark.skipif("QEMU_LD_PREFIX" in os.environ, reason="qemu cannot start another Python")
+def test_the_cache_keeps_to_an_eighth_of_a_containers_memory():
+    cached = subprocess.check_output([sys.executable, "-c", IN_A_CONTAINER], timeout=60)
+    assert int(cached) == (32 if extension.memory_usage()["cache_limit"] else 0)
+
+
 def test_each_kernel_is_in_the_file_or_folder_of_its_twin():
     package = Path(lucid.__file__).parent
     sources = package / "_native" / "src" / "kernels"
     for source in sources.rglob("*.cpp"):
         family = source.relative_to(sources).parts[0].removesuffix(".cpp")
-        twins = (package / "_backend" / "twins" / f"{family}.py").read_text()
-        for name in re.findall(r"^[A-Z]+_KERNEL\((\w+)", source.read_text(), re.MULTILINE):
+        twins = (package / "_backend" / "twins" / f"{family}.py").read_text("utf-8")
+        for name in re.findall(r"^[A-Z]+_KERNEL\((\w+)", source.read_text("utf-8"), re.MULTILINE):
             assert f"def {name}(" in twins, source

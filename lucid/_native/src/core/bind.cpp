@@ -22,7 +22,13 @@ bool is_integer(const Value& value) {
 
 const Host* host = nullptr;
 
-extern "C" [[gnu::visibility("default")]] const KernelEntry* lucid_kernels(const Host* services) {
+#if defined(_WIN32)
+#define LUCID_EXPORT __declspec(dllexport)
+#else
+#define LUCID_EXPORT [[gnu::visibility("default")]]
+#endif
+
+extern "C" LUCID_EXPORT const KernelEntry* lucid_kernels(const Host* services) {
     host = services;
     return all_kernels;
 }

@@ -3,17 +3,15 @@
 // The blocks that have waited longest go first.
 #include "host/allocator.h"
 
-#include <pthread.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
+#include <new>
 
+#include "host/platform.h"
 #include "host/pool.h"
 
 namespace lucid::allocator {
@@ -66,11 +64,20 @@ List<&Block::in_class> by_class[class_count];
 List<&Block::in_cache> by_age;
 size_t live = 0, most_live = 0, cached = 0;
 
-const size_t cache_limit = [] {
-    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
-    const size_t memory = size_t(sysconf(_SC_PHYS_PAGES)) * size_t(sysconf(_SC_PAGESIZE));
-    return exact ? 0 : std::clamp(memory / 16, 128 * megabyte, 2048 * megabyte);
+size_t cache_limit_for(size_t memory) {
+    if (exact) return 0;
+    return std::min(std::clamp(memory / 16, 128 * megabyte, 2048 * megabyte), memory / 8);
+}
+
+size_t cache_limit = [] {
+    platform::on_fork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+    return cache_limit_for(platform::physical_memory());
 }();
+
+void free_block(Block* block) {
+    if (exact) return operator delete(block->allocation, std::align_val_t(alignment));
+    std::free(block->allocation);
+}
 
 void uncache(Block* block) {
     by_class[block->size_class].remove(block);
@@ -82,27 +89,22 @@ void shrink_cache_to(size_t bytes) {
     while (cached > bytes) {
         Block* block = by_age.oldest;
         uncache(block);
-        std::free(block->allocation);
+        free_block(block);
     }
-}
-
-void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
-#ifdef MADV_HUGEPAGE
-    const size_t skipped = -reinterpret_cast<std::uintptr_t>(data) % 4096;
-    madvise(static_cast<char*>(data) + skipped, bytes - skipped, MADV_HUGEPAGE);
-#endif
 }
 
 Block* new_block(size_t capacity, int size_class, bool zeroed) {
     void* allocation = nullptr;
     if (exact) {
-        if (posix_memalign(&allocation, alignment, sizeof(Block) + capacity)) return nullptr;
+        allocation = operator new(sizeof(Block) + capacity, std::align_val_t(alignment),
+                                  std::nothrow);
+        if (!allocation) return nullptr;
         std::memset(allocation, zeroed ? 0 : 0xff, sizeof(Block) + capacity);  // 0xff reads as NaN
     } else {
         const size_t total = alignment + sizeof(Block) + capacity;
         allocation = zeroed ? std::calloc(total, 1) : std::malloc(total);
         if (!allocation) return nullptr;
-        if (total >= 4 * megabyte) ask_for_huge_pages(allocation, total);
+        if (total >= 4 * megabyte) platform::ask_for_huge_pages(allocation, total);
     }
     const size_t padding = -reinterpret_cast<std::uintptr_t>(allocation) % alignment;
     return new (static_cast<char*>(allocation) + padding) Block{allocation, capacity, size_class};
@@ -116,7 +118,7 @@ void clear(void* data, size_t bytes) {
     } span = {static_cast<char*>(data), bytes};
     const auto clear_piece = [](void* context, Index i) {
         const auto [data, bytes] = *static_cast<Span*>(context);
-        std::memset(data + i * piece, 0, std::min(piece, bytes - i * piece));
+        std::memset(data + i * piece, 0, std::min<size_t>(piece, bytes - i * piece));
     };
     pool::run(Index((bytes + piece - 1) / piece), clear_piece, &span);
 }
@@ -172,10 +174,16 @@ void release(void* data) {
     Block* block = block_of(data);
     std::lock_guard lock(mutex);
     live -= block->capacity;
-    if (block->capacity > cache_limit / 2) return std::free(block->allocation);
+    if (block->capacity > cache_limit / 2) return free_block(block);
     by_class[block->size_class].push(block);
     by_age.push(block);
     cached += block->capacity;
+    shrink_cache_to(cache_limit);
+}
+
+void set_memory_limit(size_t bytes) {
+    std::lock_guard lock(mutex);
+    cache_limit = cache_limit_for(std::min(bytes, platform::physical_memory()));
     shrink_cache_to(cache_limit);
 }
 

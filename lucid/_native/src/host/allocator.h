@@ -11,6 +11,9 @@ void* allocate_zeroed(std::size_t bytes);
 void* reallocate(void* data, std::size_t bytes);
 void release(void* data);
 
+// Sizes the cache for a process that may use less than all of the machine's memory.
+void set_memory_limit(std::size_t bytes);
+
 struct Usage {
     std::size_t live, cached, cache_limit;
 };

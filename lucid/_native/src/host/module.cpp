@@ -3,9 +3,6 @@
 #define LUCID_IMPORTS_NUMPY
 #include "host/python.h"
 
-#include <dlfcn.h>
-#include <unistd.h>
-
 #include <cstring>
 #include <deque>
 #include <string>
@@ -13,6 +10,7 @@
 
 #include "host/allocator.h"
 #include "host/call.h"
+#include "host/platform.h"
 #include "host/pool.h"
 #include "host/record.h"
 #include "host/totals.h"
@@ -28,35 +26,22 @@ struct Function {
 std::deque<Function> functions;
 std::string selected_name = "numpy";
 
-std::string library_path(const std::string& name) {
-    Dl_info info;
-    const std::string self = dladdr(&host_services, &info) ? info.dli_fname : "";
-    return self.substr(0, self.rfind('/') + 1) + "_kernels_" + name + ".so";
-}
-
 // The libraries that were built and that this processor can run, fastest first.
 std::vector<std::string> usable_libraries() {
-    std::vector<std::string> names;
-#if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
-        names.push_back("avx512");
-    }
-    // Every processor with these two has F16C as well.
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) names.push_back("avx2");
-#endif
-    names.push_back("baseline");
-    std::erase_if(names, [](auto& name) { return access(library_path(name).c_str(), R_OK) != 0; });
+    std::vector<std::string> names = platform::instruction_sets();
+    std::erase_if(names, [](auto& name) { return !platform::has_library("_kernels_" + name); });
     return names;
 }
 
 // Returns the library's kernels, or null with an ImportError set.
 const KernelEntry* load(const std::string& name) {
-    void* library = dlopen(library_path(name).c_str(), RTLD_NOW | RTLD_LOCAL);
-    void* entry = library ? dlsym(library, "lucid_kernels") : nullptr;
-    if (entry) return reinterpret_cast<LibraryEntry>(entry)(&host_services);
-    PyErr_SetString(PyExc_ImportError, dlerror());
-    return nullptr;
+    try {
+        void* entry = platform::load_symbol("_kernels_" + name, "lucid_kernels");
+        return reinterpret_cast<LibraryEntry>(entry)(&host_services);
+    } catch (const std::runtime_error& error) {
+        PyErr_Format(PyExc_ImportError, "%s", error.what());
+        return nullptr;
+    }
 }
 
 template <class F>
@@ -191,6 +176,13 @@ PyObject* memory_usage(PyObject*, PyObject*) {
                          "cache_limit", Py_ssize_t(limit));
 }
 
+PyObject* set_memory_limit(PyObject*, PyObject* argument) {
+    const std::size_t bytes = PyLong_AsSize_t(argument);
+    if (PyErr_Occurred()) return nullptr;
+    allocator::set_memory_limit(bytes);
+    Py_RETURN_NONE;
+}
+
 PyObject* empty_cache(PyObject*, PyObject*) {
     allocator::empty_cache();
     Py_RETURN_NONE;
@@ -209,6 +201,7 @@ PyMethodDef methods[] = {
     {"broadcast_view", as_method(broadcast_view), METH_FASTCALL, "Broadcast an array, read-only."},
     {"use_allocator", use_allocator, METH_NOARGS, "Give NumPy our allocator in this context."},
     {"memory_usage", memory_usage, METH_NOARGS, "Return the allocator's byte counts."},
+    {"set_memory_limit", set_memory_limit, METH_O, "Size the cache for so many bytes of memory."},
     {"empty_cache", empty_cache, METH_NOARGS, "Give cached buffers back to the system."},
     {},
 };

@@ -3,16 +3,14 @@
 // and waits only for tasks that have begun: a worker that is asleep or descheduled delays nobody.
 #include "host/pool.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
+
+#include "host/platform.h"
 
 namespace lucid::pool {
 namespace {
@@ -28,31 +26,6 @@ constexpr auto spin_time = 200us, awake_time = 4000us;
 // A yield this long means that another thread wanted the processor. Waits then end in sleep after
 // `spin_time`, for a while: the scheduler favours a thread that wakes over one that has yielded.
 constexpr auto taken_yield = 200us, crowded_time = 50000us;
-
-inline void relax() {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    asm volatile("isb");
-#endif
-}
-
-#if defined(__linux__)
-int current_cpu() { return sched_getcpu(); }
-
-// Moves this thread to another processor, and leaves its affinity as it was.
-void move_off(int cpu) {
-    cpu_set_t allowed;
-    if (cpu < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
-    cpu_set_t others = allowed;
-    CPU_CLR(cpu, &others);
-    if (sched_setaffinity(0, sizeof others, &others) == 0)
-        sched_setaffinity(0, sizeof allowed, &allowed);
-}
-#else
-int current_cpu() { return -1; }
-void move_off(int) {}
-#endif
 
 // A place to wait for a condition on atomics: by spinning at first, then asleep.
 class Signal {
@@ -80,13 +53,13 @@ class Signal {
         if (ready()) return true;
         static thread_local Clock::time_point crowded_until;
         for (const auto start = Clock::now();;) {
-            for (int i = 0; i < 32; ++i, relax()) {
+            for (int i = 0; i < 32; ++i, platform::relax()) {
                 if (ready()) return true;
             }
             const auto now = Clock::now();
             if (now - start < spin_time) continue;
             if (now - start > awake_time || now < crowded_until) return false;
-            sched_yield();
+            std::this_thread::yield();
             if (const auto after = Clock::now(); after - now > taken_yield)
                 crowded_until = after + crowded_time;
         }
@@ -127,7 +100,7 @@ class Pool {
         if (in_use_.exchange(true, std::memory_order_acquire)) return false;
         if (wanted_threads != sized_for_) resize(wanted_threads);
         const int threads = threads_;
-        caller_cpu_.store(current_cpu(), std::memory_order_relaxed);
+        caller_cpu_.store(platform::current_cpu(), std::memory_order_relaxed);
         task_ = task;
         context_ = context;
         unfinished_.store(count, std::memory_order_relaxed);
@@ -156,16 +129,15 @@ class Pool {
     }
 
     void serve(int self, std::uint64_t seen) {
-#if defined(__linux__)
-        pthread_setname_np(pthread_self(), "lucid-worker");
-#endif
+        platform::name_this_thread("lucid-worker");
         for (;;) {
             started_.wait([&] { return generation_ != seen; });
             seen = generation_;
             if (self >= threads_) return;
             // BLAS threads that spin after a NumPy call make every processor look busy, and the
             // scheduler may then put a worker beside its caller, where it is of no use.
-            if (const int cpu = current_cpu(); cpu == caller_cpu_) move_off(cpu);
+            if (const int cpu = platform::current_cpu(); cpu == caller_cpu_)
+                platform::move_off(cpu);
             work(self);
         }
     }
@@ -178,19 +150,17 @@ class Pool {
             started_.notify();
             for (int t = threads; t < before; ++t) workers_[t].join();
         }
-        // Workers inherit a mask that blocks every signal, which leaves those to Python's threads.
-        sigset_t all, previous;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &previous);
-        try {
-            while (threads_ < threads) {
-                const int self = threads_++;
-                workers_[self] = std::thread(&Pool::serve, this, self, generation_.load());
+        // Signals are left to Python's threads.
+        platform::with_signals_blocked([&] {
+            try {
+                while (threads_ < threads) {
+                    const int self = threads_++;
+                    workers_[self] = std::thread(&Pool::serve, this, self, generation_.load());
+                }
+            } catch (const std::exception&) {
+                --threads_;  // The system has no more threads to give: carry on with fewer.
             }
-        } catch (const std::exception&) {
-            --threads_;  // The system has no more threads to give: carry on with fewer.
-        }
-        pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+        });
     }
 
     Share shares_[max_threads];
@@ -208,7 +178,7 @@ class Pool {
 // Never destroyed: workers may outlive `main`. A forked child has none of its parent's workers,
 // so it abandons that pool and starts another.
 Pool* the_pool = [] {
-    pthread_atfork(nullptr, nullptr, [] { the_pool = new Pool; });
+    platform::on_fork(nullptr, nullptr, [] { the_pool = new Pool; });
     return new Pool;
 }();
 
