@@ -47,6 +47,7 @@ from lucid._tensor.formats import Layout as layout
 from lucid._tensor.formats import MemoryFormat as memory_format
 from lucid._tensor.printing import set_printoptions
 from lucid._tensor.promotion import result_type
+from lucid._version import __version__ as __version__
 from lucid.random import *
 
 if TYPE_CHECKING:
@@ -69,12 +70,17 @@ if TYPE_CHECKING:
     from lucid import transforms as transforms
     from lucid import utils as utils
     from lucid import visual as visual
-    from lucid._config import get_num_threads, set_num_threads, show_config
+    from lucid._config import (
+        are_deterministic_algorithms_enabled,
+        get_num_threads,
+        is_deterministic_algorithms_warn_only_enabled,
+        set_num_threads,
+        show_config,
+        use_deterministic_algorithms,
+    )
     from lucid._serialization import LoadError, load, save
     from lucid.amp import autocast, get_autocast_dtype, is_autocast_enabled
     from lucid.profiler import count_flops as count_flops
-
-__version__ = "0.1.0"
 
 #: Whether backward on the CPU fuses runs of operations. It is read at each backward.
 ENABLE_FUSION = True
@@ -102,6 +108,9 @@ _DEFERRED = {
     "save": "lucid._serialization",
     "set_num_threads": "lucid._config",
     "show_config": "lucid._config",
+    "are_deterministic_algorithms_enabled": "lucid._config",
+    "is_deterministic_algorithms_warn_only_enabled": "lucid._config",
+    "use_deterministic_algorithms": "lucid._config",
 }
 
 __all__ = [
@@ -119,6 +128,10 @@ __all__ += [
     "preserve_format", "strided",
 ]  # fmt: skip
 __all__ += ["autocast", "get_autocast_dtype", "is_autocast_enabled"]
+__all__ += [
+    "are_deterministic_algorithms_enabled", "is_deterministic_algorithms_warn_only_enabled",
+    "use_deterministic_algorithms",
+]  # fmt: skip
 __all__ += _functions.__all__  # type: ignore[attr-defined]
 __all__ += random.__all__
 

@@ -1,4 +1,4 @@
-"""The size of the thread pool, and a report of what Lucid is running on."""
+"""The size of the thread pool, determinism, and a report of what Lucid is running on."""
 
 import operator
 import os
@@ -6,10 +6,19 @@ import platform
 
 import numpy as np
 
+from lucid._backend.gpu import Determinism
 from lucid._native import extension
 from lucid._native.cores import default_thread_count
+from lucid._version import __version__
 
-__all__ = ["get_num_threads", "set_num_threads", "show_config"]
+__all__ = [
+    "are_deterministic_algorithms_enabled",
+    "get_num_threads",
+    "is_deterministic_algorithms_warn_only_enabled",
+    "set_num_threads",
+    "show_config",
+    "use_deterministic_algorithms",
+]
 
 _MOST_THREADS = 256
 
@@ -26,8 +35,9 @@ def set_num_threads(count: int, /) -> None:
     """Set how many threads, the caller included, share the work of a CPU kernel.
 
     The default is `LUCID_NUM_THREADS`, else `OMP_NUM_THREADS`, else the number of physical cores
-    that the process's affinity and CPU quota allow. Results are the same from run to run at any
-    one count. NumPy's BLAS has threads of its own, which this leaves alone.
+    that the process's affinity and CPU quota allow; on a Mac, its performance cores. Results are
+    the same from run to run at any one count. NumPy's BLAS has threads of its own, which this
+    leaves alone.
     """
     global _threads_without_pool
     if isinstance(count, bool) or not hasattr(count, "__index__"):
@@ -39,6 +49,26 @@ def set_num_threads(count: int, /) -> None:
         _threads_without_pool = count
     else:
         extension.set_num_threads(count)
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Make sums by index on `"gpu"` give the same bits in every run, at some cost in speed.
+
+    Those are `index_add`, `scatter_add` and their kin, and the gradients of indexing, embeddings
+    and max pooling. The CPU always gives the same bits. No call is refused in this mode, so
+    `warn_only` has nothing to soften.
+    """
+    Determinism.enabled, Determinism.warn_only = bool(mode), bool(warn_only)
+
+
+def are_deterministic_algorithms_enabled() -> bool:
+    """Return the `mode` that `use_deterministic_algorithms` was last given."""
+    return Determinism.enabled
+
+
+def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    """Return the `warn_only` that `use_deterministic_algorithms` was last given."""
+    return Determinism.warn_only
 
 
 def _cpu_kernels() -> str:
@@ -64,7 +94,7 @@ def show_config() -> None:
     if os.environ.get("LUCID_MLX_DEVICE") == "cpu":
         mlx += ", on its CPU back end because LUCID_MLX_DEVICE=cpu"
     rows = {
-        "Lucid": _version_of("lucid-autograd"),
+        "Lucid": __version__,
         "CPU kernels": _cpu_kernels(),
         "MLX": mlx,
         "NumPy": np.__version__,

@@ -3,11 +3,15 @@
 import os
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from packaging.requirements import Requirement
 
 import lucid
-from lucid._native import cores
+from lucid._native import control_groups, cores
 
 
 def run_python(code, **environment):
@@ -58,14 +62,78 @@ def test_quotas_of_every_enclosing_control_group_are_found(tmp_path):
         "sys/fs/cgroup/outer/cpu.max": "150000 100000",
         "sys/fs/cgroup/outer/inner/cpu.max": "max 100000",
     }
-    assert sorted(cores.cpu_quotas(write_files(tmp_path, files))) == [1.5, 3]
+    assert sorted(control_groups.cpu_quotas(write_files(tmp_path, files))) == [1.5, 3]
 
 
+def test_memory_limits_of_every_enclosing_control_group_are_found(tmp_path):
+    files = {
+        "proc/self/cgroup": "4:memory:/old\n2:cpu,cpuacct:/x\n0::/outer/inner",
+        "sys/fs/cgroup/memory/old/memory.limit_in_bytes": "3000",
+        "sys/fs/cgroup/memory.max": "4000",
+        "sys/fs/cgroup/outer/memory.max": "2000",
+        "sys/fs/cgroup/outer/inner/memory.max": "max",
+        "sys/fs/cgroup/outer/inner/memory.high": "1000",
+    }
+    limits = control_groups.memory_limits(write_files(tmp_path, files))
+    assert sorted(limits) == [1000, 2000, 3000, 4000]
+
+
+@pytest.mark.parametrize(
+    "known, expected",
+    [({b"hw.perflevel0.physicalcpu": 4, b"hw.physicalcpu": 10}, 4), ({b"hw.physicalcpu": 6}, 6)],
+)
+def test_a_mac_uses_its_performance_cores(known, expected):
+    def sysctlbyname(name, value, size, new_value, new_size):
+        assert (size.contents.value, new_value, new_size.value) == (4, None, 0)
+        value.contents.value = known.get(name, 0)
+        return 0 if name in known else -1
+
+    assert cores._performance_cores(SimpleNamespace(sysctlbyname=sysctlbyname)) == expected
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
+def test_windows_tells_its_cores():
+    assert 1 <= cores._windows_cores(cores.ctypes.WinDLL("kernel32")) <= os.cpu_count()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's files")
 def test_hardware_threads_of_one_core_count_once(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 1, 2, 7}, raising=False)
     siblings = "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
     files = {siblings.format(cpu): group for cpu, group in enumerate(["0-1", "0-1", "2-3", "2-3"])}
     assert cores.physical_cores(write_files(tmp_path, files)) == 3
+
+
+def test_the_determinism_switch_is_pytorchs():
+    from lucid import torch
+
+    def state():
+        enabled = lucid.are_deterministic_algorithms_enabled()
+        return enabled, torch.is_deterministic_algorithms_warn_only_enabled()
+
+    assert state() == (False, False)
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        assert state() == (True, True)
+    finally:
+        lucid.use_deterministic_algorithms(False)
+
+
+@pytest.mark.parametrize(
+    "system, machine, kernel, wanted",
+    [
+        ("darwin", "arm64", "Darwin Kernel Version 22.6.0: root:xnu-8796.141.3~6", False),
+        ("darwin", "arm64", "Darwin Kernel Version 23.0.0: root:xnu-10002.1.13~1", True),
+        ("darwin", "arm64", "Darwin Kernel Version 25.1.0: root:xnu-12377.41.6~2", True),
+        ("darwin", "x86_64", "Darwin Kernel Version 23.0.0: root:xnu-10002.1.13~1", False),
+        ("linux", "arm64", "#1 SMP PREEMPT_DYNAMIC", False),
+    ],
+)
+def test_mlx_is_required_only_where_it_has_a_wheel(system, machine, kernel, wanted):
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))
+    (mlx,) = (r for r in map(Requirement, project["project"]["dependencies"]) if r.name == "mlx")
+    facts = {"sys_platform": system, "platform_machine": machine, "platform_version": kernel}
+    assert mlx.marker.evaluate(facts) == wanted
 
 
 def test_the_numpy_path_can_be_chosen_quietly():

@@ -33,8 +33,10 @@ reshape, squeeze, expand_dims, broadcast_to = (
 zeros, ones, zeros_like, ones_like = mx.zeros, mx.ones, mx.zeros_like, mx.ones_like
 permute_dims, take_along_axis = mx.transpose, mx.take_along_axis
 
-# MLX's CPU back end adds elements one by one, so longer sums go in blocks of this size.
+# MLX's CPU back end adds elements one by one, so longer sums go in blocks of this size. That takes
+# a copy of the input, which a GPU is spared: it adds in a tree by itself.
 _BLOCK = 4096
+_IN_BLOCKS = mx.default_device() == mx.cpu
 
 
 def apply(operation: Any, *args: Any) -> Array:
@@ -102,7 +104,7 @@ def sum(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
     if wide.dtype == int64:
         return mx.sum(wide, axes, keepdims)
     count = math.prod([x.shape[a] for a in axes])
-    if count <= _BLOCK or not x.size:
+    if count <= _BLOCK or not x.size or not _IN_BLOCKS:
         return mx.sum(wide, axes, keepdims).astype(x.dtype)
     kept = [a for a in range(x.ndim) if a not in axes]
     rows = mx.transpose(wide, axes + kept).reshape(count, -1)
@@ -127,7 +129,7 @@ def cumulative_sum(x: Array, axis: int = 0) -> Array:
     wide, count = _widened(x), x.shape[axis]
     if wide.dtype == int64:
         return mx.cumsum(wide, axis)
-    if count <= _BLOCK or not x.size:
+    if count <= _BLOCK or not x.size or not _IN_BLOCKS:
         return mx.cumsum(wide, axis).astype(x.dtype)
     moved = mx.moveaxis(wide, axis, 0)
     within = mx.cumsum(_in_blocks(moved.reshape(count, -1)), 1)

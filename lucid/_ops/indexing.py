@@ -7,7 +7,7 @@ import numpy as np
 
 from lucid._backend import numpy_xp
 from lucid._backend.dtypes import HALVES, dtype_of
-from lucid._backend.gpu import checked_indices, mx
+from lucid._backend.gpu import add_at, checked_indices, mx
 from lucid._backend.twins.indexing import (
     assign_in_order,
     check_host_indices,
@@ -34,9 +34,9 @@ def put_flat(base: Array, where: Array, values: Array, accumulate: bool = False)
         totals = mx.zeros((*base.shape, 8), mx.uint32).at[where].add(digits)
         return base + (totals.astype(mx.uint64) << shifts).sum(-1).astype(base.dtype)
     if base.dtype in (mx.float16, mx.bfloat16):
-        wide = base.astype(mx.float32).at[where].add(values.astype(mx.float32))
+        wide = add_at(base.astype(mx.float32), where, values.astype(mx.float32))
         return wide.astype(base.dtype)
-    return base.at[where].add(values)
+    return add_at(base, where, values)
 
 
 class _ByIndices(Operation):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import lucid
+from lucid import use_deterministic_algorithms  # noqa: F401  (older pickles name it here)
 
 __all__ = [
     "get_default_device",
@@ -13,7 +14,6 @@ __all__ = [
     "set_default_tensor_type",
     "set_float32_matmul_precision",
     "set_num_interop_threads",
-    "use_deterministic_algorithms",
 ]
 
 
@@ -50,7 +50,3 @@ def set_float32_matmul_precision(precision: str) -> None:
 
 def set_num_interop_threads(count: int) -> None:
     """Do nothing: Lucid runs one operation at a time."""
-
-
-def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """Do nothing: the CPU always gives the same bits, and MLX has no such switch."""

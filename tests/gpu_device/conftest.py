@@ -11,3 +11,10 @@ def _settled_gpu():
         pytest.skip("needs MLX")
     yield
     lucid.gpu.synchronize()
+
+
+@pytest.fixture
+def deterministic():
+    lucid.use_deterministic_algorithms(True)
+    yield
+    lucid.use_deterministic_algorithms(False)

@@ -7,6 +7,7 @@ raise `GpuWouldRefuse`, which no `except Exception` hides.
 import functools
 import importlib.util
 import os
+import sys
 
 _CPU_ONLY_LINALG = (
     "cholesky", "cholesky_inv", "det", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lu",
@@ -19,6 +20,8 @@ _NO_COMPLEX_KERNEL = (
 #: Functions that MLX builds from a scatter into their result.
 _SCATTERS = ("diag", "eye", "identity", "put_along_axis")
 _METHODS = ("argmax", "argmin", "astype", "diag", "view")
+#: How many new convolutions in a row make CUDA's cache of plans raise.
+MOST_NEW_CONVOLUTIONS = 256
 
 
 class GpuWouldRefuse(BaseException):
@@ -52,6 +55,8 @@ def _install(mx):
     for name in _METHODS:
         setattr(mx.array, name, _guarded(mx, name, getattr(mx.array, name)))
 
+    mx.conv_general = _guarded_convolution(mx, mx.conv_general)
+
     assign, at = mx.array.__setitem__, mx.array.at
 
     def set_item(array, key, value):
@@ -79,6 +84,24 @@ def _guarded(mx, name, function):
     return call
 
 
+def _guarded_convolution(mx, convolve):
+    seen, new_in_a_row = set(), []
+
+    def call(x, weight, stride, padding, *args, groups=1):
+        # Its weight's gradient takes the same kernel, whatever the number of input channels.
+        if x.ndim == 3 and groups == len(weight) and padding[0][0] <= 0 < padding[1][0]:
+            raise GpuWouldRefuse("Metal's depthwise 1-D kernel would read past the end of a sample")
+        plan = repr((x.shape, weight.shape, stride, padding, args, groups))
+        new_in_a_row[:] = [] if plan in seen else [*new_in_a_row, plan]
+        seen.add(plan)
+        thrashing = len(new_in_a_row) > MOST_NEW_CONVOLUTIONS
+        if thrashing and mx.config.get("MLX_ENABLE_CACHE_THRASHING_CHECK", 1):
+            raise GpuWouldRefuse("CUDA's cache of convolutions is thrashing")
+        return convolve(x, weight, stride, padding, *args, groups=groups)
+
+    return call
+
+
 def _check_dtype(mx, name, dtype):
     if dtype == mx.float64:
         raise GpuWouldRefuse(f"{name}: a GPU has no float64")
@@ -102,4 +125,7 @@ class _At:
 
     def __getattr__(self, name):
         _check_scatter(self.mx, name, self.dtype)
+        rounds = name in ("add", "subtract") and self.mx.issubdtype(self.dtype, self.mx.inexact)
+        if rounds and sys.modules["lucid"].are_deterministic_algorithms_enabled():
+            raise GpuWouldRefuse(f"{name}: a GPU's atomics would give other bits in each run")
         return getattr(self.real, name)

@@ -1,6 +1,8 @@
 """Watching what reaches MLX."""
 
 import contextlib
+import io
+import re
 
 import numpy as np
 import pytest
@@ -31,3 +33,22 @@ def recorded_waits():
         for owner, name in [*targets, *((load().array, name) for name in _READS)]:
             patch.setattr(owner, name, watched(getattr(owner, name)))
         yield waited
+
+
+@contextlib.contextmanager
+def recorded_graphs():
+    """Give a set that collects the structure of each graph that is sent to the device."""
+    graphs = set()
+
+    def watched(function):
+        def call(*arrays):
+            mx.export_to_dot(picture := io.StringIO(), *arrays)
+            graphs.add(tuple(re.findall(r'label ="(\w+)"', picture.getvalue())))
+            return function(*arrays)
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("eval", "async_eval"):
+            patch.setattr(mx, name, watched(getattr(mx, name)))
+        yield graphs

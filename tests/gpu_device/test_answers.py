@@ -76,3 +76,24 @@ def test_causal_alignment_and_fully_masked_rows(masking, queries, keys, rng):
 def test_float64_is_refused_with_the_fix(make):
     with pytest.raises(TypeError, match=r"no float64.*\.to\(lucid\.float32\)"):
         make()
+
+
+@pytest.mark.filterwarnings("ignore:.*padding='same'")
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize("inputs, groups", [(1, 1), (4, 4), (4, 2)])
+def test_padding_after_the_end_alone(inputs, groups, batch):
+    x, weight = lucid.randn(batch, inputs, 5), lucid.randn(groups, inputs // groups, 2)
+
+    def run(device):
+        xs = [t.to(device).detach().requires_grad_() for t in (x, weight)]
+        out = F.conv1d(*xs, padding="same", groups=groups)
+        return [t.cpu() for t in (out, *lucid.autograd.grad(out.square().sum(), xs))]
+
+    assert_close(run("gpu"), run("cpu"), rtol=1e-4, atol=1e-5)
+
+
+def test_a_convolution_takes_hundreds_of_lengths():
+    weight = lucid.ones(1, 1, 2, device="gpu")
+    for length in range(2, 300):
+        out = F.conv1d(lucid.ones(1, 1, length, device="gpu"), weight)
+        assert out.sum().item() == 2 * (length - 1)

@@ -4,7 +4,7 @@ import gc
 
 import numpy as np
 import pytest
-from gpu_device.support import recorded_waits
+from gpu_device.support import recorded_graphs, recorded_waits
 from workloads import WORKLOADS, OnDevice
 
 import lucid
@@ -135,6 +135,36 @@ def test_loops_with_no_optimizer_keep_flat_memory(kind):
             weight.grad = None
 
     assert growth(step, 300) < SLACK
+
+
+@pytest.mark.parametrize("landmark", ["read", "upload"])
+@pytest.mark.parametrize("layers", [9, 47, 65])
+def test_equal_passes_send_equal_graphs(landmark, layers):
+    resident = lucid.ones(3, device="gpu")
+    lucid.gpu.synchronize()
+    with recorded_graphs() as graphs:
+        for _ in range(20):
+            x = resident if landmark == "read" else lucid.ones(3).to("gpu")
+            for _ in range(layers):
+                x = x.sin().cos().tanh()
+            if landmark == "read":
+                x.tolist()
+    assert 1 <= len(graphs - {()}) <= 3
+
+
+def test_a_gpu_sums_without_copying_its_input(monkeypatch):
+    from lucid._backend import mlx_xp
+
+    monkeypatch.setattr(mlx_xp, "_IN_BLOCKS", False)
+    x = lucid.ones(3, 5, 100_001).to("gpu")
+    gc.collect()
+    lucid.gpu.synchronize()
+    lucid.gpu.reset_peak_memory_stats()
+    before = lucid.gpu.memory_allocated()
+    assert x.sum((0, 2)).tolist() == [300_003] * 5
+    assert lucid.gpu.max_memory_allocated() - before < x.nbytes / 10
+    assert x.cumsum(2)[0, 0, -1].item() == 100_001
+    assert lucid.gpu.max_memory_allocated() - before < x.nbytes * 1.1
 
 
 def test_memory_statistics():

@@ -15,6 +15,10 @@ def assign(dtype, key):
     return x
 
 
+def depthwise(length, padding):
+    return mx.conv_general(mx.ones((2, length, 3)), mx.ones((3, 2, 1)), 1, padding, groups=3)
+
+
 REFUSED = {
     "float64 result": lambda: mx.zeros(2, mx.float64),
     "float64 cast": lambda: mx.zeros(2).astype(mx.float64),
@@ -29,6 +33,7 @@ REFUSED = {
     "cholesky": lambda: mx.linalg.cholesky(mx.eye(2)),
     "complex argmax": lambda: mx.zeros(2, mx.complex64).argmax(),
     "complex arcsinh": lambda: mx.arcsinh(mx.zeros(2, mx.complex64)),
+    "depthwise with trailing padding": lambda: depthwise(4, ([0], [1])),
 }
 
 
@@ -36,6 +41,18 @@ REFUSED = {
 def test_it_refuses(call):
     with pytest.raises(guard.GpuWouldRefuse):
         call()
+
+
+def test_it_refuses_a_long_run_of_new_convolutions():
+    checking = mx.config.scoped_update(MLX_ENABLE_CACHE_THRASHING_CHECK=1)
+    with checking, pytest.raises(guard.GpuWouldRefuse, match="thrashing"):
+        for length in range(guard.MOST_NEW_CONVOLUTIONS + 1):
+            depthwise(1000 + length, ([0], [0]))
+
+
+def test_it_refuses_atomic_sums_when_determinism_is_asked_for(deterministic):
+    with pytest.raises(guard.GpuWouldRefuse, match="atomics"):
+        mx.zeros(3).at[mx.arange(2)].add(1)
 
 
 def test_it_allows_the_exemptions():

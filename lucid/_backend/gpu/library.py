@@ -33,12 +33,14 @@ def load() -> Any:
             "or pass multiprocessing_context='spawn'"
         )
     os.environ.setdefault("MLX_ENABLE_TF32", "0")
+    # CUDA's caches of plans would raise once they had met a few hundred shapes.
+    os.environ.setdefault("MLX_ENABLE_CACHE_THRASHING_CHECK", "0")
     try:
         import mlx.core as core
     except ImportError as error:
         raise RuntimeError(
             "the 'gpu' device needs MLX, which is not installed. Install Lucid with its "
-            "'mlx-cuda' extra on Linux; on Apple silicon MLX comes with Lucid."
+            "'mlx-cuda' extra on Linux. On Apple silicon MLX comes with Lucid, from macOS 14 on."
         ) from error
     choice = os.environ.get("LUCID_MLX_DEVICE", "gpu")
     if choice not in ("cpu", "gpu"):

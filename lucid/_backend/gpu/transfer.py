@@ -7,7 +7,7 @@ import numpy as np
 
 from lucid._backend import dtypes
 from lucid._backend.gpu.checks import raise_deferred, remember_extremes
-from lucid._backend.gpu.evaluation import evaluate, track
+from lucid._backend.gpu.evaluation import evaluate, track_upload
 from lucid._backend.gpu.library import lock, mlx_dtype, mx
 from lucid._backend.types import Array
 
@@ -21,8 +21,8 @@ def to_device(array: Array) -> Array:
     result = mx.array(host.copy() if min(host.strides, default=0) < 0 else host, dtype=dtype)
     if host.dtype.kind in "iu" and host.size:
         remember_extremes(result, int(host.min()), int(host.max()))
-    if host.ndim:  # its bytes count, since unevaluated results keep it alive
-        track(result)
+    if host.ndim:
+        track_upload(result)
     return result
 
 
@@ -32,6 +32,7 @@ def to_host(array: Array) -> np.ndarray:
     readable = array.view(mx.uint16) if is_bfloat16 else array
     mx.eval(readable)
     raise_deferred()
+    evaluate()
     with lock:
         host = np.array(readable)
     return host.view(dtypes.bfloat16.numpy) if is_bfloat16 else host

@@ -155,6 +155,9 @@ def _convolve(x: Array, weight: Array, size: Shape, geometry: Geometry) -> Array
     if groups > 1 and len(size) == 3:  # MLX has groups only in one and two dimensions
         padded = mx.pad(x, [(0, 0), (before[0], after[0]), (0, 0), (0, 0), (0, 0)])
         return _convolve_slices(padded, weight, size, geometry)
+    if len(size) == 1 and before[0] <= 0 < after[0]:
+        # Metal's depthwise kernel would take this for no padding, and read the next sample.
+        x, after = mx.pad(x, [(0, 0), (0, after[0]), (0, 0)]), [0]
     out = mx.conv_general(x, weight, stride, (list(before), after), dilation, groups=groups)
     return out if out.shape[1:-1] == size else out[:, *(slice(n) for n in size)]
 
@@ -162,10 +165,10 @@ def _convolve(x: Array, weight: Array, size: Shape, geometry: Geometry) -> Array
 def _convolve_slices(x: Array, weight: Array, size: Shape, geometry: Geometry) -> Array:
     """Convolve a volume, padded in depth, in two dimensions, with its depth taps as channels."""
     stride, before, dilation, groups = geometry
-    depths = mx.arange(size[0])[:, None] * stride[0] + mx.arange(weight.shape[1]) * dilation[0]
-    slices = mx.flatten(mx.take(x, depths, axis=1), 0, 1)
+    # Unlike a gather, slices have a gradient that is the same in every run.
+    taps = [x[:, tap * dilation[0] :: stride[0]][:, : size[0]] for tap in range(weight.shape[1])]
     out = _convolve(
-        mx.flatten(mx.moveaxis(slices, 1, -1), -2),
+        mx.flatten(mx.flatten(mx.stack(taps, -1), 0, 1), -2),
         mx.flatten(mx.moveaxis(weight, 1, -1), -2),
         size[1:],
         Geometry(stride[1:], before[1:], dilation[1:], groups),

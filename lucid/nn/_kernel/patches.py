@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lucid._backend.gpu import mx, to_device
+from lucid._backend.gpu import add_at, mx, to_device
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Complex, Operation
 
@@ -79,7 +79,7 @@ class Fold(_PatchOperation):
         height, width = self.patches.size
         out = mx.zeros((len(x), height * width), mx.float32 if x.itemsize == 2 else x.dtype)
         if x.size:
-            out = out.at[:, to_device(self.patches.pixels())].add(x.astype(out.dtype))
+            out = add_at(out, (slice(None), to_device(self.patches.pixels())), x.astype(out.dtype))
         return out.reshape(len(x), height, width).astype(x.dtype)
 
     def __grad__(self, xp: Namespace, grad: Array) -> tuple[Array]:

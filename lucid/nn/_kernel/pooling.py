@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lucid._backend.gpu import channels_first, channels_last, checked_indices, mx, on_host
+from lucid._backend.gpu import add_at, channels_first, channels_last, checked_indices, mx, on_host
 from lucid._backend.kinds import mlx_xp
 from lucid._backend.twins import pooling as kernels
 from lucid._backend.types import Array, Namespace, Shape
@@ -80,7 +80,7 @@ class _Spread(Operation):
         if values.size:
             samples = mx.arange(batch).reshape(batch, *[1] * (len(size) + 1))
             targets = samples, channels_last(positions), mx.arange(channels)
-            out = out.at[targets].add(channels_last(values))
+            out = add_at(out, targets, channels_last(values))
         return channels_first(out.reshape(batch, *size, channels))
 
     def __grad__(self, xp: Namespace, grad: Array, positions: Array) -> tuple[Array, None]:

@@ -3,7 +3,7 @@
 Indices are vectors that have been checked already, and a negative one stands for no row.
 """
 
-from lucid._backend.gpu import checked_indices, mx
+from lucid._backend.gpu import add_at, checked_indices, mx
 from lucid._backend.twins.rows import check_range, max_rows, sum_rows, take_rows
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
@@ -76,7 +76,7 @@ class SumRows(Operation):
             if scale is not None:
                 rows = rows * scale[:, None]
             present = target >= 0 if source is None else (target >= 0) & (source >= 0)
-            out = out.at[mx.maximum(target, 0)].add(mx.where(present[:, None], rows, 0))
+            out = add_at(out, mx.maximum(target, 0), mx.where(present[:, None], rows, 0))
         return out.astype(table.dtype)
 
     def __grad__(
