@@ -1,8 +1,8 @@
 """Random tensors, and the state of the stream that they are drawn from."""
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from lucid._functions._wrappers import function, makes_tensor, written_to
 from lucid._publishing import publish as _publish
 from lucid._tensor import Tensor, sampling
 from lucid._tensor.arguments import broadcast, sizes
+from lucid._tensor.formats import DrawOptions
 from lucid._tensor.generator import Generator, default_generator
 from lucid._tensor.promotion import common
 
@@ -87,28 +88,28 @@ def _drawn(
 
 
 @makes_tensor
-def rand(*shape: Any, **options: Any) -> Tensor:
+def rand(*shape: Any, **options: Unpack[DrawOptions]) -> Tensor:
     """Draw evenly from `[0, 1)`. Options: `generator`, `dtype`, `device`, `requires_grad`."""
-    return _drawn("rand", sampling.uniform, shape, **options)
+    return _drawn("rand", sampling.uniform, shape, **options)  # type: ignore[misc]
 
 
 @makes_tensor
-def randn(*shape: Any, **options: Any) -> Tensor:
+def randn(*shape: Any, **options: Unpack[DrawOptions]) -> Tensor:
     """Draw from the standard normal distribution, with the options of `rand`."""
-    return _drawn("randn", sampling.normal, shape, **options)
+    return _drawn("randn", sampling.normal, shape, **options)  # type: ignore[misc]
 
 
-def _like(input: Tensor, options: dict[str, Any]) -> dict[str, Any]:
+def _like(input: Tensor, options: Mapping[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in options.items() if value is not None}
     return {"dtype": input.dtype, "device": input.device, **given}
 
 
-def rand_like(input: Tensor, **options: Any) -> Tensor:
+def rand_like(input: Tensor, **options: Unpack[DrawOptions]) -> Tensor:
     """Return `rand` with the shape, dtype and device of `input`."""
     return rand(input.shape, **_like(input, options))
 
 
-def randn_like(input: Tensor, **options: Any) -> Tensor:
+def randn_like(input: Tensor, **options: Unpack[DrawOptions]) -> Tensor:
     """Return `randn` with the shape, dtype and device of `input`."""
     return randn(input.shape, **_like(input, options))
 

@@ -1,7 +1,7 @@
 """Functions that make tensors."""
 
 import math
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from lucid._graph.modes import kernel_context
 from lucid._tensor import Tensor, aliasing
 from lucid._tensor.arguments import sizes
 from lucid._tensor.construction import filled, placed
+from lucid._tensor.formats import Options
 from lucid._tensor.promotion import result_type, unboxed
 from lucid._tensor.untracking import refuse_tracked
 
@@ -128,7 +129,7 @@ def scalar_tensor(s: Number, *, dtype: DType | None = None, **options: Any) -> T
     return full((), s, dtype=dtype or get_default_dtype(), **options)
 
 
-def zeros(*shape: Any, size: Any = None, **options: Any) -> Tensor:
+def zeros(*shape: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
     """Return zeros, with the options of `full`.
 
     >>> lucid.zeros(1, 2, dtype=lucid.int32)
@@ -137,12 +138,12 @@ def zeros(*shape: Any, size: Any = None, **options: Any) -> Tensor:
     return full(sizes(shape or (size,), "zeros"), 0.0, **options)
 
 
-def ones(*shape: Any, size: Any = None, **options: Any) -> Tensor:
+def ones(*shape: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
     """Return ones, with the options of `full`."""
     return full(sizes(shape or (size,), "ones"), 1.0, **options)
 
 
-def empty(*shape: Any, size: Any = None, **options: Any) -> Tensor:
+def empty(*shape: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
     """Return a tensor whose values are not promised, with the options of `full`."""
     return full(sizes(shape or (size,), "empty"), 0.0, **options)
 
@@ -153,17 +154,17 @@ def full_like(input: Tensor, fill_value: Number, **options: Any) -> Tensor:
     return input.new_full(input.shape, fill_value, **options)
 
 
-def zeros_like(input: Tensor, **options: Any) -> Tensor:
+def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """Return zeros with the shape, dtype and device of `input`."""
     return full_like(input, 0, **options)
 
 
-def ones_like(input: Tensor, **options: Any) -> Tensor:
+def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """Return ones with the shape, dtype and device of `input`."""
     return full_like(input, 1, **options)
 
 
-def empty_like(input: Tensor, **options: Any) -> Tensor:
+def empty_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """Return a tensor like `input` whose values are not promised."""
     return full_like(input, 0, **options)
 

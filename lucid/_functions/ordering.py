@@ -1,7 +1,7 @@
 """The top-level functions that sort, search and count."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from lucid._backend import dtypes
@@ -27,14 +27,14 @@ argsort = function(Tensor.argsort)
 msort = function(Tensor.msort)
 topk = function(Tensor.topk)
 kthvalue = function(Tensor.kthvalue)
-median = function(Tensor.median)
-nanmedian = function(Tensor.nanmedian)
+median: Callable[..., Any] = function(Tensor.median)
+nanmedian: Callable[..., Any] = function(Tensor.nanmedian)
 mode = function(Tensor.mode)
 nonzero = function(Tensor.nonzero)
 argwhere = function(Tensor.argwhere)
 nonzero_static = function(Tensor.nonzero_static)
-unique = function(Tensor.unique)
-unique_consecutive = function(Tensor.unique_consecutive)
+unique: Callable[..., Any] = function(Tensor.unique)
+unique_consecutive: Callable[..., Any] = function(Tensor.unique_consecutive)
 bincount = function(Tensor.bincount)
 histc = function(Tensor.histc)
 histogram = function(Tensor.histogram)

@@ -3,13 +3,15 @@
 import contextvars
 import functools
 import inspect
+import sys
 import threading
 from collections.abc import Callable, Generator
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast, overload
 
 import numpy as np
 
 from lucid import _native
+from lucid._bytecode import enters_result
 from lucid._graph.node import Node
 
 __all__ = ["enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled"]
@@ -118,6 +120,10 @@ class _GradMode:
 
     _enabled: bool | None
 
+    @overload
+    def __new__(cls, mode: bool = ...) -> Self: ...
+    @overload
+    def __new__(cls, mode: Callable[..., Any]) -> Any: ...
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         if args and callable(args[0]):  # a decorator written without parentheses
             return cls()(args[0])
@@ -186,7 +192,8 @@ class set_grad_enabled(_GradMode):
 
     def __init__(self, mode: bool) -> None:
         self._enabled, self._before = bool(mode), state.recording
-        state.recording = self._enabled
+        if not enters_result(sys._getframe(1)):  # or Ctrl-C could come before the block begins
+            state.recording = self._enabled
 
     def __enter__(self) -> None:
         state.outer_modes.append(self._before)

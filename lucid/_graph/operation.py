@@ -137,8 +137,8 @@ class Operation:
     def save(self, **arrays: Array) -> None:
         """Keep intermediates as attributes, until backward has passed this node."""
         vars(self).update(arrays)
-        if type(self)._builtin:  # `Custom` finds a user's by itself
-            self._intermediates = tuple({*self._intermediates, *arrays})
+        name = "_intermediates" if type(self)._builtin else "_lucid_saved"
+        vars(self)[name] = tuple({*vars(self).get(name, ()), *arrays})
 
     def _drop_intermediates(self) -> None:
         vars(self).update(dict.fromkeys(self._intermediates))

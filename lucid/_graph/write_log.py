@@ -4,6 +4,7 @@ A node notes the time at which it was recorded, and a write notes its own agains
 it changed. Backward looks at a node's saved arrays only if some write is newer than the node.
 """
 
+import functools
 import itertools
 import weakref
 from typing import Any
@@ -27,8 +28,7 @@ class _Log:
     __slots__ = ("forget", "name", "parts", "shared", "time", "whole")
 
     def __init__(self, root: np.ndarray) -> None:
-        key, drop = id(root), _logs.pop
-        self.forget = weakref.ref(root, lambda _: drop(key, None))
+        self.forget = weakref.ref(root, functools.partial(_logs.pop, id(root)))
         self.time = self.whole = 0
         self.name = ""
         self.parts: WrittenParts | None = None

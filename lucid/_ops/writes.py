@@ -49,6 +49,13 @@ class Replace(Assign):
     in_place = False
 
 
+class AssignWhere(Write):
+    """`target[mask] = value` on the CPU, for one value and a mask that broadcasts."""
+
+    def overwrite(self, target: np.ndarray, value: np.ndarray, mask: np.ndarray) -> None:
+        np.copyto(target, value, where=mask)
+
+
 class Accumulate(Write):
     """`target += value`, as bookkeeping does it: to a gradient, or to a count."""
 

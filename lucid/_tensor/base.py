@@ -1,7 +1,7 @@
 """What a tensor is made of, and the facts that it reports about itself."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, overload
 
 import numpy as np
 
@@ -45,6 +45,10 @@ class Count(int):
 
     _shape: tuple[int, ...]
 
+    @overload
+    def __call__(self, dim: None = None) -> Size: ...
+    @overload
+    def __call__(self, dim: int) -> int: ...
     def __call__(self, dim: int | None = None) -> Any:
         if dim is None:
             return Size(self._shape)

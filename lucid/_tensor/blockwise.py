@@ -8,13 +8,13 @@ import numpy as np
 
 from lucid._backend import dtypes
 from lucid._backend.types import Shape
-from lucid._ops.writes import Combine
+from lucid._ops.writes import AssignWhere, Combine
 from lucid._tensor.arguments import fits
 from lucid._tensor.base import Tensor
 from lucid._tensor.construction import constant
 from lucid._tensor.overwriting import is_saved
 from lucid._tensor.recording import record
-from lucid._tensor.writes import assign, is_tracked_write, update
+from lucid._tensor.writes import assign, claimed, is_tracked_write, update
 
 #: Up to this many elements, a whole temporary stays in the cache and is quicker than blocks.
 LARGE = 1 << 18
@@ -34,7 +34,7 @@ def _blocks(shape: Shape) -> Iterator[tuple[Any, ...]]:
 def _is_apart(x: Any, target: Tensor) -> bool:
     """Tell whether an operand is a plain option, or a tensor in other memory that fits."""
     if not isinstance(x, Tensor):
-        return isinstance(x, int | float | complex | str | None)
+        return isinstance(x, int | float | complex | str | np.number | None)
     fitting = x.device is target.device and fits(x._data.shape, target._data.shape)
     return fitting and not np.may_share_memory(x._array, target._array)
 
@@ -65,6 +65,18 @@ def update_each(
     for key in _blocks(whole.shape):
         options = {option: part(x, key) for option, x in kwargs.items()}
         update(whole[key], name, method, *[part(x, key) for x in args], **options)
+    return target
+
+
+def fill_where(target: Tensor, name: str, mask: Any, value: Any) -> Tensor:
+    """`masked_fill_`, which leaves the other elements alone if nothing is tracked."""
+    method = type(target).masked_fill
+    is_plain = isinstance(mask, Tensor) and mask.dtype is dtypes.bool and _is_apart(mask, target)
+    if not (is_plain and target.is_cpu) or is_tracked_write(target, name, value):
+        return update_each(target, name, method, mask, value)
+    filling = method(target.new_zeros(()), mask.new_ones(()), value)
+    with claimed(target, name):
+        record(AssignWhere(name), target, filling, mask)
     return target
 
 

@@ -2,7 +2,10 @@
 
 import functools
 import weakref
+from collections.abc import Callable
 from typing import Any, NoReturn
+
+import numpy as np
 
 from lucid import _tree
 from lucid._backend.dtypes import BY_NATIVE, is_inexact
@@ -11,120 +14,165 @@ from lucid._backend.types import Namespace
 from lucid._graph import Operation
 from lucid._graph.modes import callers_context, state
 from lucid._graph.operation import name_of
-from lucid._tensor import options
+from lucid._tensor import options, records
 from lucid._tensor.base import Tensor, wrap
 
 #: The attribute of a user's operation that names the others in which `forward` keeps arrays.
 _KEPT = "_lucid_intermediates"
+#: By the id of a user's operation: its newest call, and its true attributes while a call runs.
+_newest: weakref.WeakValueDictionary[int, "Custom"] = weakref.WeakValueDictionary()
+_busy: dict[int, dict[str, Any]] = {}
 
 
 class Custom(Operation):
-    """One call of a user's operation. It runs on `own`, a copy that is taken at the call.
+    """One call of a user's operation. The rules see its attributes as `forward` left them.
 
-    Attributes that `forward` or a rule sets are copied back, for the user to read.
+    Both run on the operation itself, or on a copy while another thread or call is using that.
     """
 
-    _piecewise = True  # for all that Lucid knows
-
     def __init__(self, op: Operation) -> None:
-        given = options.attributes(op)
-        given.pop("_lucid_parents", None)
-        self.original, self.own = weakref.ref(op), options.with_attributes(type(op), given)
-        self.context = callers_context()
-        self.memories: dict[str, Any] = {}
+        self.own, self.context = op, callers_context()
+        self.label = name_of(op)
+        self.memory: Any = None
 
     def name(self) -> str:
-        return name_of(self.own)
+        return self.label
 
     def cpu(self, *arrays: Any) -> Any:
-        return self._forward(self.own.cpu, arrays)
+        return self._using(self._forward, "cpu", arrays)
 
     def gpu(self, *arrays: Any) -> Any:
-        return self._forward(self.own.gpu, arrays)
+        return self._using(self._forward, "gpu", arrays)
 
-    def _forward(self, method: Any, arrays: tuple[Any, ...]) -> Any:
-        before = options.attributes(self.own)
-        known = {name: options.values_in(value) for name, value in before.items()}
-        for name, values in known.items() if state.recording else ():
-            if any(isinstance(value, Tensor) and value.requires_grad for value in values):
+    def _using(self, work: Callable[..., Any], *args: Any) -> Any:
+        """Return `work(op, its attributes, *args)`."""
+        key, now = id(self.own), records.attributes(self.own)
+        try:
+            true = _busy.setdefault(key, now)
+            return work(
+                self.own if true is now else records.with_attributes(self.own, true), true, *args
+            )
+        finally:
+            if _busy.get(key) is now:
+                del _busy[key]
+
+    def _forward(
+        self, op: Any, before: dict[str, Any], method: str, arrays: tuple[Any, ...]
+    ) -> Any:
+        earlier, shared = options.Survey(), records.class_attributes(type(op))
+        for name, value in (shared | before).items():
+            earlier.visit(value)
+            if state.recording and any(getattr(v, "requires_grad", False) for v in earlier.direct):
                 raise TypeError(
                     f"{self.name()}: self.{name} requires grad, but only the arguments of the "
                     "call get gradients. Pass it as one, or keep its .detach()."
                 )
-        _set(self.own, needs_input_grad=self.needs_input_grad)
-        out = self.context.run(method, *_protected(arrays))
-        del self.context
-        now, kept = options.attributes(self.own), {*before.get(_KEPT, ())}
-        for name, value in now.items():
-            if {*map(id, options.values_in(value))} - {*map(id, known.get(name, ()))}:
-                kept.add(name)
-        if kept:
-            _set(self.own, **{_KEPT: tuple(sorted(kept))})
-        self._publish(self.own, before)
-        self.saves = None if self.own.saves is None else tuple(self.own.saves)
-        self._intermediates = tuple(kept & now.keys())
-        if any(self.needs_input_grad):
-            self.memories = {n: options.remembered(v, n in kept) for n, v in now.items()}
+        last = _newest.get(id(self.own))
+        while last and last.made:  # this call may use the buffers of that one again
+            last.made.pop().freeze()
+        records.put(op, "needs_input_grad", self.needs_input_grad)
+        out = vars(self).pop("context").run(getattr(op, method), *_protected(arrays))
+        self.saves = None if op.saves is None else tuple(op.saves)
+        self._remember(op, shared, before, {*map(id, earlier.values)})
         return out
 
-    def _publish(self, changed: Operation, before: dict[str, Any]) -> dict[str, Any]:
-        """Give the user's operation the attributes that a copy has gained, and return them."""
-        now = options.attributes(changed)
-        news = {name: v for name, v in now.items() if name not in before or before[name] is not v}
-        if (original := self.original()) is not None:
-            _set(original, **news)
-        return news
+    def _remember(
+        self, op: Any, shared: dict[str, Any], before: dict[str, Any], known: set[int]
+    ) -> None:
+        self.declared = vars(op).pop("_lucid_saved", ())
+        now, kept = records.attributes(op), {*before.get(_KEPT, ())}
+        now.pop("_lucid_parents", None)
+        survey, inner, self.floats = options.Survey(known), {}, set()
+        for name, value in (shared | now).items():
+            start = len(survey.direct)
+            if memory := survey.visit(value):
+                inner[name] = memory
+            if found := survey.direct[start:]:
+                kept.update([name] if {*map(id, found)} - known else [])
+                self.floats.update([name] if any(map(_is_inexact, found)) else [])
+        if kept:
+            now[_KEPT] = vars(op)[_KEPT] = tuple(sorted(kept))
+        self._intermediates = tuple(kept & now.keys())
+        self.memory, self.made = options.Parts(self.own, now, inner), survey.made
+        self.memory.own |= {n for n, v in now.items() if n not in before or before[n] is not v}
+        self.shared = {name: value for name, value in shared.items() if name not in now}
+        news = _tree.leaves([now.get(name) for name in self.memory.own], float | np.inexact)
+        self.may_hide_floats = survey.may_hide_floats or bool(news)
+        _newest[id(self.own)] = self
 
     def __grad__(self, xp: Namespace, grad: Any, *saved: Any) -> Any:
-        return self._rule("__grad__", (xp,), grad, saved)
-
-    def __grad_cpu__(self, grad: Any, *saved: Any) -> Any:
-        return self._rule("__grad_cpu__", (), grad, saved)
-
-    def __grad_gpu__(self, grad: Any, *saved: Any) -> Any:
-        return self._rule("__grad_gpu__", (), grad, saved)
-
-    def _rule(self, method: str, xp: tuple[Namespace, ...], grad: Any, saved: Any) -> Any:
-        loans: list[Any] = []
-        given = {name: options.recalled(memory, loans) for name, memory in self.memories.items()}
-        given["needs_input_grad"] = self.needs_input_grad
-        op = options.with_attributes(type(self.own), given)
-        if xp and (hidden := tuple(filter(self._holds_floats, sorted(self._intermediates)))):
-            object.__setattr__(op, "__class__", _hiding(op.__class__, hidden))
-        results = getattr(op, method)(*xp, *_protected((grad, *saved)))
-        object.__setattr__(op, "__class__", type(self.own))
-        options.settle(loans)
-        news = self._publish(op, given)
-        self.memories.update(news)
-        _set(self.own, **news)
+        exports = state.exports
+        results = self._using(self._rule, "__grad__", (xp,), (grad, *saved))
+        # If no value has left the graph, a gradient that has no history is truly constant.
+        self._piecewise = state.exports == exports and not self.may_hide_floats
         return results
 
-    def _holds_floats(self, name: str) -> bool:
-        values = options.values_in(getattr(self.own, name))
-        found = [v.dtype if isinstance(v, Tensor) else BY_NATIVE[v.dtype] for v in values]
-        return any(map(is_inexact, found))
+    def __grad_cpu__(self, grad: Any, *saved: Any) -> Any:
+        return self._using(self._rule, "__grad_cpu__", (), (grad, *saved))
+
+    def __grad_gpu__(self, grad: Any, *saved: Any) -> Any:
+        return self._using(self._rule, "__grad_gpu__", (), (grad, *saved))
+
+    def _rule(self, op: Any, now: dict[str, Any], method: str, xp: Any, values: Any) -> Any:
+        loans: list[Any] = []
+        cls: Any = type(op)
+        then = self.shared | self.memory.contents(now, loans)
+        then["needs_input_grad"] = self.needs_input_grad
+        swapped = {n for n, v in then.items() if now.get(n, getattr(cls, n, _ABSENT)) is not v}
+        hidden = tuple(sorted(self.floats.intersection(self._intermediates))) if xp else ()
+        try:
+            for name in swapped:
+                records.put(op, name, then[name])
+            if hidden:
+                object.__setattr__(op, "__class__", _hiding(cls, hidden))
+            return getattr(op, method)(*xp, *_protected(values))
+        finally:
+            if hidden:
+                object.__setattr__(op, "__class__", cls)
+            given, after = now | {name: then[name] for name in swapped}, records.attributes(op)
+            written = {
+                name for name, value in after.items() if given.get(name, _ABSENT) is not value
+            }
+            self.memory.by_rules.update(written)
+            for name in swapped - written:
+                records.put(op, name, now[name]) if name in now else records.remove(op, name)
+            options.settle(loans)
 
     def __flops__(self, *arrays: Any) -> int:
         return self.own.__flops__(*arrays)
 
     def _drop_intermediates(self) -> None:
-        _set(self.own, **dict.fromkeys(self._intermediates))
-        self.memories.update(dict.fromkeys(self._intermediates))
+        self.made.clear()
+        for name in self._intermediates:
+            if name in self.declared and getattr(self.own, name, None) is self.memory.items[name]:
+                records.put(self.own, name, None)
+            self.memory.items[name] = None
+            self.memory.inner.pop(name, None)
 
     def _take_intermediates(self, twin: Any) -> None:
-        _set(self.own, **{name: getattr(twin.own, name) for name in twin._intermediates})
-        self.memories.update({name: twin.memories[name] for name in twin._intermediates})
+        for name in twin._intermediates:
+            self.memory.items[name] = twin.memory.items[name]
+            self.memory.inner.update(
+                {name: twin.memory.inner[name]} if name in twin.memory.inner else {}
+            )
 
     def _face(self) -> Operation:
-        return self.own
+        if "face" not in vars(self):
+            self.face = self._fresh()
+        return self.face
 
     def _fresh(self) -> Operation:
-        return options.with_attributes(type(self.own), options.attributes(self.own))
+        then = records.attributes(self.own) if self.memory is None else self.memory.items
+        return records.with_attributes(self.own, then)
 
 
-def _set(op: Operation, /, **values: Any) -> None:
-    for name, value in values.items():
-        object.__setattr__(op, name, value)  # also on a frozen dataclass
+_ABSENT = object()
+
+
+def _is_inexact(value: Any) -> bool:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "fcV"
+    return is_inexact(value.dtype if isinstance(value, Tensor) else BY_NATIVE[value.dtype])
 
 
 def _protected(values: tuple[Any, ...]) -> tuple[Any, ...]:

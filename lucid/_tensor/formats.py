@@ -1,7 +1,10 @@
 """PyTorch's names for layouts in memory. Lucid chooses layouts itself, so none changes a result."""
 
 import enum
-from typing import Any
+from typing import Any, TypedDict
+
+from lucid._backend.devices import DeviceLike
+from lucid._backend.dtypes import DType
 
 
 class MemoryFormat(enum.Enum):
@@ -27,6 +30,22 @@ class Layout(enum.Enum):
         return f"lucid.{self.name}"
 
     __str__ = __repr__
+
+
+class Options(TypedDict, total=False):
+    """The keywords of the functions that make a tensor."""
+
+    dtype: DType | None
+    device: DeviceLike | None
+    requires_grad: bool
+    out: Any
+    layout: Any
+    pin_memory: bool
+    memory_format: Any
+
+
+class DrawOptions(Options, total=False):
+    generator: Any
 
 
 def without_memory_options(name: str, options: dict[str, Any]) -> dict[str, Any]:

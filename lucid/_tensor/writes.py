@@ -89,8 +89,10 @@ def is_tracked_write(target: Tensor, name: str, *operands: Any) -> bool:
     return tracked
 
 
-def assign(target: Tensor, value: Tensor, name: str) -> Tensor:
-    """Do `target[...] = value`, with history."""
+def assign(
+    target: Tensor, value: Tensor, name: str, write: Callable[[], None] | None = None
+) -> Tensor:
+    """Do `target[...] = value`, with history. `write` gets there by changing fewer elements."""
     if not fits(value._data.shape, target._data.shape):
         raise RuntimeError(
             f"{name}: a value of shape {value.shape} does not broadcast to {target.shape}"
@@ -98,7 +100,7 @@ def assign(target: Tensor, value: Tensor, name: str) -> Tensor:
     tracked = is_tracked_write(target, name, value) and is_inexact(target.dtype)
     value = value.to(target.device, target.dtype)
     value_node = value._history
-    store(target, value, name)
+    write() if write else store(target, value, name)
     if tracked:  # one `Put` becomes the node of the tensor that `target` views
         alias = alias_of(target)
         history, put = alias.history, Put(alias.path)

@@ -1,9 +1,9 @@
 """Noticing `grad(y, x)[0]` and `(g,) = grad(y, x)`, which mean something else in PyTorch."""
 
-import dis
-import functools
 import warnings
-from types import CodeType, FrameType
+from types import FrameType
+
+from lucid._bytecode import next_instructions
 
 _ADVICE = (
     "grad: for a single input, Lucid returns the gradient itself, not PyTorch's tuple of one, so "
@@ -12,14 +12,10 @@ _ADVICE = (
 )
 
 
-@functools.lru_cache(maxsize=1024)
-def _habit(code: CodeType, call: int) -> str | None:
-    """Name what the instructions after a call do to its result, if they treat it as a tuple."""
-    later = [
-        i for i in dis.get_instructions(code) if i.offset > call and i.opname != "EXTENDED_ARG"
-    ]
-    first, second = (later * 2)[:2]
-    if first.opname == "UNPACK_SEQUENCE" and first.argval == 1:
+def _habit(caller: FrameType) -> str | None:
+    """Name what a caller does to the result of its call, if it treats that as a tuple."""
+    first, second = next_instructions(caller)
+    if first.opname in ("UNPACK_SEQUENCE", "UNPACK_EX") and first.argval == 1:
         return "unpacking"
     takes_item = second.opname == "BINARY_SUBSCR" or second.argrepr == "[]"
     is_zero = first.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and repr(first.argval) == "0"
@@ -27,5 +23,5 @@ def _habit(code: CodeType, call: int) -> str | None:
 
 
 def warn_if_unpacked(caller: FrameType) -> None:
-    if habit := _habit(caller.f_code, caller.f_lasti):
+    if habit := _habit(caller):
         warnings.warn(_ADVICE.format(habit), stacklevel=3)

@@ -101,3 +101,13 @@ def test_an_interrupt_where_the_mode_changes_leaves_all_as_it_was(name):
         state.recording = True
         assert found == (True, (), None), f"after an interrupt at line {stop}"
     assert stop > 3
+
+
+def test_a_mode_for_a_with_block_does_not_change_before_the_block_begins():
+    class Interrupted(lucid.set_grad_enabled):
+        def __enter__(self):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), Interrupted(False):
+        pass
+    assert lucid.is_grad_enabled()

@@ -1,7 +1,10 @@
 """A call of a user's operation takes a snapshot of its options."""
 
+import argparse
+import collections
 import contextvars
 import dataclasses
+import io
 import pickle
 
 import numpy as np
@@ -81,6 +84,10 @@ class Settings:
     factor: float
 
 
+class Plain:
+    factor = 2.0
+
+
 class Reading(lucid.Operation):
     def __init__(self, option, read):
         self.option, self.read = option, read
@@ -100,6 +107,19 @@ NESTED = {
     "array": (lambda: np.array([2.0]), lambda o: o.item(), lambda o: o.fill(3)),
     "tensor": (lambda: (lucid.tensor(2.0),), lambda o: o[0].item(), lambda o: o[0].add_(1)),
     "record": (lambda: Settings(2.0), lambda o: o.factor, lambda o: setattr(o, "factor", 3.0)),
+    "arguments": (lambda: argparse.Namespace(v=2.0), lambda o: o.v, lambda o: setattr(o, "v", 3.0)),
+    "object": (Plain, lambda o: o.factor, lambda o: setattr(o, "factor", 3.0)),
+    "deque": (lambda: collections.deque([2.0]), lambda o: o[-1], lambda o: o.append(3.0)),
+    "read-only view": (
+        lambda: np.broadcast_to(np.array([2.0]), 1),
+        lambda o: o.item(),
+        lambda o: o.base.fill(3),
+    ),
+    "transposed": (
+        lambda: lucid.tensor([[0, 2], [3, 0]]),
+        lambda o: o[0, 1].item(),
+        lambda o: o.t_(),
+    ),
     "operation": (lambda: Times(2.0), lambda o: o.factor, lambda o: setattr(o, "factor", 3.0)),
 }
 
@@ -189,3 +209,114 @@ def test_grad_fn_shows_the_call_as_it_was_made():
     del y
     ((inner, _),) = fn.next_functions
     assert inner.name() == "Exp" and inner.next_functions[0][0].variable is x
+
+
+def test_a_class_attribute_that_changes_after_a_call():
+    class Shared(Times):
+        factor = 2.0
+        __init__ = object.__init__
+
+    x, op = leaf(), Shared()
+    first, Shared.factor = op(x), 3.0
+    assert autograd.grad(first + op(x), x).tolist() == [5, 5]
+    assert "factor" not in vars(op)
+
+
+class Square(lucid.Operation):
+    def cpu(self, x):
+        self.keep(2 * x)
+        return x * x
+
+    def __grad_cpu__(self, grad, x):
+        return (grad * self.slope,)
+
+
+class LazyBuffer(Square):
+    slope = None
+
+    def keep(self, slope):
+        self.slope = np.zeros_like(slope) if self.slope is None else self.slope
+        self.slope[...] = slope
+
+
+class BoundMethod(Square):
+    def __init__(self):
+        self.keep = self.store
+
+    def store(self, slope):
+        self.slope = slope
+
+
+class ClearedCache(Square):
+    def __init__(self):
+        self.cache = {}
+
+    def keep(self, slope):
+        self.cache["slope"] = slope
+
+    @property
+    def slope(self):
+        slope, self.cache["slope"] = self.cache["slope"], None
+        return slope
+
+
+class Finalized(BoundMethod):
+    def __init__(self):
+        self.log = io.StringIO()
+
+    def keep(self, slope):
+        self.slope = slope
+        self.log.write(".")
+
+    def __del__(self):
+        self.log.close()
+
+
+@pytest.mark.parametrize("make", [LazyBuffer, BoundMethod, ClearedCache, Finalized])
+def test_each_call_of_one_instance_keeps_its_own_intermediates(make):
+    x, op = leaf(), make()
+    for _ in range(2):
+        y = op(op(x))
+        assert y.grad_fn.name() == make.__name__
+        assert autograd.grad(y, x).tolist() == [4, 32]
+
+
+def test_a_property_does_not_convert_its_value_again():
+    class Doubled(Times):
+        factor = property(
+            lambda op: vars(op)["factor"], lambda op, v: vars(op).update(factor=2 * v)
+        )
+
+    x, op = leaf(), Doubled(1.0)
+    y, op.factor = op(x), 5.0
+    assert (y.tolist(), autograd.grad(y, x).tolist(), op.factor) == ([2, 4], [2, 2], 10)
+
+
+def test_what_save_keeps_is_freed_by_backward():
+    class Saving(Square):
+        def keep(self, slope):
+            self.save(slope=slope)
+
+    (op := Saving())(leaf()).backward()
+    assert op.slope is None
+
+
+@pytest.mark.parametrize("route", ["numpy", "buffer", "number"])
+def test_a_slope_that_left_the_graph_has_no_second_derivative_of_zero(route):
+    class Leaky(lucid.Operation):
+        def __init__(self):
+            self.slope = np.zeros(1, np.float32) if route == "buffer" else None
+
+        def cpu(self, x):
+            if route == "buffer":
+                self.slope[...] = 2 * x
+            elif route == "number":
+                self.slope = 2 * x.item()
+            return x * x
+
+        def __grad__(self, xp, grad, x):
+            return (grad * xp.asarray(2 * np.asarray(x) if route == "numpy" else self.slope),)
+
+    x = lucid.ones(1, requires_grad=True)
+    with pytest.raises(RuntimeError, match="does not require grad"):
+        autograd.grad(autograd.grad(Leaky()(x), x, create_graph=True), x)

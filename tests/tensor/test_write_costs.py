@@ -151,3 +151,12 @@ def test_a_tracked_chain_of_views_does_not_slow_writes():
         h.sum().backward()
 
     assert python_calls(lambda: run(400)) < 4.5 * python_calls(lambda: run(100))
+
+
+def test_masked_writes_from_several_threads_all_arrive():
+    for _ in range(10):
+        x = lucid.zeros(8, 30_000)
+        with ThreadPoolExecutor(4) as pool:
+            masks = [(lucid.arange(8) == row)[:, None] for row in range(8)]
+            list(pool.map(x.masked_fill_, masks, [1.0] * 8))
+        assert x.all()

@@ -188,3 +188,23 @@ def test_a_rule_cannot_swallow_the_refusal():
     x.data.zero_()
     with pytest.raises(lucid.BackwardError, match="zero_"):
         y.backward()
+
+
+INDEXED = {
+    "index_copy_": lambda cache, i, v: cache.index_copy_(0, lucid.tensor([i], device=v.device), v),
+    "index_put_": lambda cache, i, v: cache.index_put_((lucid.tensor([i], device=v.device),), v),
+    "index_add_": lambda cache, i, v: cache.index_add_(0, lucid.tensor([i], device=v.device), v),
+    "scatter_": lambda cache, i, v: cache.scatter_(0, lucid.tensor([[i, i]], device=v.device), v),
+}
+
+
+@pytest.mark.parametrize("name", INDEXED)
+def test_a_tracked_indexed_write_beside_a_saved_slice(name, device):
+    w, cache = (
+        lucid.tensor([[1.0, 2.0]], device=device, requires_grad=True),
+        lucid.zeros(3, 2, device=device),
+    )
+    INDEXED[name](cache, 0, w)
+    loss = (keys := cache[:1]).square().sum()
+    INDEXED[name](cache, 2, w * 3)
+    assert autograd.grad(loss + cache.sum() + keys.sum(), w).tolist() == [[7, 9]]

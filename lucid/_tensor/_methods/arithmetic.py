@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -55,6 +56,11 @@ def _divided(name: str, op: Operation, dividend: Any, divisor: Any) -> Tensor:
         if not np.all(values):
             raise RuntimeError(f"{name}: ZeroDivisionError: an integer cannot be divided by zero")
     return record(op, dividend, divisor)
+
+
+def _dividing(x: Tensor) -> Callable[..., Tensor]:
+    """Integers go in one piece, because a zero divisor must raise before anything is written."""
+    return update_each if x.is_floating_point() else update
 
 
 class ArithmeticMethods(TensorBase):
@@ -287,15 +293,15 @@ class ArithmeticMethods(TensorBase):
 
     def floor_divide_(self: Tensor, other: Operand) -> Tensor:
         """Do `floor_divide` in place."""
-        return update(self, "floor_divide_", ArithmeticMethods.floor_divide, other)
+        return _dividing(self)(self, "floor_divide_", ArithmeticMethods.floor_divide, other)
 
     def remainder_(self: Tensor, other: Operand) -> Tensor:
         """Do `remainder` in place."""
-        return update(self, "remainder_", ArithmeticMethods.remainder, other)
+        return _dividing(self)(self, "remainder_", ArithmeticMethods.remainder, other)
 
     def fmod_(self: Tensor, other: Operand) -> Tensor:
         """Do `fmod` in place."""
-        return update(self, "fmod_", ArithmeticMethods.fmod, other)
+        return _dividing(self)(self, "fmod_", ArithmeticMethods.fmod, other)
 
     def gcd_(self: Tensor, other: Operand) -> Tensor:
         """Do `gcd` in place."""

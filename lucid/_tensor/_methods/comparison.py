@@ -10,7 +10,7 @@ from lucid._ops import comparison as ops
 from lucid._ops.comparison import Discrete
 from lucid._tensor._methods.complex_numbers import view_as_complex, view_as_real
 from lucid._tensor.base import Tensor, TensorBase
-from lucid._tensor.blockwise import update_each
+from lucid._tensor.blockwise import fill_where, update_each
 from lucid._tensor.construction import checked_number
 from lucid._tensor.operators import OPERANDS, Operand, operator_for
 from lucid._tensor.promotion import common, plain_operands, result_type, same_device
@@ -257,7 +257,7 @@ class ComparisonMethods(TensorBase):
 
     def masked_fill_(self: Tensor, mask: Tensor, value: Operand) -> Tensor:
         """Do `masked_fill` in place."""
-        return update_each(self, "masked_fill_", ComparisonMethods.masked_fill, mask, value)
+        return fill_where(self, "masked_fill_", mask, value)
 
     def eq_(self: Tensor, other: Operand) -> Tensor:
         """Do `eq` in place."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,9 +13,10 @@ from lucid._ops.scattering import PutAt
 from lucid._ops.views import Slice
 from lucid._tensor import subscripts, writes
 from lucid._tensor._methods.creation import as_values
+from lucid._tensor.aliasing import is_alone
 from lucid._tensor.arguments import axis_of, broadcast, fits
 from lucid._tensor.base import Tensor, TensorBase
-from lucid._tensor.blockwise import update_each
+from lucid._tensor.blockwise import fill_where
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.recording import record
 
@@ -78,8 +80,12 @@ def counting(like: Tensor, axis: int) -> Tensor:
 def put(op: IndexPut, x: Tensor, values: Tensor, indices: Sequence[Tensor]) -> Tensor:
     """Apply `op` to `x` in place. If nothing is tracked, that costs only what it writes."""
     apart = any(source.device is not x.device for source in (values, *indices))
-    if apart or writes.is_tracked_write(x, op.call, values):
+    tracked = writes.is_tracked_write(x, op.call, values)
+    if apart or (tracked and (is_alone(x) or not x.is_cpu)):
         return writes.update(x, op.call, op, values, *indices)
+    if tracked:  # only the indexed part is written, so that a saved slice beside it stays good
+        write = functools.partial(record, PutAt(op), x, values, *indices)
+        return writes.assign(x, record(op, x, values, *indices), op.call, write)
     record(PutAt(op), x, values, *indices)
     return x
 
@@ -101,7 +107,7 @@ class IndexingMethods(TensorBase):
         value = as_values(self, value, _NAME)
         is_mask = isinstance(key, Tensor) and key.ndim == self.ndim and _is_leading_mask(key, self)
         if is_mask and not value.ndim:  # this way, the device need not count the mask
-            update_each(self, _NAME, type(self).masked_fill, key.to(self.device), value)
+            fill_where(self, _NAME, key.to(self.device), value)
         else:
             assign_at(self, key, value, _NAME)
 

@@ -34,6 +34,7 @@ class Recurrent(Operation):
 
     def __init__(self, mode: str, batch_sizes: tuple[int, ...], reverse: bool = False) -> None:
         self.schedule = CELLS[mode], batch_sizes, reverse
+        self._piecewise = "relu" in mode.lower()
 
     def cpu(self, *inputs: Array) -> Arrays:
         return self._results(*self._run(numpy_xp, kernels.recurrence, *inputs))
