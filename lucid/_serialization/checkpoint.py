@@ -11,7 +11,13 @@ from lucid._serialization import container
 from lucid._serialization.container import Arrays, Metadata, to_json
 from lucid._serialization.output import write_with_seeks
 from lucid._serialization.placement import Placer
-from lucid._serialization.source import MAX_HEADER_BYTES, LoadError, Source, brief
+from lucid._serialization.source import (
+    MAX_HEADER_BYTES,
+    LoadError,
+    Source,
+    brief,
+    warn_of_stand_ins,
+)
 from lucid._serialization.stored import first_checksum
 from lucid._serialization.structure import Decoder, Encoder
 from lucid._tensor import Tensor
@@ -75,7 +81,10 @@ def read(source: Source, placer: Placer, verify: bool) -> Any:
     if verify:
         _verify(arrays, metadata)
     tree = container.parse_json(metadata[_STRUCTURE], "its structure")
-    return Decoder(arrays, placer).decode(tree)
+    decoder = Decoder(arrays, placer)
+    result = decoder.decode(tree)
+    warn_of_stand_ins(decoder.stand_ins)
+    return result
 
 
 def _foreign(arrays: Arrays, metadata: Metadata, placer: Placer) -> dict[str, Tensor]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from lucid._serialization.foreign import ForeignObject, refusal
 from lucid._serialization.output import Output
 from lucid._serialization.pickled_values import PLAIN_VALUES, finish
 from lucid._serialization.placement import Placer
@@ -59,7 +60,7 @@ class Writer:
         try:
             _Pickler(file := io.BytesIO(), None).dump(self._root)
             file.seek(0)
-            read(Source(file), Placer(None))  # never write what we would refuse to open
+            read(Source(file), Placer(None), foreign=False)  # never write what would not load
         except (LoadError, pickle.PicklingError, AttributeError, TypeError, RecursionError) as e:
             cause = str(e).partition(", and Lucid never")[0]
             raise TypeError(
@@ -70,20 +71,22 @@ class Writer:
         _Pickler(Output(file), self.arrays).dump(self._root)
 
 
-def read(source: Source, placer: Placer) -> Any:
-    root = unpickle(source, PLAIN_VALUES)
+def read(source: Source, placer: Placer, foreign: bool = True) -> Any:
+    root = unpickle(source, PLAIN_VALUES, foreign=foreign)
     if source.remaining:
         raise LoadError(f"it is damaged: {source.remaining} bytes follow its pickle")
     if not (isinstance(root, dict) and "format_version" in root and len(root.keys() & _FIELDS) > 1):
         return finish(root, lambda value: value)
 
     def to_tensor(value: Any) -> Any:
-        is_numeric = isinstance(value, np.ndarray) and value.dtype.kind not in "US"
+        is_numeric = isinstance(value, np.ndarray) and value.dtype.kind not in "USMm"
         return placer.tensor(object(), value) if is_numeric else value
 
     match root:
         case {"format_version": version} if not isinstance(version, float) or version != _VERSION:
             raise LoadError(f"it has .lcd format version {brief(version)}, not {_VERSION}")
+        case {"content": ForeignObject(kind=found)}:
+            raise refusal(found.dotted)
         case {"type": str(kind), "content": dict(content)} if kind in _KINDS:
             return _KINDS[kind](finish(content, to_tensor))
     raise LoadError("it is damaged: an .lcd file must hold a dict or an OrderedDict")

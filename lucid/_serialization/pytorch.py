@@ -13,9 +13,10 @@ import numpy as np
 
 import lucid
 from lucid._serialization.container import DTYPE_NAMES, numpy_dtype
-from lucid._serialization.pickled_values import PLAIN_VALUES, checked, checked_sizes, finish
+from lucid._serialization.foreign import ForeignClass, refusal
+from lucid._serialization.pickled_values import PLAIN_VALUES, checked_sizes, finish
 from lucid._serialization.placement import Placer
-from lucid._serialization.source import LoadError, Source, brief, is_count, read_buffer
+from lucid._serialization.source import LoadError, Source, brief, checked, is_count, read_buffer
 from lucid._serialization.structure import lucid_dtype
 from lucid._serialization.unpickle import Name, unpickle
 
@@ -103,6 +104,8 @@ def _parameter(data: Any, requires_grad: Any, hooks: Any, attributes: Any = None
 
 
 def _tensor_with_attributes(rebuild: Any, kind: Any, fields: Any, attributes: Any) -> _View:
+    if isinstance(kind, ForeignClass):  # a subclass may give the values another meaning
+        raise refusal(kind.dotted)
     if not checked(rebuild, Name).dotted.startswith("torch._utils._rebuild_"):
         raise TypeError("a tensor has no storage")
     return _KNOWN[rebuild.dotted](*checked(fields, tuple))
@@ -218,7 +221,7 @@ def read_zip(source: Source, placer: Placer, verify: bool) -> Any:
         if f"{root}/byteorder" in names and read("byteorder").tobytes() != b"little":
             raise LoadError("it was saved on a big-endian machine, or is damaged")
         pickled = Source(io.BytesIO(read("data.pkl").data))
-        tree = unpickle(pickled, _KNOWN, reader.note_storage)
+        tree = unpickle(pickled, _KNOWN, reader.note_storage, foreign=True)
         for key, storage in reader.storages.items():
             storage.buffer = read(f"data/{key}", storage.size)
     return finish(tree, reader.convert)
@@ -258,7 +261,7 @@ def read_stream(source: Source, placer: Placer) -> Any:
     _magic, _version, system = (unpickle(source, {}) for _ in range(3))
     if not isinstance(system, dict) or system.get("little_endian") is not True:
         raise LoadError("it was saved on a big-endian machine, or is damaged")
-    tree = unpickle(source, _KNOWN, reader.note_storage)
+    tree = unpickle(source, _KNOWN, reader.note_storage, foreign=True)
     keys = unpickle(source, {})
     is_list = isinstance(keys, list) and all(isinstance(key, str) for key in keys)
     if not is_list or sorted(keys) != sorted(reader.storages):

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import io
+import warnings
 from typing import IO, Any
 
 import numpy as np
+
+from lucid._tensor.untracking import user_frame
 
 MAX_DEPTH = 64
 MAX_HEADER_BYTES = 100_000_000
@@ -29,6 +32,12 @@ def check_depth(depth: int) -> None:
 
 def is_count(value: object) -> bool:
     return type(value) is int and 0 <= value < 2**63
+
+
+def checked(value: Any, *kinds: type) -> Any:
+    if not isinstance(value, kinds):
+        raise TypeError(f"expected a {kinds[0].__name__}, found {brief(value)}")
+    return value
 
 
 def brief(value: object) -> str:
@@ -107,3 +116,11 @@ class Source:
 
 def _has_random_access(file: Any) -> bool:
     return hasattr(file, "readinto") and hasattr(file, "seekable") and file.seekable()
+
+
+def warn_of_stand_ins(stand_ins: set[str]) -> None:
+    if stand_ins:
+        warnings.warn(
+            f"load: Lucid runs no code from a file, so it gives {', '.join(sorted(stand_ins))}.",
+            stacklevel=user_frame()[1],
+        )

@@ -7,6 +7,7 @@ gets a new "type", which older releases refuse by name.
 from __future__ import annotations
 
 import collections
+import enum
 import math
 import pathlib
 import re
@@ -20,9 +21,11 @@ import numpy as np
 import lucid
 from lucid._backend.devices import CPU, GPU, Device
 from lucid._backend.dtypes import DType
+from lucid._serialization.classes import imported, member_named
 from lucid._serialization.container import DTYPE_NAMES, METADATA_KEY, Arrays, numpy_dtype
 from lucid._serialization.placement import Placer
-from lucid._serialization.source import MAX_DEPTH, LoadError, brief, check_depth
+from lucid._serialization.source import MAX_DEPTH, LoadError, brief, check_depth, checked
+from lucid._serialization.standard_values import STANDARD
 from lucid._serialization.stored import Stored
 from lucid._tensor import Tensor
 
@@ -35,6 +38,7 @@ _MAPPINGS: dict[str, Any] = {
 _FACTORIES: dict[str | None, Any] = {None: None} | {
     kind.__name__: kind for kind in (int, float, list, dict, set)
 }
+_STANDARD = {kind.__name__.lower(): standard for kind, standard in STANDARD.items()}
 # NumPy dtypes that safetensors lacks, stored as their bytes: complex128, text, dates, durations.
 _RAW_DTYPE = re.compile(r"<c16|<U[1-9]\d{0,7}|\|S[1-9]\d{0,7}|<[Mm]8(\[\w{1,12}\])?")
 
@@ -107,6 +111,14 @@ class Encoder:
         if kind is range:
             limits = (value.start, value.stop, value.step)
             return {"type": "range", "items": self._items(limits, path)}
+        if kind in STANDARD:
+            return {
+                "type": kind.__name__.lower(),
+                "items": self._items(STANDARD[kind].split(value), path),
+            }
+        if isinstance(value, enum.Enum):
+            names = {"module": kind.__module__, "class": kind.__qualname__, "name": value.name}
+            return {"type": "enum", **names, "value": self.encode(value.value, (*path, "value"))}
         if isinstance(value, pathlib.PurePath):
             return {"type": "Path", "text": value.as_posix()}
         if isinstance(value, DType):
@@ -194,6 +206,8 @@ class Decoder:
         self._arrays = arrays
         self._placer = placer
         self._bytes_seen: set[str] = set()
+        #: What was given as plain data for want of its class.
+        self.stand_ins: set[str] = set()
 
     def decode(self, node: Any, depth: int = 0) -> Any:
         if not isinstance(node, list | dict):
@@ -213,7 +227,7 @@ class Decoder:
             case {"type": str(kind)}:
                 try:
                     return self._value(kind, node, depth)
-                except (TypeError, ValueError, KeyError, OverflowError) as error:
+                except (TypeError, ValueError, KeyError, ArithmeticError) as error:
                     raise LoadError(
                         f"its structure is damaged: a {brief(kind)} is malformed ({error})"
                     ) from None
@@ -237,6 +251,14 @@ class Decoder:
                 return _COLLECTIONS[kind](items())
             case _ if kind in _MAPPINGS:
                 return _MAPPINGS[kind](pairs())
+            case _ if kind in _STANDARD:
+                return _STANDARD[kind].join(*items())
+            case "enum":
+                module, name = checked(node["module"], str), checked(node["class"], str)
+                if (member := member_named(imported(module, name), node["name"])) is not None:
+                    return member
+                self.stand_ins.add(f"{module}.{name} as its value")
+                return self.decode(node["value"], depth + 1)
             case "defaultdict":
                 return collections.defaultdict(_FACTORIES[node["factory"]], pairs())
             case "deque":

@@ -16,6 +16,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from lucid._serialization.foreign import ForeignClass, ForeignObject, refusal
 from lucid._serialization.source import LoadError, Source, brief
 
 _MAX_KEY_PARTS = 256
@@ -27,7 +28,7 @@ _LITERALS = frozenset(
     | {"STRING", "SHORT_BINSTRING", "BINSTRING"}
     | {"SHORT_BINBYTES", "BINBYTES", "BINBYTES8", "BYTEARRAY8"}
 )
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, Warning)
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, Warning)
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,13 @@ def unpickle(
     source: Source,
     known: Mapping[str, Any],
     persistent: Callable[[Any], Any] | None = None,
+    foreign: bool = False,
 ) -> Any:
-    """Read one pickle. `known` maps each allowed name to a function, or to None if it is a tag."""
-    machine = _Machine(source, known, persistent)
+    """Read one pickle. `known` maps each allowed name to a function, or to None if it is a tag.
+
+    With `foreign`, enums and objects of other classes get stand-ins, and are not refused.
+    """
+    machine = _Machine(source, known, persistent, foreign)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error")  # bad escapes and dtype codes only warn
@@ -65,8 +70,13 @@ def unpickle(
 
 class _Machine:
     def __init__(
-        self, source: Source, known: Mapping[str, Any], persistent: Callable[[Any], Any] | None
+        self,
+        source: Source,
+        known: Mapping[str, Any],
+        persistent: Callable[[Any], Any] | None,
+        foreign: bool,
     ) -> None:
+        self.foreign = foreign
         self.source, self.known, self.persistent = source, known, persistent
         self.stack: list[Any] = []
         self.marks: list[int] = []
@@ -102,7 +112,8 @@ class _Machine:
                 self.top(list, collections.deque).extend(items)
             case "SETITEM" | "SETITEMS":
                 items = self.pop(2) if opcode == "SETITEM" else self.pop_to_mark()
-                mapping = self.top(dict)
+                top = self.top(dict, ForeignObject)
+                mapping = top.items if isinstance(top, ForeignObject) else top
                 for key, value in zip(items[::2], items[1::2], strict=True):
                     mapping[checked_key(key)] = value
             case "ADDITEMS":
@@ -111,7 +122,7 @@ class _Machine:
             case "GLOBAL" | "STACK_GLOBAL":
                 stack.append(self.name(*(argument.split(" ", 1) if argument else self.pop(2))))
             case "REDUCE" | "NEWOBJ":
-                stack.append(self.call(*self.pop(2)))
+                stack.append(self.call(opcode, *self.pop(2)))
             case "BUILD":
                 self.build(stack.pop())
             case "BINPERSID" if self.persistent is not None:
@@ -133,24 +144,27 @@ class _Machine:
         return self.pop(len(self.stack) - self.marks.pop())
 
     def top(self, *kinds: type) -> Any:
+        if isinstance(self.stack[-1], ForeignObject) and ForeignObject not in kinds:
+            raise refusal(self.stack[-1].kind.dotted)
         if not isinstance(self.stack[-1], kinds):
             raise TypeError(f"expected a {kinds[0].__name__}, found {brief(self.stack[-1])}")
         return self.stack[-1]
 
-    def name(self, module: Any, attribute: Any) -> Name:
+    def name(self, module: Any, attribute: Any) -> Name | ForeignClass:
         if not (isinstance(module, str) and isinstance(attribute, str)):
             raise TypeError("a name is not text")
         module = module.replace("__builtin__", "builtins").replace("numpy.core", "numpy._core")
         dotted = f"{module}.{attribute}"
-        if dotted not in self.known:
-            raise LoadError(
-                f"it refers to {brief(dotted)}, and Lucid never runs code from a file. If you "
-                "trust it, open it with the library that wrote it, and save only tensors and "
-                "plain values, such as a model's .state_dict()"
-            )
-        return Name(dotted)
+        self.source.spend(len(dotted))
+        if dotted in self.known:
+            return Name(dotted)
+        if not self.foreign:
+            raise refusal(dotted)
+        return ForeignClass(module, attribute)
 
-    def call(self, name: Any, arguments: Any) -> Any:
+    def call(self, opcode: str, name: Any, arguments: Any) -> Any:
+        if isinstance(name, ForeignClass) and type(arguments) is tuple:
+            return name.called(arguments) if opcode == "REDUCE" else name.created(arguments)
         if not (isinstance(name, Name) and self.known[name.dotted] and type(arguments) is tuple):
             raise TypeError(f"{brief(name)} cannot be called")
         self.charge(arguments)
@@ -163,6 +177,8 @@ class _Machine:
         if isinstance(self.stack[-1], argparse.Namespace | types.SimpleNamespace):
             vars(self.stack[-1]).update(dict.items(state))
             return
+        if isinstance(self.stack[-1], ForeignObject):
+            return self.stack[-1].set_state(state)
         unfinished = self.top(Unfinished)
         self.stack[-1] = unfinished.value = unfinished.finish(state)
 

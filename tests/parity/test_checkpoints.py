@@ -1,5 +1,8 @@
 """Files pass between the two libraries."""
 
+import datetime
+import http
+
 import pytest
 import safetensors.torch
 import torch
@@ -42,6 +45,17 @@ def test_lazy_flags_attributes_and_float8(tmp_path):
     *tensors, version = lucid.load(tmp_path / "a.pt")
     assert [t.tolist() for t in tensors] == [[1 + 2j], [1 - 2j], [-2], [1], [0.5, -3]]
     assert version == torch.__version__
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_date_and_an_enum_beside_the_weights(zipped, tmp_path):
+    notes = {
+        "when": datetime.datetime(2024, 1, 2, 3, tzinfo=datetime.UTC),
+        "how": http.HTTPStatus.OK,
+    }
+    torch.save([torch.ones(1), notes], tmp_path / "a.pt", _use_new_zipfile_serialization=zipped)
+    weight, loaded = lucid.load(tmp_path / "a.pt")
+    assert weight.tolist() == [1] and repr(loaded) == repr(notes)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ from serialization.support import SAMPLES, assert_same, join, loads, mutate_byte
 
 import lucid
 
+pytestmark = pytest.mark.filterwarnings("ignore:load. Lucid runs no code")  # a name has mutated
+
 ROUNDS = int(os.environ.get("LUCID_FUZZ_ROUNDS", "400"))
 ODD_VALUES = [None, True, -1, 0, 2**63, 10**30, 1.5, "", "tensor", "steps", [], [[]], {}, [1, 2]]
 
