@@ -28,14 +28,17 @@ _VERSION, _STRUCTURE, _CHECKSUMS = _KEYS = ("lucid.version", "lucid.structure", 
 _RESCUE = "Pass verify=False to load it regardless"
 
 
+def is_flat(obj: Any) -> bool:
+    """Tell a `state_dict`, which other libraries can open."""
+    return isinstance(obj, dict) and all(
+        isinstance(key, str) and isinstance(value, Tensor) for key, value in list(obj.items())
+    )
+
+
 class Writer:
     """An object that has been found fit to save."""
 
-    def __init__(self, obj: Any) -> None:
-        is_flat = isinstance(obj, dict) and all(
-            isinstance(key, str) and isinstance(value, Tensor) for key, value in list(obj.items())
-        )
-        encoder = Encoder(repeat_tied=is_flat)
+    def __init__(self, obj: Any, encoder: Encoder) -> None:
         self._structure = to_json(encoder.encode(obj))
         # The widest elements come first, so that every array is aligned.
         self.arrays = dict(sorted(encoder.arrays.items(), key=lambda item: -item[1].dtype.itemsize))
@@ -82,6 +85,10 @@ def read(source: Source, placer: Placer, verify: bool) -> Any:
         _verify(arrays, metadata)
     tree = container.parse_json(metadata[_STRUCTURE], "its structure")
     decoder = Decoder(arrays, placer)
+    if placer.makes_models:
+        from lucid._serialization.whole_models import ModelDecoder
+
+        decoder = ModelDecoder(arrays, placer)
     result = decoder.decode(tree)
     warn_of_stand_ins(decoder.stand_ins)
     return result

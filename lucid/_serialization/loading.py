@@ -42,13 +42,14 @@ def load(
         map_location: A device for all tensors, a dict from saved device to new device, or
             `fn(tensor, saved_device)` that returns a tensor or None. By default a tensor saved
             from a GPU goes to "gpu" if there is one, and otherwise to "cpu".
-        weights_only: Accepted for PyTorch's sake. No value makes `load` run code.
+        weights_only: If False, a whole model that `lucid.torch.save` wrote is rebuilt from classes
+            that are already imported. Otherwise it gives its `state_dict`. No value runs code.
         mmap: Accepted for PyTorch's sake. Tensors are always read into memory.
         verify: Whether to refuse a file whose checksums are wrong.
     """
     from lucid._serialization.placement import Placer
 
-    placer = Placer(map_location)
+    placer = Placer(map_location, makes_models=weights_only is not None and not weights_only)
     is_path = isinstance(f, str | bytes | os.PathLike)
     if not is_path and (not hasattr(f, "read") or isinstance(f, io.TextIOBase)):
         raise TypeError(f"load: expected a path or a file opened with 'rb', got {type(f).__name__}")

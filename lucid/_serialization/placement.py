@@ -22,7 +22,8 @@ _GPU_NAMES = ("gpu", "cuda:0", "cuda", "mps:0", "mps")
 class Placer:
     """Makes the tensors of one call to `load`. Requests with the same key share memory."""
 
-    def __init__(self, map_location: MapLocation) -> None:
+    def __init__(self, map_location: MapLocation, makes_models: bool = False) -> None:
+        self.makes_models = makes_models
         if isinstance(map_location, str):
             map_location = Device(map_location)
         elif isinstance(map_location, Mapping):

@@ -117,8 +117,7 @@ class Encoder:
                 "items": self._items(STANDARD[kind].split(value), path),
             }
         if isinstance(value, enum.Enum):
-            names = {"module": kind.__module__, "class": kind.__qualname__, "name": value.name}
-            return {"type": "enum", **names, "value": self.encode(value.value, (*path, "value"))}
+            return self._enum(value, path)
         if isinstance(value, pathlib.PurePath):
             return {"type": "Path", "text": value.as_posix()}
         if isinstance(value, DType):
@@ -135,6 +134,11 @@ class Encoder:
             f"running code. {fix}"
         )
 
+    def _enum(self, member: enum.Enum, path: tuple[Any, ...]) -> dict[str, Any]:
+        kind, value = type(member), self.encode(member.value, (*path, "value"))
+        names = {"module": kind.__module__, "class": kind.__qualname__, "name": member.name}
+        return {"type": "enum", **names, "value": value}
+
     def _items(self, values: Any, path: tuple[Any, ...]) -> list[Any]:
         return [self.encode(value, (*path, index)) for index, value in enumerate(list(values))]
 
@@ -146,12 +150,12 @@ class Encoder:
 
     def _tensor(self, tensor: Tensor, path: tuple[Any, ...]) -> dict[str, Any]:
         stored = Stored(tensor)
-        identity = _identity(tensor, stored.array)
-        if identity not in self._names:
+        key = identity(tensor, stored.array)
+        if key not in self._names:
             fields = self._store(stored, path)
-            self._names[identity] = fields["name"]
+            self._names[key] = fields["name"]
         else:
-            first = self._names[identity]
+            first = self._names[key]
             if self._repeat_tied:  # so that other libraries find every key
                 self.arrays[self._free_name(path)] = self.arrays[first]
             fields = {"name": first, **_raw_dtype_field(stored.dtype, path)}
@@ -179,7 +183,7 @@ class Encoder:
         return name
 
 
-def _identity(tensor: Tensor, array: np.ndarray) -> Hashable:
+def identity(tensor: Tensor, array: np.ndarray) -> Hashable:
     """Return a key that is equal for tensors that are the same elements of the same memory."""
     if tensor.is_gpu:  # copies may share one MLX array, which is never written in place
         alias = tensor._alias
@@ -205,6 +209,7 @@ class Decoder:
     def __init__(self, arrays: Arrays, placer: Placer) -> None:
         self._arrays = arrays
         self._placer = placer
+        self._file = object()  # keeps the names of two shards apart
         self._bytes_seen: set[str] = set()
         #: What was given as plain data for want of its class.
         self.stand_ins: set[str] = set()
@@ -218,7 +223,7 @@ class Decoder:
                 return [self.decode(item, depth + 1) for item in node]
             case {"type": "tensor", "name": str(name)}:
                 return self._placer.tensor(
-                    (self, name),
+                    (self._file, name),
                     self._array(node),
                     "gpu" if node.get("device") == "gpu" else "cpu",
                     node.get("requires_grad") is True,
@@ -233,6 +238,9 @@ class Decoder:
                     ) from None
         raise LoadError("its structure is damaged: a value has no type")
 
+    def _key(self, node: Any, depth: int) -> Any:
+        return self.decode(node, depth)
+
     def _value(self, kind: str, node: dict[str, Any], depth: int) -> Any:
         def items() -> list[Any]:
             return [self.decode(item, depth + 1) for item in node["items"]]
@@ -244,7 +252,7 @@ class Decoder:
             return found
 
         def pairs() -> dict[Any, Any]:
-            return {self.decode(k, depth + 1): self.decode(v, depth + 1) for k, v in node["items"]}
+            return {self._key(k, depth + 1): self.decode(v, depth + 1) for k, v in node["items"]}
 
         match kind:
             case _ if kind in _COLLECTIONS:

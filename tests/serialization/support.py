@@ -4,6 +4,7 @@ import argparse
 import collections
 import io
 import json
+import os
 import pathlib
 import types
 
@@ -12,6 +13,8 @@ import numpy as np
 import lucid
 
 SAMPLES = pathlib.Path(__file__).with_name("samples")
+ROUNDS = int(os.environ.get("LUCID_FUZZ_ROUNDS", "400"))
+ODD_VALUES = [None, True, -1, 0, 2**63, 10**30, 1.5, "", "tensor", "steps", [], [[]], {}, [1, 2]]
 
 
 def assert_same(got, expected):
@@ -75,3 +78,17 @@ def mutate_bytes(data, rng):
             case _:
                 data[at : at + 1] = rng.randbytes(1)
     return bytes(data)
+
+
+def mutate_tree(tree, rng):
+    """Replace or remove one part of a JSON value, which stays valid JSON."""
+    places, todo = [], [tree]
+    for node in todo:
+        keys = node if isinstance(node, dict) else range(len(node))
+        places += [(node, key) for key in keys]
+        todo += [node[key] for key in keys if isinstance(node[key], dict | list)]
+    (node, key), (donor, donor_key) = rng.choice(places), rng.choice(places)
+    node[key] = json.loads(json.dumps(rng.choice([rng.choice(ODD_VALUES), donor[donor_key]])))
+    if rng.random() < 0.2:
+        del node[key]
+    return tree

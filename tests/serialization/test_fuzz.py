@@ -6,33 +6,24 @@ LUCID_FUZZ_ROUNDS makes the run longer.
 import contextlib
 import io
 import json
-import os
 import random
 import zipfile
 
 import pytest
-from serialization.support import SAMPLES, assert_same, join, loads, mutate_bytes, split
+from serialization.support import (
+    ROUNDS,
+    SAMPLES,
+    assert_same,
+    join,
+    loads,
+    mutate_bytes,
+    mutate_tree,
+    split,
+)
 
 import lucid
 
 pytestmark = pytest.mark.filterwarnings("ignore:load. Lucid runs no code")  # a name has mutated
-
-ROUNDS = int(os.environ.get("LUCID_FUZZ_ROUNDS", "400"))
-ODD_VALUES = [None, True, -1, 0, 2**63, 10**30, 1.5, "", "tensor", "steps", [], [[]], {}, [1, 2]]
-
-
-def mutate_tree(tree, rng):
-    """Replace or remove one part of a JSON value, which stays valid JSON."""
-    places, todo = [], [tree]
-    for node in todo:
-        keys = node if isinstance(node, dict) else range(len(node))
-        places += [(node, key) for key in keys]
-        todo += [node[key] for key in keys if isinstance(node[key], dict | list)]
-    (node, key), (donor, donor_key) = rng.choice(places), rng.choice(places)
-    node[key] = json.loads(json.dumps(rng.choice([rng.choice(ODD_VALUES), donor[donor_key]])))
-    if rng.random() < 0.2:
-        del node[key]
-    return tree
 
 
 def rounds(name):

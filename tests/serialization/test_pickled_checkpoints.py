@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from serialization.support import assert_same, dumps, loads, mutate_bytes
+from serialization.support import ROUNDS, assert_same, dumps, loads, mutate_bytes
 
 import lucid
 
@@ -182,6 +182,6 @@ def test_damaged_values_load_or_are_refused(protocol, project):
         {project.Level.low: project.Options()},
     ]
     data, rng = pickle.dumps(values, protocol), random.Random(0)
-    for _ in range(int(os.environ.get("LUCID_FUZZ_ROUNDS", "400"))):
+    for _ in range(ROUNDS):
         with contextlib.suppress(lucid.LoadError):
             loads(mutate_bytes(data, rng))

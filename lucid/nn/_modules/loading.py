@@ -184,9 +184,11 @@ def _visit(
 
 
 def load_state_dict(
-    root: Module, state_dict: Mapping[str, Any], strict: bool, assign: bool
+    root: Module, state_dict: Mapping[str, Any] | Module, strict: bool, assign: bool
 ) -> IncompatibleKeys:
     """Load `state_dict` into `root`, or raise and leave `root` as it was."""
+    if isinstance(state_dict, lucid.nn.Module):  # as a file of a whole model gives
+        state_dict = state_dict.state_dict()
     if not isinstance(state_dict, Mapping):
         raise TypeError(f"load_state_dict: expected a mapping, got {type(state_dict).__name__}")
     if odd := [key for key in state_dict if not isinstance(key, str)]:
