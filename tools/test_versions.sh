@@ -28,7 +28,7 @@ if [ ! -x "$python" ]; then
 fi
 : > "$work/pins.txt"
 if [ "$name" = oldest ]; then
-    grep -oE '"[A-Za-z_-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > "$work/pins.txt"
+    grep -oE '"[A-Za-z0-9_-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > "$work/pins.txt"
 fi
 install=("$python" -m pip install --quiet --disable-pip-version-check --upgrade
     --upgrade-strategy eager --constraint "$work/pins.txt")

@@ -132,7 +132,9 @@ def svd(a: Tensor, full_matrices: bool = True, compute_uv: bool = True) -> Any:
 
 
 def _all_real(a: Tensor, values: Tensor) -> bool:
-    return not a.is_complex() and not values.imag.any()
+    """Tell whether NumPy would give real eigenvalues, which from 2.5 on it never does."""
+    narrows = np.lib.NumpyVersion(np.__version__) < "2.5.0"
+    return narrows and not a.is_complex() and not values.imag.any()
 
 
 @handles(np.linalg.eig)
