@@ -80,6 +80,7 @@ if TYPE_CHECKING:
     )
     from lucid._serialization import LoadError, load, save
     from lucid.amp import autocast, get_autocast_dtype, is_autocast_enabled
+    from lucid.func import vmap as vmap
     from lucid.profiler import count_flops as count_flops
 
 #: Whether backward on the CPU fuses runs of operations. It is read at each backward.
@@ -108,6 +109,7 @@ _DEFERRED = {
     "save": "lucid._serialization",
     "set_num_threads": "lucid._config",
     "show_config": "lucid._config",
+    "vmap": "lucid.func",
     "are_deterministic_algorithms_enabled": "lucid._config",
     "is_deterministic_algorithms_warn_only_enabled": "lucid._config",
     "use_deterministic_algorithms": "lucid._config",
@@ -121,7 +123,7 @@ __all__ = [
     "inference_mode", "int", "int8", "int16", "int32", "int64", "is_grad_enabled", "load", "long",
     "nan", "newaxis", "nn", "no_grad", "optim", "pi", "promote_types", "random", "result_type",
     "save", "set_default_dtype", "set_grad_enabled", "set_num_threads", "set_printoptions", "short",
-    "show_config", "uint8", "uint16", "uint32", "uint64",
+    "show_config", "uint8", "uint16", "uint32", "uint64", "vmap",
 ]  # fmt: skip
 __all__ += [
     "channels_last", "channels_last_3d", "contiguous_format", "layout", "memory_format",

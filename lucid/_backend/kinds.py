@@ -18,6 +18,8 @@ class Kind:
     device: Device
     #: Whether its arrays have views and can be overwritten. If not, writes make new ones.
     mutable = False
+    #: Whether its arrays hold others, for `vmap` or forward mode.
+    wraps = False
 
     @property
     def xp(self) -> Namespace:

@@ -8,7 +8,6 @@ from typing import Any, Concatenate, Protocol, overload
 import numpy as np
 
 from lucid._backend.dtypes import can_cast
-from lucid._graph.modes import state
 from lucid._tensor import Tensor
 from lucid._tensor.formats import without_memory_options
 from lucid._tensor.keywords import P, R, R_co, WithAxis
@@ -122,7 +121,7 @@ def written_to(out: Any, result: Any, name: str) -> Any:
     if isinstance(result, tuple):
         parts = [written_to(*pair, name) for pair in zip(out, result, strict=True)]
         return type(result)(*parts) if hasattr(result, "_fields") else tuple(parts)
-    if state.recording and (result.requires_grad or out.requires_grad):
+    if result._varies or out._varies:
         raise RuntimeError(f"{name}: out= cannot be used with tensors that require grad")
     fitting = result.dtype is out.dtype if name in _EXACT else can_cast(result.dtype, out.dtype)
     if out.device is not result.device or not fitting:

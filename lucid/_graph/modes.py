@@ -30,9 +30,24 @@ class _State(threading.local):
         self.exports = 0
         #: The backward pass under way: the outermost, if they nest.
         self.walk: Any = None
+        #: The open levels of `vmap` and forward mode, and those that a backward pass is undoing.
+        self.levels: tuple[Any, ...] = ()
+        self.undone: frozenset[Any] = frozenset()
+        #: Whether a rule is running, for which every level counts whatever the grad mode.
+        self.in_rule = False
+
+    def passes_tangents(self, array: Any) -> bool:
+        """Tell whether forward mode goes on for an array, or `no_grad` has stopped it."""
+        levels = getattr(getattr(array, "shape", None), "levels", ())
+        return self.recording or self.in_rule or not any(level.stops for level in levels)
 
 
 state = _State()
+
+
+def is_closed(level: Any) -> bool:
+    """Tell whether the backward pass under way runs through a level, rather than inside it."""
+    return not level.is_open or level in state.undone
 
 
 def call_with(run: Callable[[], _Result], **settings: Any) -> _Result:

@@ -152,9 +152,7 @@ class Output(Operation):
 
 def link(op: Operation, parents: Parents, inputs: tuple[Any, ...], out: Any) -> Node:
     """Return the node of `out`, which `op` made of `inputs`."""
-    saved: Any = inputs
-    if op.saves is not None:
-        saved = tuple([out if key == "out" else inputs[key] for key in op.saves])  # type: ignore[index]
+    saved = op._saved(inputs, out)
     if op._serves:
         uses = zip(saved, op._serves, strict=True)
         saved = tuple([None if i is not None and parents[i] is None else v for v, i in uses])

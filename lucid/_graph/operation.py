@@ -69,6 +69,18 @@ class Operation:
     _targets = 0
     #: The kind of array that it makes, if it is a `Creation`.
     _kind: Kind | None = None
+    #: The inputs whose first axis, like that of each result, runs over independent examples.
+    _per_example: tuple[int, ...] = ()
+    #: Whether those may instead have any further axes in front.
+    _takes_stacks = False
+    #: A method `(xp, *tensors)` that computes the same by other operations, for `vmap`.
+    _composed: Any = None
+    #: The inputs in which it is jointly linear, or `...` for all.
+    _linear: Any = ()
+    #: Whether its results have no tangents.
+    _stops = False
+    #: Whether its rule calls code that may do anything.
+    _runs_users_code = False
     #: The names of the attributes that `save` has set.
     _intermediates: tuple[str, ...] = ()
     #: Whether Lucid itself defines the class.
@@ -130,6 +142,20 @@ class Operation:
         """A first-order rule for MLX arrays, which may use saved intermediates."""
         return self.__grad__(mlx_xp(), grad, *args)
 
+    def __batch__(self, xp: Namespace, batched: tuple[bool, ...], *args: Any, **kwargs: Any) -> Any:
+        """Compute a batch of results for `vmap`, which by default runs one example at a time.
+
+        The inputs that `batched` marks have their examples along a first axis, as each result must.
+        """
+        return NotImplemented
+
+    def __jvp__(self, xp: Namespace, tangents: Any, *args: Any, **kwargs: Any) -> Any:
+        """Return the result's tangent, given `(xp, tangents, out, *inputs)`.
+
+        An input's tangent is None if it has none. By default, `__grad__` is transposed.
+        """
+        return NotImplemented
+
     def __flops__(self, *args: Any, **kwargs: Any) -> int:
         """Count the forward arithmetic for these input arrays. A multiply-add counts as 2."""
         return 0
@@ -157,10 +183,25 @@ class Operation:
         twin.__dict__.pop("_lucid_parents", None)
         return twin
 
+    def _can_fold(self, *arrays: Any) -> bool:
+        """Tell whether `_per_example` holds for these inputs."""
+        return True
+
+    def _saved(self, inputs: tuple[Any, ...], out: Any) -> tuple[Any, ...]:
+        if self.saves is None:
+            return inputs
+        return tuple([out if key == "out" else inputs[key] for key in self.saves])  # type: ignore[index]
+
+    def _with(self, **options: Any) -> Any:
+        """Return an operation that differs in some options."""
+        twin = self._fresh()
+        vars(twin).update(options)
+        return twin
+
     def _fresh(self) -> "Operation":
         """Return an operation with the same options that has not been called."""
         twin = self._copy()
-        for name in (*self._intermediates, "_intermediates", "needs_input_grad"):
+        for name in (*self._intermediates, "_intermediates", "_fold", "needs_input_grad"):
             twin.__dict__.pop(name, None)
         return twin
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend.memory import owner
+from lucid._backend.wrapped import Wrapped
 from lucid._graph.regions import Region, WrittenParts
 
 tick = itertools.count(1).__next__
@@ -81,7 +82,7 @@ def write_since(value: Any, time: int) -> str | None:
     if type(value) is tuple:
         return next(filter(None, map(write_since, value, itertools.repeat(time))), None)
     if type(value) is not np.ndarray:
-        return None
+        return write_since(value.parts, time) if isinstance(value, Wrapped) else None
     own = _logs.get(id(value if value.base is None else owner(value)))
     if own is None:
         return None

@@ -10,7 +10,6 @@ from lucid._backend import dtypes
 from lucid._backend.devices import CPU, GPU, Device
 from lucid._backend.dtypes import DType
 from lucid._functions.joining import stack
-from lucid._graph.modes import state
 from lucid._tensor import Tensor
 from lucid._tensor.numpy_dispatch import HANDLERS
 from lucid._tensor.promotion import result_type, same_device
@@ -63,7 +62,7 @@ def only_if(condition: Any) -> None:
 
 def constant(value: Any) -> Any:
     """Return an option with its tensors as arrays. No gradient can reach those."""
-    only_if(not (state.recording and any(x.requires_grad for x in leaves(value, Tensor))))
+    only_if(not any(x._varies for x in leaves(value, Tensor)))
     return mapped(Tensor._host, value, Tensor)
 
 

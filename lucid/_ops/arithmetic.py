@@ -10,7 +10,9 @@ from lucid._backend.gpu import mx
 from lucid._backend.twins.compound import add_product, division_remainder, interpolate
 from lucid._backend.twins.elementwise import scaled_product
 from lucid._backend.types import Array, Namespace
+from lucid._backend.wrapped import kind_for, namespace_for, run
 from lucid._graph import Complex, Dtypes, HostOperation, Operation
+from lucid._ops.batching import Flags, aligned
 
 Grads = tuple[Array | None, ...]
 
@@ -21,6 +23,23 @@ class Elementwise(Operation):
     _dtypes = Dtypes.PROMOTE
     _complex = Complex.HOLOMORPHIC
 
+    def __batch__(self, xp: Namespace, batched: Flags, *arrays: Array) -> Array:
+        return xp.apply(self._fresh(), *aligned(xp, batched, arrays))
+
+    def __jvp__(self, xp: Namespace, tangents: Grads, out: Array, *inputs: Array) -> Any:
+        """Each slope is a number, so the gradient rule serves, with a tangent for the gradient."""
+        is_complex = any(dtype_of(x).is_complex for x in (out, *inputs) if x is not None)
+        if is_complex and self._complex is not Complex.HOLOMORPHIC:
+            return NotImplemented
+        total, saved, twin = None, self._saved(inputs, out), self._copy()
+        for place, tangent in enumerate(tangents):
+            if tangent is not None:
+                twin.needs_input_grad = tuple([other == place for other in range(len(tangents))])
+                if tangent.shape != out.shape:
+                    tangent = xp.broadcast_to(tangent, tuple(out.shape))
+                total = added(total, kind_for((tangent, saved)).rule(twin, tangent, saved)[place])
+        return total
+
     def __flops__(self, *args: Any) -> int:
         return math.prod(np.broadcast_shapes(*[getattr(arg, "shape", ()) for arg in args]))
 
@@ -29,6 +48,26 @@ class Bilinear(Operation):
     """A product of two inputs, each of which is saved only for the other's gradient."""
 
     _serves = (1, 0)
+
+    def __jvp__(self, xp: Namespace, tangents: Grads, out: Array, *inputs: Array) -> Any:
+        return product_rule(xp, self, tangents, inputs)
+
+
+def added(a: Any, b: Any) -> Any:
+    """Add two tangents, of which either may be None."""
+    return b if a is None else a if b is None else namespace_for(a, b).add(a, b)
+
+
+def product_rule(xp: Namespace, op: Operation, tangents: Grads, inputs: Any) -> Any:
+    """Return the tangent of a product of two inputs, to which a third may be added as a bias."""
+    a, b = inputs[:2]
+    rest, total = list(tangents[2:]), None
+    terms = [
+        pair for pair in ((tangents[0], b), (a, tangents[1])) if all(x is not None for x in pair)
+    ]
+    for pair in terms:
+        total, rest = added(total, run(op._fresh(), *pair, *rest)), [None] * len(rest)
+    return total if terms else NotImplemented
 
 
 class Add(Elementwise):

@@ -11,8 +11,11 @@ from lucid._ops.arithmetic import Grads
 
 
 class Copy(Operation):
-    saves = ()
+    saves, _linear = (), (0,)
     _complex = Complex.OWN
+
+    def __batch__(self, xp: Namespace, batched: tuple[bool, ...], x: Array) -> Array:
+        return xp.apply(self._fresh(), x)
 
     def forward(self, xp: Namespace, x: Array) -> Array:
         return xp.copy(x)
@@ -41,8 +44,11 @@ class Cast(Copy):
 class Transfer(Operation):
     """Copy to the other device."""
 
-    saves = ()
+    saves, _linear = (), (0,)
     _complex = Complex.OWN
+
+    def __batch__(self, xp: Namespace, batched: tuple[bool, ...], x: Array) -> Array:
+        return xp.apply(self._fresh(), x)
 
     def forward(self, xp: Namespace, x: Array) -> Array:
         return to_device(x) if xp is numpy_xp else to_host(x)

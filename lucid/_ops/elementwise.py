@@ -380,6 +380,8 @@ class Activation(Operation):
 
     formula: ClassVar[str]
     _dtypes = Dtypes.FLOAT
+    _per_example, _takes_stacks = (0,), True
+    __jvp__ = Elementwise.__jvp__
 
     def __init__(self, *options: float) -> None:
         self.options = options

@@ -9,6 +9,7 @@ from lucid._backend.gpu import mx
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, HostOperation
 from lucid._ops.arithmetic import Grads
+from lucid._ops.batching import Flags
 
 # MLX's GPU kernels stop somewhere above this length, so longer signals visit the CPU.
 _LONGEST_ON_GPU = 1 << 18
@@ -17,7 +18,7 @@ _LONGEST_ON_GPU = 1 << 18
 class Transform(HostOperation):
     """A transform of signals of `length`, divided by `length ** power`."""
 
-    saves = ()
+    saves, _linear = (), (0,)
     _complex = Complex.OWN
     #: The function of `numpy.fft` and `mlx.core.fft`, and whether it divides by the length.
     routine: str
@@ -25,6 +26,9 @@ class Transform(HostOperation):
 
     def __init__(self, axis: int, length: int, power: float) -> None:
         self.axis, self.length, self.power = axis, length, power
+
+    def __batch__(self, xp: Namespace, batched: Flags, x: Array) -> Array:
+        return xp.apply(self._with(axis=self.axis + 1), x)
 
     def cpu(self, x: np.ndarray) -> Array:
         # Unless it divides, NumPy works in double precision. Dividing by a power of 2 is exact.

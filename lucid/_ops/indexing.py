@@ -8,6 +8,7 @@ import numpy as np
 from lucid._backend import numpy_xp
 from lucid._backend.dtypes import HALVES, dtype_of
 from lucid._backend.gpu import add_at, checked_indices, mx
+from lucid._backend.kinds import namespace_of
 from lucid._backend.twins.indexing import (
     assign_in_order,
     check_host_indices,
@@ -15,8 +16,10 @@ from lucid._backend.twins.indexing import (
     scatter_along,
 )
 from lucid._backend.types import Array, Namespace, Shape
+from lucid._backend.wrapped import innermost
 from lucid._graph import Complex, Operation
 from lucid._ops.arithmetic import Grads
+from lucid._ops.batching import Flags, aligned, stacked, with_rank
 
 
 def put_flat(base: Array, where: Array, values: Array, accumulate: bool = False) -> Array:
@@ -92,6 +95,21 @@ class _ByIndices(Operation):
         count = len(self.axes)
         return x.transpose(order).reshape(math.prod(sizes[:count]), *sizes[count:]), where, order
 
+    def _leading(self, xp: Namespace, x: Array, batched: Flags, indices: Any, size: int) -> Any:
+        """Return batched `x` with its indexed axes first, two orders of axes, and full indices."""
+        rank = max(index.ndim - flag for flag, index in zip(batched, indices, strict=True))
+        order = [
+            0,
+            *[a + 1 for a in self.axes],
+            *[a for a in range(1, x.ndim) if a - 1 not in self.axes],
+        ]
+        examples = namespace_of(innermost(x)).arange(size).reshape(size, *[1] * rank)
+        indices = [
+            with_rank(xp, i, rank) if flag else i for flag, i in zip(batched, indices, strict=True)
+        ]
+        placing = [0, *[a + 1 for a in self._result_order(rank, x.ndim - 1 - len(self.axes))]]
+        return xp.permute_dims(x, order), order, placing, [examples, *indices]
+
     def _result_order(self, index_rank: int, other_rank: int) -> list[int]:
         """The permutation from indices-first to the order of the result."""
         adjacent = self.axes[-1] - self.axes[0] == len(self.axes) - 1
@@ -103,9 +121,23 @@ class _ByIndices(Operation):
 class Index(_ByIndices):
     """`Index(axes)(x, *indices)` reads the elements at the indices."""
 
+    _linear, _takes_stacks = (0,), True
+    _per_example: tuple[int, ...] = (1,)
+
     def __init__(self, axes: Shape, call: str = "index", wrap: bool = True) -> None:
         super().__init__(axes, call, wrap)
         self.saves = tuple(range(1, len(axes) + 1))
+
+    def _can_fold(self, x: Array, *indices: Array) -> bool:
+        return self.axes == (0,)
+
+    def __batch__(self, xp: Namespace, batched: Flags, x: Array, *indices: Array) -> Array:
+        if len(indices) == 1 and not batched[1]:
+            return xp.apply(self._with(axes=(self.axes[0] + 1,)), x, *indices)
+        x = stacked(xp, batched, (x, *indices))[0]
+        x, _, placing, where = self._leading(xp, x, batched[1:], indices, x.shape[0])
+        picked = xp.apply(Index(tuple(range(len(where))), self.call, self.wrap), x, *where)
+        return xp.permute_dims(picked, placing)
 
     def cpu(self, x: np.ndarray, *indices: np.ndarray) -> Array:
         self.source = x.shape
@@ -136,12 +168,24 @@ class IndexPut(_ByIndices):
     `values` has the dtype of `x` and broadcasts to the shape that `Index` would give.
     """
 
+    _linear = (0, 1)
+
     def __init__(
         self, axes: Shape, call: str = "index_put", wrap: bool = True, accumulate: bool = False
     ) -> None:
         super().__init__(axes, call, wrap)
         self.accumulate = accumulate
         self.saves = tuple(range(2, len(axes) + 2))
+
+    def __batch__(self, xp: Namespace, batched: Flags, *arrays: Array) -> Array:
+        x, values = stacked(xp, batched, arrays)[:2]
+        if len(arrays) == 3 and not batched[2]:
+            values = with_rank(xp, values, x.ndim - 2 + arrays[2].ndim)
+            return xp.apply(self._with(axes=(self.axes[0] + 1,)), x, values, arrays[2])
+        x, order, placing, where = self._leading(xp, x, batched[2:], arrays[2:], x.shape[0])
+        values = xp.permute_dims(with_rank(xp, values, len(placing) - 1), _inverse(placing))
+        put = IndexPut(tuple(range(len(where))), self.call, self.wrap, self.accumulate)
+        return xp.permute_dims(xp.apply(put, x, values, *where), _inverse(order))
 
     def cpu(self, x: np.ndarray, values: np.ndarray, *indices: np.ndarray) -> Array:
         if self.accumulate and dtype_of(x) in HALVES:
@@ -209,6 +253,12 @@ class IndexPut(_ByIndices):
 
 class _AlongAxis(_ByIndices):
     """One index of full rank for the one axis in `axes`. Each other axis follows the position."""
+
+    _per_example: tuple[int, ...] = ()
+
+    def __batch__(self, xp: Namespace, batched: Flags, *arrays: Array) -> Array:
+        twin = self._with(axes=(self.axes[0] + 1,))
+        return xp.apply(twin, *aligned(xp, (True,) * len(arrays), stacked(xp, batched, arrays)))
 
     def _reader(self) -> Index:
         return Gather(self.axes, self.call, self.wrap)

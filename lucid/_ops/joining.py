@@ -5,10 +5,11 @@ import itertools
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Dtypes, Operation
 from lucid._ops.arithmetic import Grads
+from lucid._ops.batching import Flags, stacked
 
 
 class Concat(Operation):
-    saves = ()
+    saves, _linear = (), ...
     _dtypes = Dtypes.COMMON
     _complex = Complex.OWN
 
@@ -18,6 +19,12 @@ class Concat(Operation):
     def forward(self, xp: Namespace, *parts: Array) -> Array:
         self.edges = [0, *itertools.accumulate(part.shape[self.axis] for part in parts)]
         return xp.concat(parts, self.axis)
+
+    def __batch__(self, xp: Namespace, batched: Flags, *parts: Array) -> Array:
+        twin = self._with(axis=self.axis + 1)
+        out = xp.apply(twin, *stacked(xp, batched, parts))
+        self.edges = getattr(twin, "edges", [])
+        return out
 
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
         before = (slice(None),) * self.axis
@@ -35,6 +42,19 @@ class Stack(Concat):
         return tuple(grad[(*before, index)] if need else None for index, need in needs)
 
 
+class Unstack(Operation):
+    """Copy each entry along the first axis to a result of its own."""
+
+    saves, _linear = (), (0,)
+    _complex = Complex.OWN
+
+    def forward(self, xp: Namespace, x: Array) -> tuple[Array, ...]:
+        return tuple([xp.copy(x[index, ...]) for index in range(x.shape[0])])
+
+    def __grad__(self, xp: Namespace, grads: tuple[Array, ...]) -> Grads:
+        return (xp.stack(grads),)
+
+
 class Pad(Operation):
     """Put `(before, after)` copies of a number around each axis."""
 
@@ -46,6 +66,12 @@ class Pad(Operation):
 
     def forward(self, xp: Namespace, x: Array) -> Array:
         return xp.pad(x, self.widths, self.value)
+
+    def __batch__(self, xp: Namespace, batched: Flags, x: Array) -> Array:
+        return xp.apply(self._with(widths=((0, 0), *self.widths)), x)
+
+    def __jvp__(self, xp: Namespace, tangents: Grads, *arrays: Array) -> Array:
+        return xp.apply(Pad(self.widths), tangents[0])
 
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
         sides = zip(grad.shape, self.widths, strict=True)

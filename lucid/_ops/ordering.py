@@ -4,8 +4,9 @@ import numpy as np
 
 from lucid._backend.gpu import mx
 from lucid._backend.twins.indexing import first_in_order, stable_order
-from lucid._backend.types import Array
+from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, HostOperation, Operation
+from lucid._ops.batching import Flags
 
 
 class ArgSort(Operation):
@@ -15,6 +16,9 @@ class ArgSort(Operation):
 
     def __init__(self, axis: int, descending: bool, count: int) -> None:
         self.axis, self.descending, self.count = axis, descending, count
+
+    def __batch__(self, xp: Namespace, batched: Flags, x: Array) -> Array:
+        return xp.apply(self._with(axis=self.axis + (self.axis >= 0)), x)
 
     def cpu(self, x: np.ndarray) -> Array:
         order = first_in_order(x.swapaxes(self.axis, -1), self.count, self.descending)

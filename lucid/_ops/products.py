@@ -7,6 +7,7 @@ import numpy as np
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Dtypes
 from lucid._ops.arithmetic import Bilinear, Grads
+from lucid._ops.batching import Flags, aligned
 
 
 class Matmul(Bilinear):
@@ -17,6 +18,7 @@ class Matmul(Bilinear):
 
     _dtypes = Dtypes.MATCH
     _complex = Complex.HOLOMORPHIC
+    _per_example = (0,)
 
     def __init__(self, flip_a: bool = False, flip_b: bool = False) -> None:
         self.flip_a, self.flip_b = flip_a, flip_b
@@ -26,6 +28,12 @@ class Matmul(Bilinear):
             xp.matrix_transpose(a) if self.flip_a else a,
             xp.matrix_transpose(b) if self.flip_b else b,
         )
+
+    def _can_fold(self, a: Array, b: Array) -> bool:
+        return a.ndim == b.ndim == 2 and not self.flip_a
+
+    def __batch__(self, xp: Namespace, batched: Flags, a: Array, b: Array) -> Array:
+        return xp.apply(self._fresh(), *aligned(xp, batched, (a, b)))
 
     def __grad__(self, xp: Namespace, grad: Array, a: Array, b: Array) -> Grads:
         need_a, need_b = self.needs_input_grad

@@ -8,8 +8,10 @@ from lucid._backend.dtypes import dtype_of
 from lucid._backend.gpu import compiled, mx
 from lucid._backend.twins.softmax import softmax, softmax_backward
 from lucid._backend.types import Array, Namespace, Shape
+from lucid._backend.wrapped import kind_for
 from lucid._graph import Complex, Dtypes, Operation
 from lucid._ops.arithmetic import Grads
+from lucid._ops.batching import Flags
 
 
 class Reduction(Operation):
@@ -17,6 +19,9 @@ class Reduction(Operation):
 
     def __init__(self, axes: Shape, keepdims: bool) -> None:
         self.axes, self.keepdims = axes, keepdims
+
+    def __batch__(self, xp: Namespace, batched: Flags, x: Array) -> Array:
+        return xp.apply(self._with(axes=tuple([axis + 1 for axis in self.axes])), x)
 
     def _unreduced(self, xp: Namespace, reduced: Array) -> Array:
         """Put the reduced axes back, with size 1, so that the result broadcasts to the input."""
@@ -32,7 +37,7 @@ class Reduction(Operation):
 
 
 class Sum(Reduction):
-    saves = ()
+    saves, _linear = (), (0,)
     _complex = Complex.OWN
 
     def forward(self, xp: Namespace, x: Array) -> Array:
@@ -153,12 +158,15 @@ class Scan(Operation):
     def __init__(self, axis: int) -> None:
         self.axis = axis
 
+    def __batch__(self, xp: Namespace, batched: Flags, x: Array) -> Array:
+        return xp.apply(self._with(axis=self.axis + 1), x)
+
     def __flops__(self, x: Array) -> int:
         return math.prod(x.shape)
 
 
 class CumulativeSum(Scan):
-    saves = ()
+    saves, _linear = (), (0,)
     _complex = Complex.OWN
 
     def forward(self, xp: Namespace, x: Array) -> Array:
@@ -248,6 +256,9 @@ class _AlongAxis(Operation):
     def __init__(self, axis: int) -> None:
         self.axis = axis
 
+    def __batch__(self, xp: Namespace, batched: Flags, x: Array) -> Array:
+        return xp.apply(self._with(axis=self.axis + 1), x)
+
     def cpu(self, x: Array) -> Array:
         return softmax(x, self.axis, self.log) if x.size else x.copy()
 
@@ -266,6 +277,9 @@ class Softmax(_AlongAxis):
 
     def __grad__(self, xp: Namespace, grad: Array, out: Array) -> tuple[Array]:
         return (out * (grad - xp.sum(grad * out, axis=self.axis, keepdims=True)),)
+
+    def __jvp__(self, xp: Namespace, tangents: Grads, out: Array, x: Array) -> Array:
+        return kind_for((*tangents, out)).rule(self, tangents[0], (out,))[0]  # it is symmetric
 
 
 class LogSoftmax(_AlongAxis):

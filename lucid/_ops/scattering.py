@@ -67,11 +67,13 @@ _FEW_INDICES = 8
 class PutAt(Write):
     """An `IndexPut` in place, which costs only what it writes."""
 
+    _passes_tangents = True
+
     def __init__(self, put: IndexPut) -> None:
         self.call, self.put = put.call, put
 
-    def gpu(self, *arrays: Array) -> tuple[Array]:
-        return (self.put.gpu(*arrays),)
+    def forward(self, xp: Namespace, *arrays: Array) -> tuple[Array]:
+        return (xp.apply(self.put._fresh(), *arrays),)
 
     def overwrite(self, target: np.ndarray, *sources: np.ndarray) -> None:
         apart = [a.copy() if np.may_share_memory(a, target) else a for a in sources]

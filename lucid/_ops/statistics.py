@@ -87,7 +87,7 @@ class Spread(Reduction):
 class Distances(Operation):
     """The distances of order 1 or 2 between all rows of (B, P, M) and (B, R, M)."""
 
-    saves = (0, 1, "out")
+    saves, _per_example = (0, 1, "out"), (0, 1)
     _dtypes = Dtypes.FLOAT
 
     def __init__(self, order: int) -> None:

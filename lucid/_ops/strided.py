@@ -63,7 +63,7 @@ class Restride(View):
 
 def shortened(shape: Shape, steps: tuple[View, ...]) -> tuple[View, ...]:
     """Return at most four views of a C-ordered array that pick what `steps` do, or `steps`."""
-    if len(steps) <= 4 or any(step._retypes for step in steps):
+    if len(steps) <= 4 or any(step._retypes or step._stops for step in steps):
         return steps
     root = np.empty(shape, np.uint8)
     view = replay(numpy_xp, root, steps)

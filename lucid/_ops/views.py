@@ -11,6 +11,7 @@ from lucid._backend.gpu import mx, to_device
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Complex, Operation
 from lucid._ops.arithmetic import Grads
+from lucid._ops.batching import Flags, stacked, with_rank
 from lucid._ops.indexing import put_flat
 
 
@@ -28,6 +29,14 @@ class View(Operation):
     _may_overlap = False
     #: Whether it reads the bytes as another dtype. Such a view has a method `put_through`.
     _retypes = False
+    _linear = (0,)
+
+    def _behind(self, size: int) -> "View":
+        """Return the same view of each of `size` examples. This default is for the last axes."""
+        return self._with()
+
+    def __batch__(self, xp: Namespace, batched: Flags, x: Array) -> Array:
+        return xp.apply(self._behind(x.shape[0]), x)
 
 
 class Reshape(View):
@@ -37,6 +46,9 @@ class Reshape(View):
     def forward(self, xp: Namespace, x: Array) -> Array:
         self.source = x.shape
         return xp.reshape(x, self.shape)
+
+    def _behind(self, size: int) -> View:
+        return Reshape((size, *self.shape))
 
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
         return (xp.reshape(grad, self.source),)
@@ -58,6 +70,9 @@ class Permute(View):
     def forward(self, xp: Namespace, x: Array) -> Array:
         return xp.permute_dims(x, self.axes)
 
+    def _behind(self, size: int) -> View:
+        return Permute((0, *[axis + 1 for axis in self.axes]))
+
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
         return (xp.permute_dims(grad, tuple(map(self.axes.index, range(len(self.axes))))),)
 
@@ -70,6 +85,9 @@ class Expand(View):
 
     def forward(self, xp: Namespace, x: Array) -> Array:
         return xp.broadcast_to(x, self.shape)
+
+    def __batch__(self, xp: Namespace, batched: Flags, x: Array) -> Array:
+        return xp.broadcast_to(with_rank(xp, x, len(self.shape)), (x.shape[0], *self.shape))
 
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
         return (grad,)  # the engine undoes broadcasting
@@ -84,6 +102,9 @@ class Slice(View):
     def forward(self, xp: Namespace, x: Array) -> Array:
         self.source = x.shape
         return x[(*self.key, ...)] if self.key or xp is numpy_xp else x
+
+    def _behind(self, size: int) -> View:
+        return Slice((slice(None), *self.key))
 
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
         return (xp.apply(Put([Slice(self.key)]), xp.zeros(self.source, grad.dtype), grad),)
@@ -109,11 +130,23 @@ def positions(shape: Shape, steps: Sequence[View]) -> np.ndarray:
 class Put(Operation):
     """A copy of `base` in which `value`, broadcast, replaces the view that `steps` make."""
 
-    saves = ()
+    saves, _linear = (), (0, 1)
     _complex = Complex.OWN
 
     def __init__(self, steps: Sequence[View]) -> None:
         self.steps = steps
+
+    def __batch__(self, xp: Namespace, batched: Flags, base: Array, value: Array) -> Any:
+        if any(type(step) is Expand for step in self.steps):
+            return NotImplemented
+        base = stacked(xp, batched, (base, value))[0]
+        steps = [step._behind(base.shape[0]) for step in self.steps]
+        if batched[1]:
+            value = with_rank(xp, value, replay(xp, base, steps).ndim - 1)
+        return xp.apply(Put(steps), base, value)
+
+    def __jvp__(self, xp: Namespace, tangents: Grads, *arrays: Array) -> Any:
+        return tangents[0] if any(step._stops for step in self.steps) else NotImplemented
 
     def _retyping(self) -> Any:
         return next((step for step in self.steps if step._retypes), None)

@@ -20,6 +20,8 @@ class Write(Operation):
     _targets = 1
     #: Whether `overwrite` is used, where the kind of array allows it.
     in_place = True
+    #: Whether `forward` also works on tensors, which `vmap` and forward mode need.
+    _passes_tangents = False
 
     def __init__(self, call: str) -> None:
         self.call = call
@@ -35,6 +37,8 @@ class Write(Operation):
 
 class Assign(Write):
     """`target[...] = value`, for a value of the same dtype."""
+
+    _passes_tangents = True
 
     def forward(self, xp: Namespace, target: Array, value: Array) -> tuple[Array]:
         return (value if value.shape == target.shape else xp.broadcast_to(value, target.shape),)
@@ -58,6 +62,8 @@ class AssignWhere(Write):
 
 class Accumulate(Write):
     """`target += value`, as bookkeeping does it: to a gradient, or to a count."""
+
+    _passes_tangents = True
 
     def forward(self, xp: Namespace, target: Array, value: Array) -> tuple[Array]:
         return (target + value,)

@@ -12,7 +12,7 @@ from lucid._backend import numpy_xp
 from lucid._backend.kinds import NUMPY, kind_of, namespace_of
 from lucid._backend.types import Array
 from lucid._graph import Node, link
-from lucid._graph.modes import kernel_context, state
+from lucid._graph.modes import call_with, kernel_context, state
 from lucid._ops.strided import shortened
 from lucid._ops.views import View, replay
 from lucid._tensor.base import TensorBase
@@ -74,6 +74,8 @@ class Alias:
 
     def view(self, steps: Steps) -> Array:
         array = self.storage.array
+        if kind_of(array).wraps:
+            return call_with(lambda: replay(namespace_of(array), array, steps), in_rule=True)
         return replay(namespace_of(array), array, steps)
 
     def refresh(self, tensor: TensorBase) -> None:

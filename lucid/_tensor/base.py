@@ -9,7 +9,9 @@ from lucid._backend.devices import CPU, GPU, Device
 from lucid._backend.dtypes import BY_NATIVE, DType
 from lucid._backend.kinds import KINDS
 from lucid._backend.types import Array
+from lucid._backend.wrapped import has_tangent
 from lucid._graph import Node
+from lucid._graph.modes import state
 from lucid._tensor.arguments import axis_of
 
 if TYPE_CHECKING:
@@ -90,6 +92,8 @@ class TensorBase:
     _written = 0
     _public: ClassVar["type[Tensor]"]
     _record: ClassVar[Any]
+    #: For each device, the `xp` that works on tensors.
+    _namespaces: ClassVar[Any]
 
     @staticmethod
     def _wrap(array: Array, node: Node | None = None) -> "Tensor":
@@ -114,6 +118,11 @@ class TensorBase:
         if alias is not None and alias.stamp != alias.storage.stamp:
             alias.refresh(self)
         return self._node
+
+    @property
+    def _varies(self) -> bool:
+        """Whether a derivative of either mode passes through it."""
+        return (state.recording and self._history is not None) or has_tangent(self._array)
 
     def _set_node(self, node: Node | None) -> None:
         """Continue from another node, which takes over a kept gradient and the wish for it."""

@@ -31,17 +31,22 @@ def _blocks(shape: Shape) -> Iterator[tuple[Any, ...]]:
             yield (*outer, slice(start, start + step))
 
 
+def is_in_memory(*operands: Any) -> bool:
+    """Tell whether the tensors among some operands are all plain NumPy arrays."""
+    return all(type(x._array) is np.ndarray for x in operands if isinstance(x, Tensor))
+
+
 def _is_apart(x: Any, target: Tensor) -> bool:
     """Tell whether an operand is a plain option, or a tensor in other memory that fits."""
     if not isinstance(x, Tensor):
         return isinstance(x, int | float | complex | str | np.number | None)
-    fitting = x.device is target.device and fits(x._data.shape, target._data.shape)
+    fitting = is_in_memory(x, target) and fits(x._data.shape, target._data.shape)
     return fitting and not np.may_share_memory(x._array, target._array)
 
 
 def _can_overwrite(target: Tensor, name: str, operands: tuple[Any, ...]) -> bool:
     """Tell whether each element can be overwritten as soon as it has been computed."""
-    if not target.is_cpu or is_tracked_write(target, name, *operands):
+    if type(target._array) is not np.ndarray or is_tracked_write(target, name, *operands):
         return False
     if not all(x is target or _is_apart(x, target) for x in operands):
         return False
@@ -72,7 +77,7 @@ def fill_where(target: Tensor, name: str, mask: Any, value: Any) -> Tensor:
     """`masked_fill_`, which leaves the other elements alone if nothing is tracked."""
     method = type(target).masked_fill
     is_plain = isinstance(mask, Tensor) and mask.dtype is dtypes.bool and _is_apart(mask, target)
-    if not (is_plain and target.is_cpu) or is_tracked_write(target, name, value):
+    if not (is_plain and is_in_memory(target, value)) or is_tracked_write(target, name, value):
         return update_each(target, name, method, mask, value)
     filling = method(target.new_zeros(()), mask.new_ones(()), value)
     with claimed(target, name):

@@ -13,6 +13,7 @@ from lucid._backend.dtypes import DType
 from lucid._backend.gpu import mx, to_host
 from lucid._backend.kinds import MLX, is_array, kind_of
 from lucid._backend.types import Shape
+from lucid._backend.wrapped import Wrapped
 from lucid._graph.modes import state
 from lucid._ops.creation import Full, Given
 from lucid._tensor.base import Tensor, TensorBase
@@ -27,6 +28,8 @@ def copied(
 ) -> Tensor:
     """Copy numbers, nested lists, an array or the values of a tensor into a new tensor."""
     source = data._array if isinstance(data, Tensor) else data
+    if isinstance(source, Wrapped):
+        return data.detach().to(device or data.device, dtype or data.dtype).clone()
     on_gpu = kind_of(source) is MLX
     place = (MLX.device if on_gpu else CPU) if device is None else as_device(device)
     values = _read(source) if not on_gpu else source if place is MLX.device else to_host(source)
@@ -47,6 +50,8 @@ def canonical(booleans: Any) -> Any:
 
 def placed(values: Any, dtype: DType, device: DeviceLike | None) -> Tensor:
     """Make a tensor of fresh NumPy values."""
+    if isinstance(values, Wrapped):
+        return TensorBase._wrap(values).to(as_device(device), dtype)
     return TensorBase._record(Given(np.asarray(values), dtype, as_device(device), fresh=True))
 
 

@@ -11,10 +11,11 @@ from lucid import _tree
 from lucid._backend.dtypes import BY_NATIVE, is_inexact
 from lucid._backend.kinds import is_array, kind_of
 from lucid._backend.types import Namespace
+from lucid._backend.wrapped import Level, tangent_levels
 from lucid._graph import Operation
 from lucid._graph.modes import callers_context, state
 from lucid._graph.operation import name_of
-from lucid._tensor import options, records
+from lucid._tensor import levels, options, records
 from lucid._tensor.base import Tensor, wrap
 
 #: The attribute of a user's operation that names the others in which `forward` keeps arrays.
@@ -29,6 +30,8 @@ class Custom(Operation):
 
     Both run on the operation itself, or on a copy while another thread or call is using that.
     """
+
+    _runs_users_code = True
 
     def __init__(self, op: Operation) -> None:
         self.own, self.context = op, callers_context()
@@ -113,13 +116,28 @@ class Custom(Operation):
     def __grad_gpu__(self, grad: Any, *saved: Any) -> Any:
         return self._using(self._rule, "__grad_gpu__", (), (grad, *saved))
 
+    def __jvp__(self, xp: Namespace, tangents: Any, *values: Any) -> Any:
+        if type(self.own).__jvp__ is Operation.__jvp__:
+            return NotImplemented
+
+        def rule(*tensors: Any) -> Any:
+            return self._using(self._rule, "__jvp__", (_namespace(tensors),), tensors)
+
+        return levels.on_tensors(
+            functools.partial(levels.batched_or_looped, rule), tangents, *values
+        )
+
     def _rule(self, op: Any, now: dict[str, Any], method: str, xp: Any, values: Any) -> Any:
         loans: list[Any] = []
         cls: Any = type(op)
         then = self.shared | self.memory.contents(now, loans)
         then["needs_input_grad"] = self.needs_input_grad
         swapped = {n for n, v in then.items() if now.get(n, getattr(cls, n, _ABSENT)) is not v}
-        hidden = tuple(sorted(self.floats.intersection(self._intermediates))) if xp else ()
+        hidden = (
+            tuple(sorted(self.floats.intersection(self._intermediates)))
+            if method == "__grad__" and _is_second_order(values)
+            else ()
+        )
         try:
             for name in swapped:
                 records.put(op, name, then[name])
@@ -167,6 +185,28 @@ class Custom(Operation):
 
 
 _ABSENT = object()
+
+
+def _is_second_order(values: Any) -> bool:
+    """Tell whether `__grad__` is to be differentiated, and not just transposed for forward mode."""
+    return state.walk is not None or any(
+        tangent_levels(x._data) for x in _tree.leaves(values, Tensor)
+    )
+
+
+def _namespace(tensors: Any) -> Namespace:
+    return Tensor._namespaces[_tree.leaves(tensors, Tensor)[0].device]
+
+
+def batched(op: Operation, level: Level, args: tuple[Any, ...]) -> Any:
+    """Run a user's operation under `vmap`, on tensors that record whatever it does."""
+    if type(op).__batch__ is Operation.__batch__:
+        return levels.for_each_example(
+            level, name_of(op), functools.partial(Tensor._record, op), *args
+        )
+    whole, flags = levels.exposed(level, args)
+    found = levels.outside(level, lambda: op.__batch__(_namespace(whole), flags, *whole))
+    return _tree.mapped(functools.partial(levels.batch, level), found, Tensor)
 
 
 def _is_inexact(value: Any) -> bool:

@@ -6,14 +6,23 @@ from typing import Any
 import numpy as np
 
 from lucid._backend.gpu import track
-from lucid._backend.kinds import kind_of
+from lucid._backend.kinds import MLX, kind_of
 from lucid._backend.memory import has_other_holders
 from lucid._backend.types import Array
+from lucid._backend.wrapped import (
+    Wrapped,
+    batch_levels,
+    has_tangent,
+    innermost,
+    kind_for,
+    outermost,
+    run,
+)
 from lucid._graph import write_log
-from lucid._graph.modes import kernel_context
+from lucid._graph.modes import call_with, kernel_context, state
 from lucid._ops.views import Put, positions
-from lucid._tensor import aliasing
-from lucid._tensor.base import Tensor
+from lucid._tensor import aliasing, levels
+from lucid._tensor.base import Tensor, wrap
 
 #: Held while a tensor may take another array, so that no thread writes to the old one.
 _moving = threading.RLock()
@@ -41,6 +50,9 @@ def claim(tensor: Tensor) -> object:
 def overwrite(op: Any, args: tuple[Any, ...]) -> None:
     """Run a `Write`: in place and logged where the kind of array allows, or else by new arrays."""
     kind, targets = kind_of(args[0]._data), args[: op._targets]
+    if outermost(given := [arg._array if isinstance(arg, Tensor) else arg for arg in args]):
+        args = _unwrapped(op, args, given)
+        kind = kind_for([arg._array for arg in args if isinstance(arg, Tensor)])
     in_place = kind.mutable and op.in_place
     with _moving:
         for target in targets:
@@ -52,7 +64,12 @@ def overwrite(op: Any, args: tuple[Any, ...]) -> None:
             for region in op.regions(*arrays):
                 write_log.log_write(region, op.call)
         else:
-            results = kernel_context().run(kind.forward, op, tuple(arrays))
+            work = (
+                (levels.written, op, targets, arrays)
+                if kind.wraps
+                else (kind.forward, op, tuple(arrays))
+            )
+            results = kernel_context().run(*work)
             for target, array in zip(targets, results, strict=True):
                 _replace(target, array)
         now = write_log.tick()
@@ -64,13 +81,28 @@ def overwrite(op: Any, args: tuple[Any, ...]) -> None:
         kernel_context().run(op.overwrite, *arrays)
 
 
+def _unwrapped(op: Any, args: tuple[Any, ...], arrays: list[Any]) -> tuple[Any, ...]:
+    """Return plain operands, if the write changes only plain values."""
+    if outermost(arrays[: op._targets]) or any(map(batch_levels, arrays)):
+        return args
+    if op._passes_tangents and any(has_tangent(x) and state.passes_tangents(x) for x in arrays):
+        return args
+    return tuple(
+        wrap(innermost(x)) if isinstance(x, Wrapped) else arg
+        for arg, x in zip(args, arrays, strict=True)
+    )
+
+
 def _replace(target: Tensor, array: Array) -> None:
     if (alias := target._alias) is None:
         target._data = array
         return
-    alias.storage.array = Put(alias.steps).gpu(alias.storage.array, array)
+    alias.storage.array = call_with(
+        lambda: run(Put(alias.steps), alias.storage.array, array), in_rule=True
+    )
     alias.storage.stamp += 1
-    track(alias.storage.array)
+    if kind_of(alias.storage.array) is MLX:
+        track(alias.storage.array)
 
 
 def _writable(target: Tensor, name: str) -> np.ndarray:

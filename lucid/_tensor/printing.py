@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import dtypes
+from lucid._backend.wrapped import batch_levels
 from lucid._graph import Leaf
 from lucid._tensor.base import Tensor
 
@@ -78,7 +79,7 @@ def _formatters(values: np.ndarray) -> Any:
 
 
 def describe(tensor: Tensor) -> str:
-    values, dtype, node = tensor._host(), tensor.dtype, tensor._history
+    values, dtype, node = tensor._everything(), tensor.dtype, tensor._history
     if dtype in dtypes.HALVES:
         values = values.astype(np.float32)
     body, notes = "[]", []
@@ -95,6 +96,8 @@ def describe(tensor: Tensor) -> str:
         )
     elif tensor.ndim != 1:
         notes.append(f"size={tensor.shape}")
+    if sizes := [level.size for level in batch_levels(tensor._data)]:
+        notes.append(f"examples={tuple(sizes[::-1])}")
     if tensor.is_gpu:
         notes.append("device='gpu'")
     default = dtypes.get_default_dtype()

@@ -14,21 +14,28 @@ from lucid._backend.dtypes import dtype_of, is_inexact
 from lucid._backend.kinds import NUMPY, Kind, is_array, kind_of
 from lucid._backend.memory import owner
 from lucid._backend.types import Array
+from lucid._backend.wrapped import outermost
 from lucid._graph import Dtypes, Node, Operation, link, write_log
 from lucid._graph.modes import kernel_context, observed, state
 from lucid._native import extension
 from lucid._ops.arithmetic import Elementwise
+from lucid._ops.levels import Boundary
+from lucid._tensor import levels
 from lucid._tensor.aliasing import tie_view
 from lucid._tensor.arguments import broadcast
 from lucid._tensor.base import Tensor, TensorBase, wrap
-from lucid._tensor.custom import Custom
+from lucid._tensor.custom import Custom, batched
 from lucid._tensor.overwriting import overwrite
 from lucid._tensor.promotion import conform, narrowed
 
 
 def record_in_python(op: Operation, *args: Any) -> Any:
     """Run `op` on tensors, and give its result a node if a gradient may flow."""
+    if not state.in_rule and outermost([x._data for x in args if isinstance(x, Tensor)]):
+        args = _without_closed_levels(op, args)
     if not type(op)._builtin:
+        if level := levels.newest_batch(args):
+            return batched(op, level, args)
         op = Custom(op)
     elif op.needs_input_grad:  # an earlier call's node has this one
         op = op._fresh()
@@ -41,6 +48,14 @@ def record_in_python(op: Operation, *args: Any) -> Any:
     return result if half is None else narrowed(result, half)
 
 
+def _without_closed_levels(op: Operation, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    is_own = type(op)._builtin
+    if is_own and (op._is_view or isinstance(op, Boundary)):
+        return args
+    kept = op._targets if is_own else 0
+    return (*args[:kept], *map(levels.current, args[kept:]))
+
+
 def _run(op: Operation, args: tuple[Any, ...]) -> Any:
     kind: Kind = NUMPY
     inputs = list(args)
@@ -51,8 +66,9 @@ def _run(op: Operation, args: tuple[Any, ...]) -> Any:
             kind, parents[place] = kind_of(arg._data), arg._node if state.recording else None
     arrays = tuple(inputs)
     op.needs_input_grad = tuple([parent is not None for parent in parents])
+    top = outermost(arrays)
     try:
-        out = kernel_context().run((op._kind or kind).forward, op, arrays)
+        out = kernel_context().run((kind_of(top) if top else op._kind or kind).forward, op, arrays)
     except ValueError:
         _explain(op, arrays)
         raise

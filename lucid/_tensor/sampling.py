@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import dtypes
-from lucid._backend.devices import DeviceLike, as_device
+from lucid._backend.devices import CPU, DeviceLike, as_device
 from lucid._backend.dtypes import DType
 from lucid._backend.types import Shape
+from lucid._backend.wrapped import batch_levels
+from lucid._graph.modes import state
 from lucid._ops.creation import Draw
+from lucid._tensor import levels
 from lucid._tensor.arguments import fits, integer
 from lucid._tensor.base import Tensor
-from lucid._tensor.construction import copied
+from lucid._tensor.construction import constant, copied
 from lucid._tensor.generator import Generator, default_generator
 from lucid._tensor.recording import record
 
@@ -26,7 +29,14 @@ def drawn(
 ) -> Tensor:
     """Return `sample(stream, *values)` as a tensor, where `stream` is a NumPy generator."""
     op = Draw(sample, generator or default_generator, dtype, as_device(device))
-    return record(op, *[x.detach().cpu() for x in inputs])
+    given = [x.detach().cpu() for x in inputs]
+    if state.levels:
+        varied = levels.varied_levels("this function")
+        if any(level not in varied for x in given for level in batch_levels(x._data)):
+            raise RuntimeError("vmap: drawing from batched parameters needs randomness='different'")
+        op.sample = lambda stream, _, *values: sample(stream, *values)
+        given.insert(0, levels.lifted(constant(0, dtypes.int64, CPU), varied))
+    return record(op, *given)
 
 
 def _inexact(name: str, dtype: DType) -> DType:
@@ -84,11 +94,11 @@ def normal(
 def check_chances(name: str, p: Any, shape: Shape) -> Any:
     """Return probabilities for a tensor of `shape` as a number or a tensor."""
     p = p if isinstance(p, Tensor | int | float) else copied(p, dtypes.float64)
-    chances = p._host() if isinstance(p, Tensor) else np.asarray(p)
+    chances = p._everything() if isinstance(p, Tensor) else np.asarray(p)
     if chances.size and not (chances.min() >= 0 and chances.max() <= 1):
         raise RuntimeError(f"{name}: probabilities must be between 0 and 1, got {p}")
-    if not fits(chances.shape, shape):
-        raise RuntimeError(f"{name}: p has shape {chances.shape}, but the tensor {shape}")
+    if not fits(own := getattr(p, "shape", ()), shape):
+        raise RuntimeError(f"{name}: p has shape {own}, but the tensor {shape}")
     return p
 
 

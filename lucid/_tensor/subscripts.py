@@ -13,6 +13,7 @@ from lucid._backend.devices import DeviceMismatchError
 from lucid._backend.gpu import out_of_range
 from lucid._backend.twins.indexing import check_host_indices
 from lucid._backend.types import Shape
+from lucid._backend.wrapped import batch_levels
 from lucid._tensor.base import Tensor
 from lucid._tensor.construction import placed
 
@@ -75,7 +76,8 @@ def _item(item: Any) -> Any:
             raise IndexError(
                 f"index: a tensor of indices must be integer or bool, got {item.dtype}"
             )
-        if item.ndim or (item.is_gpu and item.dtype is not dtypes.bool):
+        is_lazy = item.is_gpu or batch_levels(item._data)
+        if item.ndim or (is_lazy and item.dtype is not dtypes.bool):
             return item.bool() if item.dtype is dtypes.uint8 else item
         return item.item()
     if hasattr(item, "__index__") and not isinstance(item, np.ndarray):
@@ -120,7 +122,7 @@ def _positions(item: Any, sizes: Shape) -> tuple[Any, ...]:
         return (item,)
     if tuple(item.shape) != sizes:
         raise IndexError(f"index: a mask of shape {item.shape} does not match the sizes {sizes}")
-    return np.nonzero(np.asarray(item))
+    return np.nonzero(item._host("indexing by a mask") if isinstance(item, Tensor) else item)
 
 
 def _placed(index: Any, x: Tensor, size: int) -> Tensor:

@@ -16,7 +16,7 @@ from lucid._ops.conversion import Cast
 from lucid._ops.joining import Concat, Pad, Stack
 from lucid._ops.views import Expand, Permute, Reshape
 from lucid._tensor._methods.comparison import where
-from lucid._tensor.base import wrap
+from lucid._tensor.base import TensorBase, wrap
 from lucid._tensor.construction import constant, placed
 from lucid._tensor.promotion import cast, same_device
 from lucid._tensor.recording import record
@@ -185,3 +185,4 @@ class TensorNamespace:
 
 
 ON_DEVICE = {device: TensorNamespace(device) for device in (CPU, GPU)}
+TensorBase._namespaces = ON_DEVICE  # for the modules that this one imports

@@ -7,7 +7,6 @@ from types import FrameType
 from typing import Any
 
 from lucid import _tree
-from lucid._graph.modes import state
 from lucid._tensor.base import Tensor
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -23,7 +22,7 @@ def user_frame() -> tuple[FrameType, int]:
 
 def refuse_tracked(value: Any, name: str) -> None:
     """Raise if an option of the call `name` would need a gradient."""
-    if isinstance(value, Tensor) and state.recording and value._history is not None:
+    if isinstance(value, Tensor) and value._varies:
         raise TypeError(
             f"{name}: got a tensor that requires grad for an argument that is read as plain "
             "numbers, so no gradient would reach it. Pass its .detach(), or apply it with tensor "
@@ -40,7 +39,7 @@ def as_number(value: Any, name: str) -> float:
 
 def warn_if_tracked(data: Any) -> None:
     """Warn if lists whose values are being copied hold a tensor that needs a gradient."""
-    if state.recording and any(t._history is not None for t in _tree.leaves(data, Tensor)):
+    if any(t._varies for t in _tree.leaves(data, Tensor)):
         warnings.warn(
             "a list holds tensors that require grad, but only their values are copied. "
             "Use lucid.stack to keep the gradients, or .item() to drop them.",

@@ -1,21 +1,25 @@
 """`backward` and `grad`."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 
 from lucid._backend.devices import DeviceMismatchError
-from lucid._functions.joining import stack
 from lucid._graph import Node
 from lucid._graph.modes import call_with
 from lucid._tensor import Tensor
 from lucid._tensor.construction import constant, filled
 from lucid.autograd._engine import Walk
+from lucid.autograd._jacobian import for_each_seed, seeds_at_once
 from lucid.autograd._unpacking import warn_if_unpacked
 
 _Key = TypeVar("_Key")
+
+
+class NotTracked(RuntimeError):
+    """A gradient was asked of, or for, a tensor that is not in the graph."""
 
 
 def _tensors(name: str, what: str, given: Any) -> list[Tensor]:
@@ -38,7 +42,7 @@ def _nodes(name: str, what: str, tensors: list[Tensor]) -> list[Node]:
     nodes = []
     for index, tensor in enumerate(tensors):
         if (node := tensor._history) is None:
-            raise RuntimeError(
+            raise NotTracked(
                 f"{name}: {what} {index} (shape {tensor.shape}) does not require grad. It must be, "
                 "or come from, a tensor with requires_grad=True, outside no_grad."
             )
@@ -81,7 +85,9 @@ def _seeds(name: str, outputs: Any, given: Any, create_graph: bool) -> list[tupl
         raise RuntimeError(f"{name}: got {len(seeds)} seed gradients for {len(tensors)} outputs")
     nodes = _nodes(name, "output", tensors)
     made = call_with(
-        lambda: [*map(_seed, [name] * len(seeds), tensors, seeds)], recording=create_graph
+        lambda: [*map(_seed, [name] * len(seeds), tensors, seeds)],
+        recording=create_graph,
+        in_rule=True,
     )
     return list(zip(nodes, made, strict=True))
 
@@ -184,7 +190,7 @@ def grad(
     The result mirrors `inputs`: a tensor gives a tensor, a dict gives a dict, and any other
     iterable gives a tuple. An input that the outputs do not depend on is an error, or gives None
     with `allow_unused`, or zeros with `materialize_grads`. With `is_grads_batched`, the seeds and
-    the results have one more axis in front, and each row takes one backward pass.
+    the results have one more axis in front.
 
     >>> x = lucid.tensor([1.0, 2.0], requires_grad=True)
     >>> slope = lucid.autograd.grad((x**3).sum(), x, create_graph=True)
@@ -206,9 +212,7 @@ def grad(
         return _collected(walk, tensors, nodes, materialize_grads or not allow_unused)
 
     if is_grads_batched:
-        rows = _rows(grad_outputs)
-        found = [one_pass(row, retain or row is not rows[-1]) for row in rows]
-        results = [None if one[0] is None else stack(one) for one in zip(*found, strict=True)]
+        results = _for_each_row(one_pass, outputs, grad_outputs, retain)
     else:
         results = one_pass(grad_outputs, retain)
     if isinstance(inputs, Mapping):
@@ -232,12 +236,18 @@ def _collected(walk: Walk, tensors: list[Tensor], nodes: list[Node], zeros: bool
     return results
 
 
-def _rows(grad_outputs: Any) -> list[Any]:
-    """Split batched seeds into those of each pass."""
-    seeds = _tensors("grad", "batched grad_outputs", grad_outputs)
+def _for_each_row(
+    one_pass: Callable[..., Any], outputs: Any, given: Any, retain: bool
+) -> list[Any]:
+    seeds = _tensors("grad", "batched grad_outputs", given)
     if len({seed.shape[:1] for seed in seeds}) > 1 or seeds[0].shape[:1] in ((), (0,)):
         shapes = [tuple(seed.shape) for seed in seeds]
         raise RuntimeError(f"grad: batched seeds need a common first axis, got shapes {shapes}")
-    rows = list(zip(*seeds, strict=True))
-    named = isinstance(grad_outputs, Mapping)
-    return [dict(zip(grad_outputs, row, strict=True)) for row in rows] if named else rows
+    together = seeds_at_once(_tensors("grad", "the outputs", outputs))
+    passes = iter(range(-(-len(seeds[0]) // together) - 1, -1, -1))
+
+    def gradients(row: Any) -> Any:
+        named = dict(zip(given, row, strict=True)) if isinstance(given, Mapping) else tuple(row)
+        return one_pass(named, retain or next(passes, 0) > 0)
+
+    return for_each_seed(gradients, seeds, together)

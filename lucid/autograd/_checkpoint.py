@@ -177,7 +177,7 @@ def checkpoint(
             f"checkpoint: determinism_check must be 'default' or 'none', got {determinism_check!r}"
         )
     call, contexts = functools.partial(function, *args, **kwargs), context_fn()
-    if not state.recording:
+    if not state.recording or (state.levels and state.walk is None):
         with contexts[0]:
             return call()
     region = _Region(call, preserve_rng_state, determinism_check == "default", debug)

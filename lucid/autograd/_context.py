@@ -21,6 +21,7 @@ class FunctionCtx:
     saved_tensors: tuple[Any, ...] = ()
     _dirty: tuple[Tensor, ...] = ()
     _constant: tuple[Tensor, ...] = ()
+    _for_forward: tuple[Any, ...] | None = None
     _materialize = True
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
@@ -32,6 +33,10 @@ class FunctionCtx:
                     "keep other values as attributes of ctx"
                 )
         self.saved_tensors = tensors
+
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors for `jvp`, which finds them in `saved_tensors`."""
+        self._for_forward = tensors
 
     def mark_dirty(self, *tensors: Tensor) -> None:
         """Declare inputs that `forward` changes in place and returns."""

@@ -9,9 +9,11 @@ import lucid
 from lucid._backend.gpu import track
 from lucid._backend.kinds import kind_of
 from lucid._backend.memory import has_other_holders
+from lucid._backend.wrapped import outermost
 from lucid._graph import BackwardError, Leaf, Node, Several
 from lucid._graph.modes import call_with, callers_context, observed, state
 from lucid._graph.spoiled import Refusal
+from lucid._ops.levels import Batch, Pack, Part, Unbatch
 from lucid._tensor import Tensor
 from lucid.autograd import _fusion, _leaves, _plan
 from lucid.autograd._rules import ZeroEdge, failure, run_rule
@@ -46,16 +48,25 @@ class Walk:
     def run(self, seeds: list[tuple[Node, Tensor]], required: Sequence[Node] = ()) -> None:
         """Walk back from the seeded nodes. If one of `required` is out of reach, do nothing."""
         work = functools.partial(callers_context().run, self._run, seeds, required)
-        call_with(work, recording=self.create_graph, walk=state.walk or self)
+        settings = {"walk": state.walk or self, "in_rule": True, "undone": state.undone}
+        call_with(work, recording=self.create_graph, **settings)
         for callback in self.callbacks:
             callback()
 
     def _run(self, seeds: list[tuple[Node, Tensor]], required: Sequence[Node]) -> None:
+        order, stand_ins = _plan.steps([root for root, _ in seeds], self.targets, required)
+        present = set(map(type, map(_OPERATION, order)))
+        if Part in present:
+            state.undone |= {node.op.level for node in order if type(node.op) is Part}
         for root, seed in seeds:
             self.grads.add((root,), (seed if self.create_graph else seed._array,))
-        order, stand_ins = _plan.steps(self.grads, self.targets, required)
-        present = set(map(type, map(_OPERATION, order)))
-        if lucid.ENABLE_FUSION and not (self.create_graph or self.keep_all or state.observers):
+        is_plain = not state.levels and present.isdisjoint((Batch, Unbatch, Pack, Part))
+        is_plain = is_plain and not outermost([seed._data for _, seed in seeds])
+        if (
+            lucid.ENABLE_FUSION
+            and is_plain
+            and not (self.create_graph or self.keep_all or state.observers)
+        ):
             _fusion.fuse(order, stand_ins, {*self.grads, *(self.targets or ())}, present)
         self._visit(_plan.with_early_leaves(order), stand_ins)
         if ZeroEdge in present:
@@ -99,8 +110,10 @@ class Walk:
     def _private(self, node: Node, last_use: bool) -> Tensor:
         """Return a node's gradient as a tensor that shares memory with nothing."""
         if self.create_graph:
-            return self.grads[node].clone()
+            return self.grads.delivered(node).clone()
         kind = kind_of(self.grads[node])
+        if kind.wraps:
+            return _apart(self.grads.delivered(node))
         free = last_use and kind.mutable and not has_other_holders([self.grads[node]])
         grad = self.grads.pop(node) if last_use else self.grads[node]
         if not kind.mutable:
@@ -118,6 +131,11 @@ class Walk:
                     _leaves.default_to_zeros(node)
                 elif node not in self.found:
                     self.found[node] = _leaves.zeros_for(node)
+
+
+def _apart(grad: Any) -> Tensor:
+    """Only a plain array needs a copy, since a wrapped one never changes."""
+    return Tensor._wrap(grad) if kind_of(grad).wraps else Tensor._wrap(grad).clone()
 
 
 def after_backward(callback: Callable[[], None]) -> bool:

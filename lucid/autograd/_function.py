@@ -11,16 +11,19 @@ from lucid import _tree
 from lucid._backend.dtypes import dtype_of, is_inexact
 from lucid._backend.kinds import is_array
 from lucid._backend.types import Array, Namespace
+from lucid._backend.wrapped import Level, outermost, tangent_levels
 from lucid._graph import Complex, Leaf, Node, Operation, link, write_log
 from lucid._graph.modes import call_with, callers_context, no_grad, state
 from lucid._graph.spoiled import Refusal, Spoiled
-from lucid._tensor import Tensor
+from lucid._tensor import Tensor, levels
 from lucid._tensor.aliasing import last_write
 from lucid._tensor.recording import record
 from lucid._tensor.writes import assign
 from lucid.autograd._context import FunctionCtx, in_backward, is_overwritten
+from lucid.autograd._vmap import spread
 
 wrap = Tensor._wrap
+_INNER = "uses a saved value that is neither an input nor an output of forward"
 
 
 class Function:
@@ -56,6 +59,19 @@ class Function:
         """Return one gradient, or None, for each input."""
         raise NotImplementedError("this autograd.Function defines no backward")
 
+    #: Accepted as in PyTorch. With no `vmap` of its own, a function runs on one example at a time.
+    generate_vmap_rule = False
+
+    @staticmethod
+    def jvp(*args: Any, **kwargs: Any) -> Any:
+        """Return the outputs' tangents, given `(ctx, *tangents)`. By default, `backward` serves."""
+        raise NotImplementedError("this autograd.Function defines no jvp")
+
+    @staticmethod
+    def vmap(*args: Any, **kwargs: Any) -> Any:
+        """Return `(outputs, out_dims)` for a whole batch, given `(info, in_dims, *inputs)`."""
+        raise NotImplementedError("this autograd.Function defines no vmap")
+
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and record it as one node. Keywords take their places in its signature."""
@@ -66,9 +82,29 @@ class Function:
             if kwargs.keys() & bound.kwargs.keys():
                 raise TypeError(f"{cls.__name__}.apply: forward cannot take keyword-only arguments")
             args = bound.args[takes_ctx:]
+        if outermost([arg._data for arg in args if isinstance(arg, Tensor)]):
+            args = args if state.in_rule else tuple(map(levels.current, args))
+            if level := levels.newest_batch(args):
+                return _batched(cls, level, args)
         call = _Call(cls, args)
         found = record(call, *[arg if isinstance(arg, Tensor) else None for arg in args])
         return call.outputs_for(found, args)
+
+
+class _VmapInfo(NamedTuple):
+    batch_size: int | None
+    randomness: str
+
+
+def _batched(function: type[Function], level: Level, args: tuple[Any, ...]) -> Any:
+    if function.vmap is Function.vmap:
+        return levels.for_each_example(level, function.__name__, function.apply, *args)
+    whole, flags = levels.exposed(level, args)
+    info, dims = _VmapInfo(level.size, level.randomness), tuple([0 if f else None for f in flags])
+    outputs, out_dims = levels.outside(level, lambda: function.vmap(info, dims, *whole))
+    pairs = zip(_tree.leaves(outputs), spread("out_dims", out_dims, outputs), strict=True)
+    found = [y if dim is None else levels.batch(level, y.movedim(dim, 0)) for y, dim in pairs]
+    return _tree.refilled(outputs, found)
 
 
 def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
@@ -83,8 +119,16 @@ class _Slot(NamedTuple):
     position: int
 
 
-def _position(tensor: Tensor, among: Any) -> int | None:
+def _position(tensor: Tensor | None, among: Any) -> int | None:
     return next((index for index, other in enumerate(among) if other is tensor), None)
+
+
+def _slot(tensor: Tensor | None, inputs: list[Any], outputs: list[Any]) -> Any:
+    """Return the slot of an input or an output, and anything else as it is."""
+    for kind, among in (("in", inputs), ("out", outputs)) if tensor is not None else ():
+        if (position := _position(tensor, among)) is not None:
+            return _Slot(kind, position)
+    return tensor
 
 
 def _is_rewritten(tensor: Tensor, since: int) -> bool:
@@ -97,9 +141,14 @@ class _Call(Operation):
     """One call of a `Function`. It keeps the saved tensors as arrays, like any node."""
 
     _complex = Complex.OWN
+    _runs_users_code = True
 
     def __init__(self, function: type[Function], args: tuple[Any, ...]) -> None:
         self.function, self.args, self.callers = function, args, callers_context()
+        #: In how many levels of forward mode the inputs move.
+        self._depth = len(
+            {each for x in args if isinstance(x, Tensor) for each in tangent_levels(x._array)}
+        )
 
     def __getattr__(self, name: str) -> Any:
         """As in PyTorch, `grad_fn` shows the attributes of `ctx`."""
@@ -128,7 +177,7 @@ class _Call(Operation):
         self.input_nodes = tuple([arg._history if need else None for arg, need in needs])
         work = functools.partial(vars(self).pop("callers").run, self._call_forward, ctx, inputs)
         returned = call_with(work, recording=False)
-        self.args, self.returns_tuple = (), isinstance(returned, tuple)
+        args, self.args, self.returns_tuple = self.args, (), isinstance(returned, tuple)
         items = returned if self.returns_tuple else (returned,)
         outputs = [item for item in items if isinstance(item, Tensor)]
         count = itertools.count()
@@ -144,6 +193,14 @@ class _Call(Operation):
         for source in self.dirty.values():
             intact[source] = None  # type: ignore[index]
         self._keep_saved(ctx.saved_tensors, intact, outputs)
+        for_forward = vars(ctx).pop("_for_forward", ctx.saved_tensors)
+        if any(input is not arg for input, arg in zip(inputs, args, strict=True)):  # forward mode
+            self.for_forward = [_slot(t, intact, outputs) for t in for_forward]
+            whole = {id(input): arg for input, arg in zip(intact, args, strict=True)}
+            for name, value in vars(ctx).items():
+                if _tree.leaves(value, Tensor) and name[0] != "_":
+                    vars(ctx)[name] = _tree.mapped(lambda t: whole.get(id(t), t), value, Tensor)
+            intact = [t if t is None else arg for t, arg in zip(intact, args, strict=True)]
         self._keep_attributes(ctx, intact)
         return tuple(out._array if out._alias is None else xp.copy(out._array) for out in outputs)
 
@@ -188,7 +245,7 @@ class _Call(Operation):
 
     def outputs_for(self, results: tuple[Tensor, ...], args: tuple[Any, ...]) -> Any:
         """Put the recorded results in the form that `forward` returned."""
-        tensors = [t.detach_() if i in self.constant else t for i, t in enumerate(results)]
+        tensors = [t.detach_().detach() if i in self.constant else t for i, t in enumerate(results)]
         for result, source in self.dirty.items():
             tensors[result] = assign(args[source], tensors[result].clone(), self.name())  # type: ignore[index]
         items = [tensors[i.position] if isinstance(i, _Slot) else i for i in self.layout]
@@ -210,7 +267,43 @@ class _Call(Operation):
             return original
         return wrap(array, node)
 
+    def __jvp__(self, xp: Namespace, tangents: Any, *values: Any) -> Any:
+        if self.function.jvp is Function.jvp:
+            return NotImplemented
+        if self._depth > 1 and (self.uses_intermediates or _tree.leaves(self.for_forward, Tensor)):
+            raise RuntimeError(
+                f"there is no second derivative, because the jvp of {self.name()} {_INNER}"
+            )
+        rule = functools.partial(levels.batched_or_looped, self._tangents)
+        return levels.on_tensors(rule, tangents, *values)
+
+    def _tangents(self, tangents: Any, outputs: Any, *inputs: Any) -> tuple[Any, ...]:
+        among = {"in": inputs, "out": outputs}
+        saved = [among[s.kind][s.position] if isinstance(s, _Slot) else s for s in self.for_forward]
+        given = [
+            t.clone()
+            if t is not None
+            else x.new_zeros(x.shape)
+            if x is not None and self._zero_fills and is_inexact(x.dtype)
+            else None
+            for t, x in zip(tangents, inputs, strict=True)
+        ]
+        with in_backward(self.context, tuple(saved), self.needs_input_grad) as ctx:
+            results = self.function.jvp(ctx, *given)
+        results = results if isinstance(results, tuple) else (results,)
+        if len(results) != len(self.layout):
+            raise RuntimeError(
+                f"{self.name()}: jvp gave {len(results)} tangents for {len(self.layout)} outputs"
+            )
+        return tuple(
+            t for t, item in zip(results, self.layout, strict=True) if isinstance(item, _Slot)
+        )
+
     def __grad__(self, xp: Namespace, grads: tuple[Any, ...], *saved: Any) -> tuple[Any, ...]:
+        if self.uses_intermediates and self._depth > (state.walk is None):
+            raise RuntimeError(
+                f"there is no second derivative, because the backward of {self.name()} {_INNER}"
+            )
         writes = [value._write for value in _tree.leaves(saved, Spoiled)]
         writes += [write_log.write_since(array, self.time) for array, *_ in self.inner]
         if write := next(filter(None, writes), None):
@@ -245,8 +338,8 @@ class _Call(Operation):
 
     def _guarded(self, result: Tensor, grads: list[Tensor | None], left_graph: bool) -> Tensor:
         """Make differentiating a gradient raise, if its graph would miss part of the truth."""
-        if self.uses_intermediates:
-            reason = "uses a saved value that is neither an input nor an output of forward"
+        if self.uses_intermediates and state.walk is not None:  # forward mode only transposes it
+            reason = _INNER
         elif left_graph:
             reason = "takes values out of the graph, with numpy(), item() or tolist()"
         elif result._history is None:  # even zeros may have a slope, as at a minimum

@@ -8,6 +8,7 @@ import numpy as np
 
 from lucid._backend.devices import CPU, GPU
 from lucid._backend.dtypes import BY_NATIVE
+from lucid._backend.wrapped import Unbatchable, batch_levels, outermost
 from lucid._graph import BackwardError, Leaf, Node
 from lucid._graph.modes import state
 from lucid._ops.writes import Accumulate
@@ -54,6 +55,12 @@ def add_to_grad(node: Node, grad: Tensor) -> None:
 
 def _add_to_leaf(tensor: Tensor, grad: Tensor) -> None:
     total = tensor._grad
+    for level in batch_levels(grad._data):
+        if level not in batch_levels(tensor._data) and tensor._node.tick < level.tick:  # type: ignore[union-attr]
+            raise Unbatchable(
+                "vmap: backward would write a whole batch into the .grad of a tensor from outside. "
+                "Use autograd.grad or func.grad, or call backward on the result of vmap."
+            )
     if grad._data.shape != tensor._data.shape:
         raise BackwardError(
             f"backward: a leaf had shape {grad.shape} when it was used, and now has {tensor.shape}"
@@ -67,7 +74,7 @@ def _add_to_leaf(tensor: Tensor, grad: Tensor) -> None:
             f"backward: a leaf of shape {tensor.shape} still has a .grad of shape "
             f"{total.shape}. Set it to None after resizing the leaf."
         )
-    elif state.recording or total._history is not None:
+    elif state.recording or total._history is not None or outermost((total._data, grad._data)):
         tensor._grad = total + grad
     else:
         record(Accumulate("backward, adding to .grad"), total, grad)

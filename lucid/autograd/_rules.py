@@ -6,6 +6,7 @@ from lucid import _tree
 from lucid._backend.dtypes import BY_NATIVE, dtype_of, is_inexact
 from lucid._backend.kinds import KINDS, is_array
 from lucid._backend.types import Array, Namespace
+from lucid._backend.wrapped import innermost, kind_for
 from lucid._graph import BackwardError, Complex, Node, Operation, link, write_log
 from lucid._graph.node import Parents
 from lucid._graph.spoiled import Refusal, Spoiled, guarded
@@ -25,7 +26,7 @@ def run_rule(node: Node, grad: Any, step: Node) -> Any:
     if type(saved) is not tuple or (saved and step.tick < write_log.latest):
         saved = _recalled(step)
     kind = KINDS[type(grad)]
-    if kind is not None and not node.complex:
+    if kind is not None and not node.complex and type(node.shape) is tuple:
         return kind.rule(op, grad, saved)
     return _run_with_care(node, op, grad, saved)
 
@@ -50,26 +51,27 @@ def _run_with_care(node: Node, op: Operation, grad: Any, saved: tuple[Any, ...])
     sample = next(part for part in grad if part is not None) if several else grad
     xp, on_tensors = namespace(sample), isinstance(sample, Tensor)
     if several:
+        plain = xp if on_tensors else namespace(innermost(sample))
         dtypes = [BY_NATIVE[dtype] for dtype in node.dtype] if on_tensors else node.dtype
         grad = tuple(
-            xp.zeros(shape, dtype) if part is None and op._zero_fills else part
+            plain.zeros(tuple(shape), dtype) if part is None and op._zero_fills else part
             for part, shape, dtype in zip(grad, node.shape, dtypes, strict=True)
         )
     conjugates = node.complex and op._complex is not Complex.OWN
     if conjugates and op._complex is Complex.REFUSE:
         raise NotImplementedError("it has no gradient for complex numbers")
-    grad = _conjugated(xp, grad) if conjugates else grad
+    grad = _conjugated(grad) if conjugates else grad
     if not on_tensors:
-        results = KINDS[type(sample)].rule(op, grad, saved)
+        results = kind_for((grad, saved)).rule(op, grad, saved)
     else:
         results = op.__grad__(xp, grad, *_tracked(node, saved))
         if op._piecewise:
             results = _tree.mapped(lambda r: with_zero_edge(r, node.parents), results, Tensor)
-    return _conjugated(xp, results) if conjugates else results
+    return _conjugated(results) if conjugates else results
 
 
-def _conjugated(xp: Namespace, grads: Any) -> Any:
-    return _tree.mapped(lambda grad: None if grad is None else xp.conj(grad), grads)
+def _conjugated(grads: Any) -> Any:
+    return _tree.mapped(lambda grad: None if grad is None else namespace(grad).conj(grad), grads)
 
 
 def _tracked(node: Any, saved: tuple[Any, ...]) -> list[Any]:

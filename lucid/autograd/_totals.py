@@ -1,17 +1,22 @@
 """Adding up the gradients that reach each node."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from lucid._backend import numpy_xp
+from lucid._backend.devices import CPU
 from lucid._backend.dtypes import BY_NATIVE, dtype_of
-from lucid._backend.kinds import NUMPY, is_array, kind_of
+from lucid._backend.kinds import is_array, kind_of
 from lucid._backend.types import Array, Namespace, Shape
-from lucid._graph import Node, Several
+from lucid._backend.wrapped import Level, Wrapped, levels_of, namespace_for
+from lucid._graph import Leaf, Node, Several
+from lucid._graph.modes import is_closed
 from lucid._graph.node import Parents
 from lucid._native import extension
 from lucid._ops.conversion import Cast
+from lucid._ops.levels import Pack, Part, Unbatch
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import fits
 from lucid._tensor.base import TensorBase
@@ -41,19 +46,20 @@ class Totals(dict[Node, Any]):
 
     def _sum(self, parent: Node, grad: Any) -> Any:
         total = self[parent]
-        if parent in self.own:
-            numpy_xp.add_into(total, grad)
-            return total
-        if type(grad) is np.ndarray:
+        if type(grad) is np.ndarray and type(total) is np.ndarray:
+            if parent in self.own:
+                numpy_xp.add_into(total, grad)
+                return total
             self.own.add(parent)
             return np.asarray(numpy_xp.add(total, grad))
         if type(parent) is Several:  # each of its values has a node, which runs once
             return [old if new is None else new for old, new in zip(total, grad, strict=True)]
-        return namespace(grad).add(total, grad)
+        return (namespace(grad) if self.on_tensors else namespace_for(total, grad)).add(total, grad)
 
     def _conformed(self, parent: Node, grad: Any) -> Array:
         """Undo broadcasting, and give a gradient the dtype of the value that it belongs to."""
-        if type(grad) is np.ndarray and grad.dtype is parent.dtype and not self.on_tensors:
+        is_plain = type(grad) is np.ndarray and type(parent.shape) is tuple
+        if is_plain and grad.dtype is parent.dtype and not self.on_tensors:
             return np.asarray(_summed(numpy_xp, grad, parent.shape))
         if type(parent) is Several:
             return grad
@@ -64,13 +70,37 @@ class Totals(dict[Node, Any]):
             raise TypeError(
                 "its rule must make gradients from its arguments, with xp and operators"
             )
-        if (kind_of(array) is NUMPY) != isinstance(parent.dtype, np.dtype):
+        if (kind_of(array).device is CPU) != isinstance(parent.dtype, np.dtype):
             raise RuntimeError("its rule gave a gradient on the wrong device")
+        if isinstance(array, Wrapped) or type(parent.shape) is not tuple:
+            grad = _across_levels(grad, getattr(parent.shape, "levels", frozenset()))
         grad = _summed(namespace(grad), grad, parent.shape)
         if isinstance(grad, np.generic):
             grad = np.asarray(grad)
         dtype = BY_NATIVE[parent.dtype]
         return grad if dtype_of(array) is dtype else namespace(grad).apply(Cast(dtype), grad)
+
+    def delivered(self, node: Node) -> Any:
+        """Return a node's gradient as users know it, with a closed forward mode left out."""
+        grad = self[node]
+        if type(node) is not Leaf or type(node.shape) is tuple:
+            return grad
+        return _across_levels(grad, {each for each in node.shape.levels if each.size is not None})
+
+
+def _across_levels(grad: Any, wanted: Collection[Level]) -> Any:
+    """Take a gradient out of the closed levels that its value is not in, and into those it is."""
+    own = levels_of(grad._data if isinstance(grad, Tensor) else grad)
+    for level in sorted(filter(is_closed, own ^ {*wanted}), key=lambda each: -each.number):
+        xp = namespace(grad)
+        if level.size is None and level in own:
+            grad = xp.apply(Part(level, 1), grad)
+        elif level.size is None:
+            grad = xp.apply(Pack(level), xp.zeros_like(grad), grad)
+        elif level in own:
+            grad = xp.apply(Unbatch(level), grad)
+            grad = namespace(grad).sum(grad, 0)
+    return grad
 
 
 def _summed(xp: Namespace, grad: Any, wanted: Shape) -> Any:

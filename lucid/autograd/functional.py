@@ -11,6 +11,7 @@ from typing import Any
 from lucid._graph.modes import enable_grad
 from lucid._tensor import Tensor
 from lucid.autograd._calls import grad
+from lucid.autograd._forward import by_columns
 from lucid.autograd._jacobian import by_rows
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
@@ -42,7 +43,7 @@ class _Call:
     ) -> None:
         self.name, self.create_graph, self.strict = name, create_graph, strict
         self.xs = tuple(
-            x.clone() if create_graph and x.requires_grad else x.detach().requires_grad_()
+            x.clone() if create_graph and x.requires_grad else x._untracked().requires_grad_()
             for x in _as_tuple(name, "the inputs", inputs)
         )
         self.output = func(*self.xs)
@@ -83,11 +84,15 @@ class _Call:
         return vectors
 
     def value(self) -> Any:
-        return _like(self.output, [y if self.create_graph else y.detach() for y in self.ys])
+        return _like(self.output, [y if self.create_graph else y._untracked() for y in self.ys])
 
-    def blocks(self, y: Tensor) -> list[Tensor]:
-        """Return the Jacobian of one result for each input, a row at a time."""
-        return by_rows(y, self.xs, lambda v: self.pull((y,), self.xs, [v], self.create_graph))
+    def blocks(self, y: Tensor, vectorize: bool) -> list[Tensor]:
+        """Return the Jacobian of one result for each input."""
+
+        def row(v: Tensor) -> _Tensors:
+            return self.pull((y,), self.xs, [v], self.create_graph)
+
+        return by_rows(y, self.xs, row, None if vectorize else 1)
 
 
 @enable_grad()
@@ -101,14 +106,23 @@ def jacobian(
 ) -> Any:
     """Return the Jacobian, of shape `output.shape + input.shape`, for each output and input.
 
-    It takes one backward pass for each output element, whatever `vectorize` and `strategy` say.
+    It takes one backward pass for each output element or, with `vectorize`, one batched pass in
+    the direction that `strategy` names.
 
     >>> lucid.autograd.functional.jacobian(lambda x: x * x, lucid.tensor([1.0, 2.0])).tolist()
     [[2.0, 0.0], [0.0, 4.0]]
     """
     _check_strategy("jacobian", strategy)
+    if vectorize and strategy == "forward-mode" and not strict:
+        given = _as_tuple("jacobian", "the inputs", inputs)
+        (output, _), blocks = by_columns("jacobian", lambda xs: (func(*xs), None), given)
+        _as_tuple("jacobian", "the function's result", output)
+        rows = [
+            _like(inputs, [b if create_graph else b._untracked() for b in row]) for row in blocks
+        ]
+        return _like(output, rows)
     call = _Call("jacobian", func, inputs, create_graph, strict)
-    return _like(call.output, [_like(inputs, call.blocks(y)) for y in call.ys])
+    return _like(call.output, [_like(inputs, call.blocks(y, vectorize)) for y in call.ys])
 
 
 @enable_grad()
@@ -123,7 +137,9 @@ def hessian(
     """Return the second derivatives of a scalar function, for each pair of inputs."""
     _check_strategy("hessian", outer_jacobian_strategy)
     call = _Call("hessian", func, inputs, create_graph, strict)
-    return _like(inputs, [_like(inputs, call.blocks(slope)) for slope in call.gradient()])
+    return _like(
+        inputs, [_like(inputs, call.blocks(slope, vectorize)) for slope in call.gradient()]
+    )
 
 
 @enable_grad()

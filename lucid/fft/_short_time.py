@@ -120,7 +120,7 @@ def istft(
     start = n_fft // 2 if center else 0
     kept = slice(start, len(envelope) - start if length is None else start + length)
     signal, envelope = signal[..., kept], envelope[kept]
-    if (envelope < 1e-11).any():
+    if (envelope < 1e-11)._is_any_true():
         raise RuntimeError(
             f"istft: windows that are {hop} apart leave samples with no weight. Use a shorter "
             "hop_length, center=True, or a window that does not vanish."

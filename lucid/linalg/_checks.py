@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import dtypes
+from lucid._backend.wrapped import Wrapped, innermost
 from lucid._graph import Operation
 from lucid._ops.linalg.base import LinAlgError
 from lucid._tensor import Tensor
@@ -41,6 +42,9 @@ def system(name: str, a: Tensor, b: Tensor, left: bool = True) -> None:
 
 def status(name: str, info: np.ndarray, problem: str, check: bool, like: Tensor) -> Tensor:
     """Return LAPACK's `info` as a tensor. With `check`, raise `problem` if any is not 0."""
+    if isinstance(info, Wrapped):
+        status(name, innermost(info), problem, check, like)
+        return placed(info, dtypes.int32, like.device)
     if check and info.any():
         place = tuple(np.argwhere(info)[0].tolist())
         which = f"matrix {list(place)} of the stack" if place else "the matrix"
@@ -50,7 +54,7 @@ def status(name: str, info: np.ndarray, problem: str, check: bool, like: Tensor)
 
 def converged(name: str, op: Operation, a: Tensor) -> Any:
     """Run one of LAPACK's iterations, which may never end on an infinity or a NaN."""
-    if not a.isfinite().all():
+    if not a.isfinite()._is_all_true():
         raise LinAlgError(f"{name}: the matrix has elements that are infinite or NaN")
     try:
         return op(a)

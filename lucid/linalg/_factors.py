@@ -7,8 +7,7 @@ import numpy as np
 from lucid._backend import dtypes
 from lucid._functions._wrappers import takes_out
 from lucid._functions.creation import eye
-from lucid._ops.linalg.factors import Cholesky, Lu, Qr, Reflectors
-from lucid._ops.linalg.routines import row_order
+from lucid._ops.linalg.factors import Cholesky, Lu, Qr, Reflectors, RowOrder
 from lucid._ops.linalg.solving import SolveTriangular
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import broadcast
@@ -94,7 +93,7 @@ def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Tensor:
 
 def cholesky_inverse(factor: Tensor, upper: bool) -> Tensor:
     size = checks.matrices("cholesky_inverse", factor, square=True).shape[-1]
-    if (factor.diagonal(0, -2, -1) == 0).any():
+    if (factor.diagonal(0, -2, -1) == 0)._is_any_true():
         raise checks.LinAlgError("cholesky_inverse: the factor has a zero on its diagonal")
     half = SolveTriangular(False)(factor.mH if upper else factor, _identity(size, size, factor))
     return half.mH @ half
@@ -104,7 +103,7 @@ def _lu_factor(name: str, a: Tensor, pivot: bool, check: bool) -> LuFactorsAndIn
     op = Lu(pivot)
     packed = op(checks.matrices(name, a))
     info = checks.status(name, op.info, "is singular: its pivot {} is zero", check, a)
-    return LuFactorsAndInfo(packed, placed(op.pivots.copy(), dtypes.int32, a.device), info)
+    return LuFactorsAndInfo(packed, placed(op.pivots, dtypes.int32, a.device).clone(), info)
 
 
 @takes_out
@@ -119,14 +118,14 @@ def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -
     return _lu_factor("linalg.lu_factor_ex", A, pivot, check_errors)
 
 
-def _order(name: str, packed: Tensor, pivots: Tensor) -> np.ndarray:
-    rows, swaps = packed.shape[-2], np.asarray(pivots)
+def _order(name: str, packed: Tensor, pivots: Tensor) -> Tensor:
+    rows, swaps = packed.shape[-2], pivots._everything()
     shape = (*packed.shape[:-2], min(packed.shape[-2:]))
-    if swaps.shape != shape or swaps.dtype.kind != "i" or ((swaps < 1) | (swaps > rows)).any():
+    if pivots.shape != shape or swaps.dtype.kind != "i" or ((swaps < 1) | (swaps > rows)).any():
         raise RuntimeError(
             f"{name}: expected pivots of shape {shape} with integers from 1 to {rows}, got {pivots}"
         )
-    return row_order(swaps, rows)
+    return RowOrder(rows)(pivots).to(packed.device)
 
 
 def lu_unpack(packed: Tensor, pivots: Tensor, factors: bool, permutation: bool) -> LuResult:
@@ -134,7 +133,8 @@ def lu_unpack(packed: Tensor, pivots: Tensor, factors: bool, permutation: bool) 
     p, lower, upper = (packed.new_empty(0) for _ in range(3))
     if permutation:
         order = _order("lu_unpack", packed, pivots)
-        p = placed(np.arange(rows)[:, None] == order[..., None, :], packed.dtype, packed.device)
+        places = placed(np.arange(rows)[:, None], dtypes.int64, packed.device)
+        p = (places == order.unsqueeze(-2)).to(packed.dtype)
     if factors:
         k = min(rows, columns)
         lower = packed[..., :k].tril(-1) + _identity(rows, k, packed)
@@ -167,8 +167,8 @@ def lu_solve(
     return SolveTriangular(True)(LU, SolveTriangular(False, unit=True)(LU, _rows(B, order)))
 
 
-def _rows(x: Tensor, order: np.ndarray) -> Tensor:
-    index = placed(order[..., None], dtypes.int64, x.device)
+def _rows(x: Tensor, order: Tensor) -> Tensor:
+    index = order.unsqueeze(-1)
     shape = broadcast("linalg.lu_solve", x.shape, index.shape)
     return x.expand(shape).gather(-2, index.expand(shape))
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lucid._backend import dtypes
+from lucid._backend.wrapped import innermost
 from lucid._functions._wrappers import takes_out
 from lucid._ops.linalg.determinants import Det, SignAndLogDet
 from lucid._ops.linalg.solving import Inverse, PseudoInverse, Solve, SolveTriangular
@@ -154,15 +155,17 @@ def pinv(
 def _pseudo_inverse(name: str, op: PseudoInverse, a: Tensor) -> Tensor:
     """The rule of `op` takes the values that it cuts to be 0. If they are not, use the SVD's."""
     inverse = checks.converged(name, op, a)
-    if not inverse.requires_grad:
+    if not inverse._varies:
         return inverse
-    eps, kept = dtypes.finfo(a.dtype).eps, np.arange(min(a.shape[-2:])) < op.rank[..., None]
-    least = np.where(kept, op.values, np.inf).min(-1, keepdims=True, initial=np.inf)
-    negligible = np.maximum(least * eps**0.5, op.values[..., :1] * eps * max(a.shape[-2:]))
-    if (kept | (op.values <= negligible)).all():
+    rank, found = innermost(op.rank), innermost(op.values)
+    eps, kept = dtypes.finfo(a.dtype).eps, np.arange(min(a.shape[-2:])) < rank[..., None]
+    least = np.where(kept, found, np.inf).min(-1, keepdims=True, initial=np.inf)
+    negligible = np.maximum(least * eps**0.5, found[..., :1] * eps * max(a.shape[-2:]))
+    if (kept | (found <= negligible)).all():
         return inverse
     u, values, vh = svd(a, False)
-    cut = placed(~kept, dtypes.bool, a.device)
+    places = placed(np.arange(values.shape[-1]), dtypes.int64, a.device)
+    cut = places >= placed(op.rank, dtypes.int64, a.device).unsqueeze(-1)
     return (vh.mH * values.masked_fill(cut, math.inf).reciprocal().unsqueeze(-2)) @ u.mH
 
 
@@ -192,14 +195,18 @@ def lstsq(
     solution = (_pseudo_inverse(name, op, A.cpu().to(wide)) @ b.cpu().to(wide)).to(A)
     real, batch, (rows, columns) = A.dtype.to_real(), solution.shape[:-2], A.shape[-2:]
     residuals, values = A.new_empty(0, dtype=real), A.new_empty(0, dtype=real)
-    if driver != "gelsy" and rows > columns and (driver == "gels" or (op.rank == columns).all()):
+    if (
+        driver != "gelsy"
+        and rows > columns
+        and (driver == "gels" or (innermost(op.rank) == columns).all())
+    ):
         errors = A @ solution - b
         residuals = (errors * errors.conj()).real.sum(-2)
     if driver in ("gelsd", "gelss"):
-        values = svdvals(A) if A.requires_grad else placed(op.values, real, A.device)
+        values = svdvals(A) if A._varies else placed(op.values, real, A.device)
         values = values.expand(*batch, min(rows, columns)).contiguous()
-    ranks = np.empty(0) if driver == "gels" else np.broadcast_to(op.rank, batch).copy()
-    rank = placed(ranks, dtypes.int64, A.device)
+    rank = placed(np.empty(0) if driver == "gels" else op.rank, dtypes.int64, A.device)
+    rank = rank if driver == "gels" else rank.expand(batch).clone()
     return LstsqResult(solution.squeeze(-1) if vectors else solution, residuals, rank, values)
 
 

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from lucid._functions._wrappers import takes_out
-from lucid._graph.modes import is_grad_enabled
 from lucid._ops.linalg.spectra import Eig, Eigh, Svd
 from lucid._tensor import Tensor
 from lucid._tensor.construction import placed
@@ -25,7 +24,7 @@ class SvdResult(NamedTuple):
 
 def _tracked(a: Tensor) -> bool:
     """The gradient of the values needs the vectors."""
-    return a.requires_grad and is_grad_enabled()
+    return a._varies
 
 
 def _eigh(name: str, a: Tensor, triangle: str, vectors: bool) -> tuple[Tensor, ...]:
@@ -33,7 +32,7 @@ def _eigh(name: str, a: Tensor, triangle: str, vectors: bool) -> tuple[Tensor, .
     if triangle.upper() not in ("L", "U"):
         raise RuntimeError(f"{name}: UPLO must be 'L' or 'U', got {triangle!r}")
     lower = a if triangle.upper() == "L" else a.mH
-    if not lower.isfinite().all():
+    if not lower.isfinite()._is_all_true():
         lower = checks.hermitian(lower)  # the other triangle may hold anything
     return checks.converged(name, Eigh(vectors or _tracked(a)), lower)
 

@@ -27,6 +27,13 @@ WITHOUT_A_ROW = {
 }  # fmt: skip
 
 
+#: These read the values of a tensor to find the shape of their result, or to count them.
+NOT_BATCHABLE = {
+    "bincount", "histc", "histogram", "masked_select", "nonzero", "nonzero_static",
+    "repeat_interleave", "unique", "unique_consecutive",
+}  # fmt: skip
+
+
 def transposed(x):
     return x.T.contiguous().T
 
@@ -141,6 +148,61 @@ def test_differentiates_twice(name, device, rng):
             tensors = drawn(row, rng, dtype, device)
             if inexact(row.call(*tensors)):
                 check_gradients(lambda *x, row=row: inexact(row.call(*x)), *tensors, fast=True)
+
+
+def tracked(tensors):
+    return [x.requires_grad_() if x.is_floating_point() else x for x in tensors]
+
+
+def total(results):
+    return sum(y.sin().sum().real for y in inexact(results))
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in NOT_BATCHABLE])
+def test_vmap_agrees_with_a_loop(name, device, rng):
+    for row in NAMES[name][:3]:
+        examples = [drawn(row, rng, lucid.float32, device) for _ in range(2)]
+        if len(examples[0]) > 1 and rng.integers(2):  # share one input
+            shared = rng.integers(len(examples[0]))
+            examples[1][shared] = examples[0][shared]
+        columns = list(zip(*examples, strict=True))
+        dims = tuple(None if a is b else 0 for a, b in columns)
+        xs = tracked([c[0] if c[0] is c[1] else lucid.stack(c) for c in columns])
+        found = lucid.vmap(row.call, dims)(*xs)
+        each = [
+            row.call(*[x if d is None else x[i] for x, d in zip(xs, dims, strict=True)])
+            for i in range(2)
+        ]
+        wanted = [lucid.stack(column) for column in zip(*each, strict=True)]
+        if "flat" not in row.flags and any(y.requires_grad for y in wanted):
+            found, wanted = (
+                (*ys, *lucid.autograd.grad(total(ys), inexact(xs), materialize_grads=True))
+                for ys in (found, wanted)
+            )
+        for got, right in zip(found, wanted, strict=True):
+            assert_allclose(exact(got), exact(right), 1e-4, 1e-5, err_msg=str(row), strict=True)
+
+
+@pytest.mark.parametrize("name", [*filter(differentiable, NAMES)])
+def test_forward_mode_agrees_with_backward(name, device, rng):
+    for row in differentiable(name)[:3]:
+        for dtype in [lucid.float32] + [lucid.complex64] * ("complex" in row.flags):
+            tensors = drawn(row, rng, dtype, device)
+            xs = inexact(tensors)
+
+            def function(*xs, row=row, tensors=tensors):
+                given = iter(xs)
+                return total(row.call(*[next(given) if inexact([x]) else x for x in tensors]))
+
+            if isinstance(function(*xs), lucid.Tensor):
+                tangents = tuple(map(lucid.randn_like, xs))
+                slopes = lucid.func.grad(function, tuple(range(len(xs))))(*xs)
+                terms = [exact(g).conj() * exact(t) for g, t in zip(slopes, tangents, strict=True)]
+                found = lucid.func.jvp(function, tuple(xs), tangents)[1].item()
+                size = sum(abs(term).sum() for term in terms)
+                assert_allclose(
+                    found, sum(t.sum() for t in terms).real, 0, 1e-4 * size + 1e-6, err_msg=str(row)
+                )
 
 
 def has_in_place_form(name):

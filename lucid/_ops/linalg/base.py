@@ -17,6 +17,10 @@ class MatrixOperation(HostOperation):
     _dtypes = Dtypes.MATCH
     _complex = Complex.OWN
     _zero_fills = False
+    _per_example, _takes_stacks = (0, 1), True
+
+    def _can_fold(self, *arrays: Array) -> bool:
+        return len({x.ndim for x in arrays}) == 1
 
 
 def is_complex(x: Array) -> bool:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from lucid._backend.types import Array, Namespace
+from lucid._backend.wrapped import innermost, run
 from lucid._ops.arithmetic import Grads
 from lucid._ops.linalg import routines
 from lucid._ops.linalg.base import (
@@ -66,8 +67,19 @@ class Lu(MatrixOperation):
         result = over_adjoint(xp, xp.apply(under_lower, lower_h, middle), upper)
         if rows != columns:
             result = xp.concat([result, rest], -1 if columns > k else -2)
-        places = routines.row_order(self.pivots, rows).argsort(-1)
-        return (xp.take_along_axis(result, xp.asarray(places[..., None]), -2),)
+        places = xp.asarray(run(RowOrder(rows, inverse=True), self.pivots))
+        return (xp.take_along_axis(result, places[..., None], -2),)
+
+
+class RowOrder(MatrixOperation):
+    """The rows in the order that LAPACK's swaps leave them in or, if `inverse`, where each goes."""
+
+    def __init__(self, rows: int, inverse: bool = False) -> None:
+        self.rows, self.inverse = rows, inverse
+
+    def cpu(self, pivots: np.ndarray) -> np.ndarray:
+        order = routines.row_order(pivots, self.rows)
+        return order.argsort(-1) if self.inverse else order
 
 
 class Qr(MatrixOperation):
@@ -128,7 +140,8 @@ def require_invariance(xp: Namespace, change: Array, grad: Array, message: str) 
     """Raise if `change`, the derivative along a free choice, is more than rounding error."""
     if math.prod(change.shape) and math.prod(grad.shape):
         sizes = [xp.max(xp.real(xp.abs(xp.stop_gradient(part)))) for part in (change, grad)]
-        if bool(sizes[0] > 1e-2 * sizes[1] + 1e-6):
+        fails = sizes[0] > 1e-2 * sizes[1] + 1e-6
+        if innermost(getattr(fails, "_array", fails)).any():
             raise RuntimeError(message)
 
 

@@ -33,6 +33,8 @@ class _Ties:
         sizes = xp.sum(_size(xp, grad), axis=-2)
         self.pair_sizes = sizes[..., None, :] + sizes[..., :, None]
         self.idle = sizes == 0 if by_values is None else (sizes == 0) & (by_values == 0)
+        if getattr(grad, "_varies", False):  # a gradient that is 0 only here excuses nothing
+            self.idle, self.values_unused = self.idle & False, False
 
     def divide(self, numerators: Array, gaps: Array) -> Array:
         """Divide each element off the diagonal, and give 0 for the others and for harmless ties."""

@@ -52,7 +52,7 @@ def _divided(name: str, op: Operation, dividend: Any, divisor: Any) -> Tensor:
     if dtype.is_complex or dtype is dtypes.bool:
         raise RuntimeError(f"{name}: not defined for {dtype} tensors")
     if not dtype.is_floating_point:
-        values = divisor._host() if isinstance(divisor, Tensor) else divisor
+        values = divisor._everything() if isinstance(divisor, Tensor) else divisor
         if not np.all(values):
             raise RuntimeError(f"{name}: ZeroDivisionError: an integer cannot be divided by zero")
     return record(op, dividend, divisor)

@@ -10,6 +10,7 @@ from lucid._backend.dtypes import DType
 from lucid._ops.complex_numbers import Conj, Retype
 from lucid._tensor import aliasing
 from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor.blockwise import is_in_memory
 from lucid._tensor.recording import record
 
 
@@ -28,7 +29,7 @@ def retyped(name: str, x: Tensor, dtype: DType) -> Tensor:
                     f"{name}: the last axis must have stride 1, got strides {x.stride()}. "
                     "Call .contiguous() first."
                 )
-            if x.is_cpu and x._array.strides[-1] != old:
+            if is_in_memory(x) and x._array.strides[-1] != old:
                 aliasing.alias_of(x).storage.lay_out()
     return record(Retype(x.dtype, dtype), x)
 

@@ -15,6 +15,7 @@ from lucid._backend.dtypes import DType
 from lucid._backend.gpu import to_host
 from lucid._backend.kinds import namespace_of
 from lucid._backend.memory import lent
+from lucid._backend.wrapped import Wrapped, innermost, tangent_levels, values_of
 from lucid._graph import Leaf
 from lucid._graph.modes import state
 from lucid._ops.conversion import Copy, Transfer
@@ -186,9 +187,23 @@ class ConversionMethods(TensorBase):
         """Return a contiguous copy, through which gradients flow."""
         return record(Copy(), self)
 
-    def _host(self: Tensor) -> np.ndarray:
+    def _host(self: Tensor, call: str = "this call") -> np.ndarray:
         array = self._array
+        if isinstance(array, Wrapped):
+            state.exports += bool(tangent_levels(array))
+            array = values_of(array, call)
         return array if isinstance(array, np.ndarray) else to_host(array)
+
+    def _everything(self: Tensor) -> np.ndarray:
+        """Return the values to check, which under `vmap` are those of all examples."""
+        array = innermost(self._array)
+        return array if isinstance(array, np.ndarray) else to_host(array)
+
+    def _is_all_true(self: Tensor) -> builtins.bool:
+        return bool(self.all()._everything().all())
+
+    def _is_any_true(self: Tensor) -> builtins.bool:
+        return bool(self.any()._everything().any())
 
     def numpy(self: Tensor, *, force: builtins.bool = False) -> np.ndarray:
         """Return the values as a NumPy array, which is read-only if the tensor is tracked.
@@ -196,6 +211,8 @@ class ConversionMethods(TensorBase):
         An untracked CPU tensor shares its memory. Lucid cannot see a write through the array.
         """
         state.exports += dtypes.is_inexact(self.dtype)
+        if isinstance(self._array, Wrapped):
+            return self._host("numpy()").copy()
         if self._history is None:
             return layout.lend(self) if self.is_cpu else self._host()
         values, alias = self._host().view(), self._alias
@@ -204,7 +221,7 @@ class ConversionMethods(TensorBase):
 
     def __array__(self: Tensor, dtype: Any = None, copy: builtins.bool | None = None) -> np.ndarray:
         state.exports += dtypes.is_inexact(self.dtype)
-        return np.array(self._host() if copy else self.numpy(), dtype, copy=copy)
+        return np.array(self._host("numpy()") if copy else self.numpy(), dtype, copy=copy)
 
     def item(self: Tensor) -> Any:
         """Return the one element as a Python number."""
@@ -212,13 +229,13 @@ class ConversionMethods(TensorBase):
             raise RuntimeError(f"item: expected one element, got a tensor of shape {self.shape}")
         if self._node is not None:
             state.exports += 1
-        return self._host().item()
+        return self._host("item()").item()
 
     def tolist(self: Tensor) -> Any:
         """Return the elements as nested lists of Python numbers."""
         if self._node is not None:
             state.exports += 1
-        return self._host().tolist()
+        return self._host("tolist()").tolist()
 
     def __bool__(self: Tensor) -> builtins.bool:
         if self._data.size != 1:
@@ -226,6 +243,8 @@ class ConversionMethods(TensorBase):
                 f"the truth value of a tensor of shape {self.shape} is ambiguous; "
                 "use .any() or .all()"
             )
+        if isinstance(self._data, Wrapped):
+            return bool(values_of(self._array, "a branch on a value, or bool(),").item())
         return bool(self.item())
 
     def __float__(self: Tensor) -> builtins.float:

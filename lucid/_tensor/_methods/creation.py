@@ -12,7 +12,8 @@ from lucid._backend import dtypes
 from lucid._backend.devices import DeviceLike
 from lucid._backend.dtypes import DType, as_dtype
 from lucid._backend.types import Number
-from lucid._tensor import sampling, writes
+from lucid._graph.modes import state
+from lucid._tensor import levels, sampling, writes
 from lucid._tensor.arguments import sizes
 from lucid._tensor.base import Size, Tensor, TensorBase
 from lucid._tensor.blockwise import fill_each
@@ -90,6 +91,7 @@ class CreationMethods(TensorBase):
             without_memory_options("new_full", {"layout": layout})
         shape, dtype = sizes((size,), "new_full"), as_dtype(dtype or self.dtype)
         made = filled("new_full", shape, fill_value, dtype, device or self.device)
+        made = levels.like_all(made, self) if state.levels else made
         return made.requires_grad_() if requires_grad else made
 
     def new_zeros(self: Tensor, *shape: Any, size: Any = None, **options: Any) -> Tensor:

@@ -10,11 +10,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lucid._backend.dtypes import is_inexact
+from lucid._backend.wrapped import Wrapped, levels_of
 from lucid._graph import Leaf, Node, write_log
 from lucid._graph.modes import state
 from lucid._hook_table import HookHandle
+from lucid._ops.levels import WithoutTangents
 from lucid._tensor import aliasing
 from lucid._tensor.base import Tensor, TensorBase, wrap
+from lucid._tensor.recording import record
 
 _NOT_A_LEAF = (
     "grad: this tensor was computed from others, so backward leaves its .grad as None. Call "
@@ -142,6 +145,15 @@ class GradientsMethods(TensorBase):
 
     def detach(self: Tensor) -> Tensor:
         """Return an untracked tensor that shares this one's values."""
+        twin = self._untracked()
+        if (state.levels or isinstance(twin._data, Wrapped)) and any(
+            level.size is None for level in (*state.levels, *levels_of(twin._data))
+        ):
+            return record(WithoutTangents(), twin)
+        return twin
+
+    def _untracked(self: Tensor) -> Tensor:
+        """`detach`, but forward mode goes on."""
         twin = wrap(self._data)
         aliasing.tie_values(twin, self)
         return twin

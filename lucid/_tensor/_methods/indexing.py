@@ -16,7 +16,7 @@ from lucid._tensor._methods.creation import as_values
 from lucid._tensor.aliasing import is_alone
 from lucid._tensor.arguments import axis_of, broadcast, fits
 from lucid._tensor.base import Tensor, TensorBase
-from lucid._tensor.blockwise import fill_where
+from lucid._tensor.blockwise import fill_where, is_in_memory
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.recording import record
 
@@ -81,7 +81,7 @@ def put(op: IndexPut, x: Tensor, values: Tensor, indices: Sequence[Tensor]) -> T
     """Apply `op` to `x` in place. If nothing is tracked, that costs only what it writes."""
     apart = any(source.device is not x.device for source in (values, *indices))
     tracked = writes.is_tracked_write(x, op.call, values)
-    if apart or (tracked and (is_alone(x) or not x.is_cpu)):
+    if apart or (tracked and (is_alone(x) or not is_in_memory(x, values, *indices))):
         return writes.update(x, op.call, op, values, *indices)
     if tracked:  # only the indexed part is written, so that a saved slice beside it stays good
         write = functools.partial(record, PutAt(op), x, values, *indices)

@@ -15,12 +15,13 @@ from lucid._tensor.arguments import axes_of, axis_of, integer, integers, sizes
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.construction import placed
 from lucid._tensor.keywords import numpy_keywords
+from lucid._tensor.levels import like_all
 from lucid._tensor.recording import record
 
 
 def with_part(name: str, x: Tensor, src: Tensor, part: Callable[[Tensor], Tensor]) -> Tensor:
     """Return a copy of `x` in which `src` replaces the view that `part` takes."""
-    out = x.clone()
+    out = like_all(x.clone(), src)
     if (view := part(out)).shape != src.shape:
         raise RuntimeError(f"{name}: expected values of shape {view.shape}, got {src.shape}")
     view.copy_(src)
@@ -61,7 +62,9 @@ class JoiningMethods(TensorBase):
         name = "repeat_interleave"
         x = self.reshape(-1) if dim is None or not self.ndim else self
         axis = axis_of(dim or 0, x.ndim, name)
-        counts = np.asarray(repeats._host() if isinstance(repeats, Tensor) else repeats)
+        counts = np.asarray(
+            repeats._host("repeat_interleave") if isinstance(repeats, Tensor) else repeats
+        )
         before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
         if counts.dtype.kind not in "iu" or counts.shape not in ((), (1,), (size,)):
             raise RuntimeError(f"{name}: expected one integer count, or {size}, got {repeats}")

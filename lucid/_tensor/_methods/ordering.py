@@ -39,7 +39,7 @@ def _middle(name: str, x: Tensor, dim: int | None, keepdim: bool) -> Any:
         if not x.numel():
             return x.new_full((), math.nan) if x.is_floating_point() else _middle(name, x, 0, False)
         value = _middle(name, x.detach().reshape(-1), 0, False).values
-        if not x.requires_grad:
+        if not x._varies:
             return value
         others = (x != value) & ~(x.isnan() & value.isnan())
         return x.masked_fill(others, -math.inf).amax()  # equal elements share the gradient
@@ -79,7 +79,7 @@ def host_values(name: str, x: Tensor) -> np.ndarray:
     """Return a floating-point tensor's values for counting, which has no gradient."""
     if not x.is_floating_point():
         raise RuntimeError(f"{name}: expected a floating-point tensor, got {x.dtype}")
-    return x._host().astype(dtypes.promote_types(x.dtype, dtypes.float32).numpy, copy=False)
+    return x._host(name).astype(dtypes.promote_types(x.dtype, dtypes.float32).numpy, copy=False)
 
 
 def bin_edges(name: str, values: np.ndarray, bins: Any, limits: Any) -> np.ndarray:
@@ -237,7 +237,7 @@ class OrderingMethods(TensorBase):
             raise RuntimeError(
                 f"bincount: expected a vector of integers, got {self.dtype} of shape {self.shape}"
             )
-        values = self._host()
+        values = self._host("bincount")
         if minlength < 0 or values.min(initial=0) < 0:
             raise RuntimeError("bincount: neither the values nor minlength can be negative")
         if weights is None or not values.size:

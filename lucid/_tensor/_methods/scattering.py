@@ -16,8 +16,10 @@ from lucid._tensor._methods.creation import as_values
 from lucid._tensor._methods.indexing import assign_at, check_index, check_mask, counting, put
 from lucid._tensor.arguments import axis_of, broadcast
 from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor.blockwise import is_in_memory
 from lucid._tensor.construction import placed
 from lucid._tensor.keywords import numpy_keywords
+from lucid._tensor.levels import like_all
 from lucid._tensor.operators import is_one
 from lucid._tensor.promotion import cast, dtypes_clash
 from lucid._tensor.recording import record
@@ -85,7 +87,7 @@ def _combine_in_place(
     if reduce is None or (reduce == "sum" and own):
         op.accumulate = reduce is not None
         return put(op, x, values, [index])
-    if not (x.is_cpu and index.is_cpu) or is_tracked_write(x, op.call, values):
+    if not is_in_memory(x, index, values) or is_tracked_write(x, op.call, values):
         return update(x, op.call, lambda x, v: _combined(op, x, index, v, reduce, own), values)
     old = record(op._reader(), x, index)
     if 4 * old.numel() >= x.numel():
@@ -121,7 +123,7 @@ def _identity(reduce: str, dtype: dtypes.DType) -> Number:
 def _product_at(x: Tensor, values: Tensor, where: Tensor) -> Tensor:
     """Multiply neighbours with one destination in pairs, until each destination has one factor."""
     order = where.argsort()
-    values, places = values[order], where._host()[order._host()]
+    values, places = values[order], where._host("a product at indices")[order._host()]
     while (repeats := places[1:] == places[:-1]).any():
         rank = np.arange(len(places)) - np.searchsorted(places, places)
         firsts = np.flatnonzero(rank % 2 == 0)
@@ -234,7 +236,7 @@ def _index_put(
     name: str, x: Tensor, indices: Sequence[Any], values: Any, accumulate: bool
 ) -> Tensor:
     x, values = _matched(name, x, as_values(x, values, name))
-    target = x if name.endswith("_") else x.clone()
+    target = x if name.endswith("_") else like_all(x.clone(), (values, indices))
     with claimed(target, name, values):
         assign_at(
             target,

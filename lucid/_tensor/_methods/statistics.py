@@ -67,7 +67,7 @@ def _weights(name: str, weights: Tensor | None, x: Tensor) -> Tensor:
             f"cov: {name} must be a vector of {x.shape[1]} {what}, got {weights.dtype} "
             f"{weights.shape}"
         )
-    if (weights < 0).any():
+    if (weights < 0)._is_any_true():
         raise RuntimeError(f"cov: {name} cannot be negative, got {weights.min().item()}")
     return cast(weights, x.dtype.to_real())
 
@@ -156,8 +156,8 @@ def _quantile(name: str, x: Tensor, q: Any, dim: int | None, keepdim: bool, how:
         raise RuntimeError(f"{name}: interpolation must be one of {_INTERPOLATIONS}, got {how!r}")
     wide = widened(name, x)
     levels = as_values(wide, q, name).to(wide)
-    values = np.asarray(q._host() if isinstance(q, Tensor) else q)
-    if values.ndim > 1 or not ((values >= 0) & (values <= 1)).all():
+    values = np.asarray(q._everything() if isinstance(q, Tensor) else q)
+    if levels.ndim > 1 or not ((values >= 0) & (values <= 1)).all():
         raise RuntimeError(f"{name}: q must be a number or a vector in [0, 1], got {q}")
     axes = axes_of(dim, x.ndim, name)
     lines = wide.reshape(-1) if dim is None or not x.ndim else wide.movedim(axes[0], -1)
@@ -253,7 +253,7 @@ class StatisticsMethods(TensorBase):
         importance = _weights("aweights", aweights, x)
         weights = counts * importance
         total = weights.sum()
-        if total == 0:
+        if (total == 0)._is_any_true():
             raise RuntimeError("cov: the weights sum to zero")
         spread, unit = _centered_rows(x, weights / total)
         freedom = total - correction * (weights * importance).sum() / total

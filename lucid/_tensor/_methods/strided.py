@@ -104,7 +104,7 @@ class StridedMethods(TensorBase):
 
         On the CPU it is the address of the first element.
         """
-        if self.is_cpu:
+        if type(self._array) is np.ndarray:
             return pin(self).ctypes.data
         return id(aliasing.alias_of(self).storage) * 2**40 + self.storage_offset() * self.itemsize
 

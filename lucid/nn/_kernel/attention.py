@@ -24,6 +24,7 @@ class Attention(Operation):
 
     saves = (0, 1, 2, 3, "out")
     _dtypes = Dtypes.MATCH
+    _per_example = (0, 1, 2, 3)
     shift: Array
     norm: Array
 
@@ -97,6 +98,9 @@ class Attention(Operation):
             side = min(length, key.shape[2])
             pairs = side * (side + 1) // 2 + (length - side) * side
         return 2 * batch * heads * pairs * (width + value.shape[3])
+
+    def _can_fold(self, *arrays: Array) -> bool:
+        return not self.dropout
 
     def _swap(self, xp: Namespace, x: Array) -> Array:
         """Convert between (B, H, L, V) and the order of the result."""

@@ -51,6 +51,7 @@ class BatchNorm(Operation):
     """
 
     saves = (0, 1, 2, 3)
+    _per_example = (0,)
 
     def __init__(self, eps: float, own_statistics: bool) -> None:
         self.eps = eps
@@ -86,6 +87,9 @@ class BatchNorm(Operation):
             zeros = np.zeros_like(scale)
             grad_x = channel_affine(grad, zeros, scale, zeros, None, None)
         return grad_x, None, None, grad_weight, grad_bias
+
+    def _can_fold(self, *arrays: Array) -> bool:
+        return not self.own_statistics
 
     def _coefficients(
         self, x: Array, mean: Array, variance: Array, weight: Array | None
@@ -167,6 +171,8 @@ class BatchNorm(Operation):
 
 class FollowStatistic(Write):
     """Moves a running statistic by `fraction` toward the mean of `rows`, times `correction`."""
+
+    _passes_tangents = True
 
     def __init__(self, call: str, correction: float) -> None:
         self.call, self.correction = call, correction

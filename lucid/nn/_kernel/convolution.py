@@ -13,6 +13,7 @@ from lucid._backend.twins import convolution as kernels
 from lucid._backend.twins.convolution import Geometry
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Complex, Dtypes, Operation
+from lucid._ops.arithmetic import product_rule
 
 __all__ = ["Convolution", "ConvolutionTranspose", "ConvolutionWeightGradient", "Geometry"]
 
@@ -30,9 +31,14 @@ class _Bilinear(Operation):
         self.size = size
         self.geometry = geometry
 
+    def __jvp__(self, xp: Namespace, tangents: Gradients, out: Array, *inputs: Array) -> Array:
+        return product_rule(xp, self, tangents, inputs)
+
 
 class Convolution(_Bilinear):
     """Map (N, C, *) to (N, O, *size) with a weight of (O, C / groups, *kernel) and a bias."""
+
+    _per_example = (0,)
 
     def cpu(self, x: Array, weight: Array, bias: Array | None) -> Array:
         return kernels.convolution(x, weight, bias, self.size, self.geometry)
@@ -75,6 +81,8 @@ class Convolution(_Bilinear):
 
 class ConvolutionTranspose(_Bilinear):
     """Map (N, O, *) to (N, C, *size) with a weight of (O, C / groups, *kernel) and a bias."""
+
+    _per_example = (0,)
 
     def cpu(self, y: Array, weight: Array, bias: Array | None) -> Array:
         return kernels.convolution_transpose(y, weight, bias, self.size, self.geometry)

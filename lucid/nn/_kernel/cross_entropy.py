@@ -22,6 +22,7 @@ class _ClassLoss(Operation):
     """What the two share: ignored rows, class weights and the reduction."""
 
     _dtypes = Dtypes.MATCH
+    _per_example = (0, 1)
 
     def __init__(self, ignore_index: int, reduction: str) -> None:
         self.ignore_index = ignore_index
@@ -29,6 +30,15 @@ class _ClassLoss(Operation):
 
     def _classes_on_gpu(self, name: str, target: Array, classes: int) -> Array:
         return checked_indices(target, classes, name, wrap=False, ignored=self.ignore_index)
+
+    def _can_fold(self, *arrays: Array) -> bool:
+        return self.reduction == "none"
+
+    def _composed(self, xp: Namespace, scores: Array, target: Array, weight: Array) -> Array:
+        self.classes, rows = scores.shape[1], self._with(reduction="none", _composed=None)
+        losses = _wide(xp, xp.apply(rows, scores, target, weight))
+        weights = self._row_weights(xp, target, weight, losses.dtype)
+        return xp.astype(self._reduced(xp, losses, target, weights), scores.dtype)
 
     def _row_weights(self, xp: Namespace, target: Array, weight: Array, dtype: object) -> Array:
         """The weight of each row's class, or 0 for an ignored row."""

@@ -21,7 +21,7 @@ class Dropout(Operation):
     The mask depends only on the 64-bit `seed`, so the operation is its own gradient.
     """
 
-    saves = ()
+    saves, _linear = (), (0,)
     _dtypes = Dtypes.FLOAT
 
     def __init__(self, p: float, seed: int) -> None:
@@ -40,6 +40,10 @@ class Dropout(Operation):
         cutoff, scale, low, high = self._settings()
         words = mx.array([low, high, *MULTIPLIERS, cutoff], mx.uint32)
         return _dropout_on_gpu(x, words, mx.array(scale))
+
+    def _composed(self, xp: Namespace, x: Array) -> Array:
+        factors = xp.apply(self._fresh(), xp.ones_like(x))
+        return xp.where(factors == 0, 0, x * factors)
 
     def __grad__(self, xp: Namespace, grad: Array) -> tuple[Array]:
         return (xp.apply(Dropout(self.p, self.seed), grad),)

@@ -20,12 +20,16 @@ class Embedding(Operation):
     the number of times that it was looked up. With `sparse` there is no gradient, only an error.
     """
 
-    saves = (1,)
+    saves, _linear = (1,), (0,)
+    _per_example, _takes_stacks = (1,), True
 
     def __init__(self, padding_idx: int | None, by_frequency: bool, sparse: bool) -> None:
         self.padding_idx = padding_idx
         self.by_frequency = by_frequency
         self.sparse = sparse
+
+    def _can_fold(self, *arrays: Array) -> bool:
+        return not self.by_frequency
 
     def cpu(self, table: Array, indices: Array) -> Array:
         self.count, self.width = table.shape

@@ -1,22 +1,54 @@
 """The linear layer. Its three products are each other's gradients, to any order."""
 
 import math
+from typing import Any
 
 from lucid._backend.gpu import mx
 from lucid._backend.twins import matmul as kernels
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
+from lucid._ops.arithmetic import product_rule
+from lucid._ops.batching import Flags, aligned
+from lucid._ops.products import Matmul
 
 
-class Linear(Operation):
+class _Product(Operation):
+    _dtypes = Dtypes.MATCH
+    _per_example: tuple[int, ...] = (0,)
+    _takes_stacks = True
+
+    def __jvp__(self, xp: Namespace, tangents: Any, out: Array, *inputs: Array) -> Any:
+        return product_rule(xp, self, tangents, inputs)
+
+
+def _matrices(xp: Namespace, x: Array, is_batch: bool) -> Array:
+    """Merge the leading axes of each example."""
+    return xp.reshape(x, (*x.shape[:is_batch], math.prod(x.shape[is_batch:-1]), x.shape[-1]))
+
+
+def _times_each(xp: Namespace, batched: Flags, x: Array, matrix: Array, flip: bool) -> Array:
+    out = xp.apply(Matmul(False, flip), _matrices(xp, x, batched[0]), matrix)
+    return xp.reshape(out, (*out.shape[:-2], *x.shape[batched[0] : -1], out.shape[-1]))
+
+
+class Linear(_Product):
     """`x @ weight.T + bias`, for shapes (..., in), (out, in) and (out,) or None."""
 
     saves = (0, 1)
     _serves = (1, 0)
-    _dtypes = Dtypes.MATCH
 
     def cpu(self, x: Array, weight: Array, bias: Array | None) -> Array:
         return kernels.linear(x, weight, bias)
+
+    def __batch__(
+        self, xp: Namespace, batched: Flags, x: Array, weight: Array, bias: Array
+    ) -> Array:
+        out = _times_each(xp, batched, x, weight, True)
+        return (
+            out
+            if bias is None
+            else xp.add(*aligned(xp, (any(batched[:2]), batched[2]), (out, bias)))
+        )
 
     def gpu(self, x: Array, weight: Array, bias: Array | None) -> Array:
         if bias is None or not x.size or not weight.size:
@@ -44,13 +76,14 @@ class Linear(Operation):
         return outputs * (2 * weight.shape[1] + (bias is not None))
 
 
-class RowsTimesMatrix(Operation):
+class RowsTimesMatrix(_Product):
     """`rows @ matrix`, for shapes (..., m) and (m, n)."""
-
-    _dtypes = Dtypes.MATCH
 
     def cpu(self, rows: Array, matrix: Array) -> Array:
         return kernels.matmul(rows, matrix)
+
+    def __batch__(self, xp: Namespace, batched: Flags, rows: Array, matrix: Array) -> Array:
+        return _times_each(xp, batched, rows, matrix, False)
 
     def gpu(self, rows: Array, matrix: Array) -> Array:
         return rows @ matrix
@@ -66,13 +99,16 @@ class RowsTimesMatrix(Operation):
         return 2 * rows.size * matrix.shape[1]
 
 
-class SumOfOuterProducts(Operation):
+class SumOfOuterProducts(_Product):
     """The (m, n) sum of the outer products of the rows of (..., m) and (..., n)."""
 
-    _dtypes = Dtypes.MATCH
+    _per_example = ()
 
     def cpu(self, a: Array, b: Array) -> Array:
         return kernels.sum_of_outer_products(a, b)
+
+    def __batch__(self, xp: Namespace, batched: Flags, a: Array, b: Array) -> Array:
+        return xp.apply(Matmul(True), _matrices(xp, a, batched[0]), _matrices(xp, b, batched[1]))
 
     def gpu(self, a: Array, b: Array) -> Array:
         rows = math.prod(a.shape[:-1])

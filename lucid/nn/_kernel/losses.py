@@ -34,6 +34,8 @@ class PointwiseLoss(Operation):
             return losses
         return xp.mean(losses) if self.reduction == "mean" else xp.sum(losses)
 
+    _composed = forward
+
     def __grad__(self, xp: Namespace, grad: Array, x: Array, y: Array) -> tuple[Array, Array]:
         if self.reduction == "mean":
             grad = grad * (1 / max(self.count, 1))

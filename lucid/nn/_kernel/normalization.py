@@ -24,6 +24,7 @@ class _Normalization(Operation):
 
     saves = (0, 1)
     _dtypes = Dtypes.MATCH
+    _per_example = (0,)
     center = True
     statistics: Array
 
@@ -77,6 +78,8 @@ class _Normalization(Operation):
 
 class LayerNorm(_Normalization):
     """Normalizes over the trailing axes, which hold `width` elements."""
+
+    _takes_stacks = True
 
     def _by_channel(self, shape: Shape) -> Shape:
         return (-1, self.width, 1)

@@ -42,7 +42,7 @@ class Patches:
 
 
 class _PatchOperation(Operation):
-    saves = ()
+    saves, _linear, _per_example = (), (0,), (0,)
     _complex = Complex.OWN
 
     def __init__(self, patches: Patches) -> None:

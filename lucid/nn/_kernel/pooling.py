@@ -18,7 +18,7 @@ class MaxPool(Operation):
     """The maximum of each window. Backward keeps its position, not the input."""
 
     _piecewise = True
-    saves = ()
+    saves, _per_example = (), (0,)
     _dtypes = Dtypes.MATCH
     positions: Array
     maxima: Array
@@ -65,7 +65,7 @@ class MaxPoolWithIndices(MaxPool):
 class _Spread(Operation):
     """Add each window's value at the position of its maximum: `MaxPool`'s gradient."""
 
-    saves = (1,)
+    saves, _linear, _per_example = (1,), (0,), (0, 1)
     _dtypes = Dtypes.MATCH
 
     def __init__(self, windows: Windows) -> None:
@@ -140,7 +140,7 @@ class MaxUnpool(Operation):
 class AveragePool(Operation):
     """The sum of each window over `divisor`, or over its area. Integers round toward zero."""
 
-    saves = ()
+    saves, _linear, _per_example = (), (0,), (0,)
     _dtypes = Dtypes.MATCH
 
     def __init__(self, windows: Windows, count_padding: bool, divisor: int | None) -> None:

@@ -12,6 +12,7 @@ from lucid._backend.gpu import mx, to_device
 from lucid._backend.twins.resample import resample
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
+from lucid._ops.batching import Flags
 
 
 class Taps:
@@ -98,12 +99,15 @@ def make_taps(kind: str, size: int, count: int, step: float, corners: bool, smoo
 class Resample(Operation):
     """Applies a table of taps along one axis."""
 
-    saves = ()
+    saves, _linear = (), (0,)
     _dtypes = Dtypes.FLOAT
 
     def __init__(self, axis: int, taps: Taps) -> None:
         self.axis = axis
         self.taps = taps
+
+    def __batch__(self, xp: Namespace, batched: Flags, x: Array) -> Array:
+        return xp.apply(self._with(axis=self.axis + 1), x)
 
     def cpu(self, x: Array) -> Array:
         return resample(x, self.axis, self.taps.sources, self.taps.weights)

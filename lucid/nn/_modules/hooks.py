@@ -116,7 +116,8 @@ def _run_pre_hooks(
 class ModuleHook(Operation):
     """Copies its inputs, and hands their gradients, all at once, to a function."""
 
-    saves = ()
+    saves, _linear = (), ...
+    _runs_users_code = True
 
     def __init__(self, on_gradients: Callable[[list[Tensor]], Gradients]) -> None:
         self.on_gradients = on_gradients

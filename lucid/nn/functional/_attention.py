@@ -1,5 +1,6 @@
 """Scaled dot-product attention."""
 
+import functools
 import math
 
 import numpy as np
@@ -8,6 +9,7 @@ import lucid
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
 from lucid._tensor.generator import default_generator
+from lucid._tensor.levels import for_each_example, varied_levels
 from lucid._tensor.promotion import dtypes_clash
 from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.attention import Attention
@@ -49,11 +51,20 @@ def scaled_dot_product_attention(
     leading = _leading_shape(q, k, v, enable_gqa)
     if not 0 <= dropout_p <= 1:
         raise ValueError(f"{_NAME}: dropout_p must be between 0 and 1, not {dropout_p}")
-    length, width = q[-2:]
+    (length, width), given_mask = q[-2:], attn_mask
     if attn_mask is not None:
         attn_mask = _checked_mask(attn_mask, query, (*leading, length, k[-2]))
     if scale is None:
         scale = 1 / math.sqrt(max(width, 1))
+    if dropout_p and (varied := varied_levels(_NAME)):
+        attend_one = functools.partial(
+            scaled_dot_product_attention,
+            dropout_p=dropout_p,
+            is_causal=is_causal,
+            scale=scale,
+            enable_gqa=enable_gqa,
+        )
+        return for_each_example(varied[-1], _NAME, attend_one, query, key, value, given_mask)
     seed = default_generator.next_seed() if dropout_p else 0
     # Heads that were split from one projection come back in a layout that merges without a copy.
     by_position = len(leading) == 2 and not query.is_contiguous()

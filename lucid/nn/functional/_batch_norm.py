@@ -80,7 +80,7 @@ def _normalise(
                 f"{name}: needs both running_mean and running_var; they may both be None only "
                 "when the input's own statistics are used"
             )
-    elif (running_mean.requires_grad or running_var.requires_grad) and lucid.is_grad_enabled():
+    elif running_mean._varies or running_var._varies:
         raise RuntimeError(f"{name}: running statistics cannot require a gradient; detach them")
 
     if 0 in input.shape:

@@ -42,7 +42,7 @@ def _against_indices(
         raise ValueError(
             f"{name}: for input {shape}, target must have shape {expected}, not {target.shape}"
         )
-    if weight is not None and weight.requires_grad and lucid.is_grad_enabled():
+    if weight is not None and weight._varies:
         raise RuntimeError(f"{name}: weight gets no gradient here. Pass weight.detach().")
     if len(shape) == 2:
         return op(input, target, weight)

@@ -1,9 +1,13 @@
 """Dropout of elements and of whole channels."""
 
+from collections.abc import Callable
+
 import lucid
 from lucid._backend.types import Shape
+from lucid._graph.modes import state
 from lucid._tensor import Tensor
 from lucid._tensor.generator import default_generator
+from lucid._tensor.levels import varied_levels
 from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.dropout import Dropout
 from lucid.nn.functional._arguments import applied, require_floating, require_tensor
@@ -36,11 +40,19 @@ def _is_active(name: str, input: Tensor, p: float, training: bool) -> bool:
     return True
 
 
+def _dropping(p: float) -> Callable[[Tensor], Tensor]:
+    p = as_number(p, "dropout")
+    if not (state.levels and varied_levels("dropout")):
+        return Dropout(p, default_generator.next_seed())
+    gain = 1 / (1 - p) if p < 1 else 0.0
+    return lambda x: lucid.where(lucid.rand(x.shape, device=x.device) < p, 0, x * gain)
+
+
 def _mask(input: Tensor, shape: Shape, p: float) -> Tensor:
     """Zeros and 1 / (1 - p) in `shape`, which gains axes until it broadcasts with `input`."""
     shape = (*shape, *[1] * (input.ndim - len(shape)))
     ones = lucid.ones(shape, dtype=input.dtype, device=input.device)
-    return Dropout(as_number(p, "dropout"), default_generator.next_seed())(ones)
+    return _dropping(p)(ones)
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
@@ -53,9 +65,7 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     """
     if not _is_active("dropout", input, p, training):
         return input
-    return applied(
-        "dropout", Dropout(as_number(p, "dropout"), default_generator.next_seed()), input, inplace
-    )
+    return applied("dropout", _dropping(p), input, inplace)
 
 
 def _drop_channels(

@@ -14,6 +14,7 @@ import numpy as np
 import lucid
 from lucid._backend.gpu import check_later
 from lucid._backend.types import Shape
+from lucid._backend.wrapped import innermost
 from lucid._tensor import Tensor
 from lucid._tensor.promotion import in_float32
 from lucid._tensor.untracking import as_number
@@ -76,7 +77,7 @@ def _require_within(name: str, role: str, values: Tensor, low: float, high: floa
 
     if not values.numel():
         return
-    array = values._array
+    array = innermost(values._array)
     if values.is_gpu:
         check_later(f"{name} {role}", array, low, high, error)
         return

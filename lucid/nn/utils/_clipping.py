@@ -9,6 +9,7 @@ from types import GeneratorType
 
 import lucid
 from lucid._tensor import Tensor
+from lucid._tensor.blockwise import is_in_memory
 from lucid._tensor.recording import record
 from lucid._tensor.untracking import as_number, user_frame
 from lucid.nn._kernel.clipping import ClipToNorm, TotalNorm
@@ -57,7 +58,7 @@ def get_total_norm(
         dtype = lucid.promote_types(dtype, given.to_real())
     if not tensors:
         total = lucid.tensor(0.0)
-    elif order == 2 and all(tensor.is_cpu for tensor in tensors):
+    elif order == 2 and is_in_memory(*tensors):
         total = record(TotalNorm(dtype), *tensors)
     else:
         norms = [(t.abs() if t.is_complex() else t).to(dtype).norm(order) for t in tensors]

@@ -71,7 +71,7 @@ def affine(
 
 
 def _radians(degrees: float) -> float:
-    if isinstance(degrees, Tensor) and degrees.requires_grad and lucid.is_grad_enabled():
+    if isinstance(degrees, Tensor) and degrees._varies:
         raise TypeError("an angle is read as a plain number, so it can get no gradient; detach it")
     return math.radians(degrees)
 

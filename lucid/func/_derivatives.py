@@ -1,15 +1,18 @@
-"""Gradients, Jacobians and their products, by backward passes."""
+"""Gradients, Jacobians and their products."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from lucid import _tree, autograd
+from lucid import _tree, autograd, random
+from lucid._backend.wrapped import tangent_levels
 from lucid._graph import Leaf
-from lucid._graph.modes import enable_grad, is_grad_enabled
+from lucid._graph.modes import enable_grad, is_grad_enabled, state
 from lucid._tensor import Tensor
+from lucid.autograd._forward import by_columns, pushed
 from lucid.autograd._jacobian import by_rows
 from lucid.autograd._plan import ancestors
+from lucid.autograd._vmap import check_chunk_size, vmap
 
 _ArgNums = int | tuple[int, ...]
 
@@ -26,6 +29,25 @@ def _refilled(tree: Any, values: Any) -> Any:
     return _tree.refilled(tree, values, Tensor)
 
 
+def _places(name: str, argnums: _ArgNums, args: tuple[Any, ...]) -> tuple[int, ...]:
+    places = (argnums,) if isinstance(argnums, int) else argnums
+    for place in places:
+        if not -len(args) <= place < len(args) or not _leaves(args[place]):
+            raise TypeError(f"{name}: argument {place} must hold tensors to differentiate for")
+    return places
+
+
+def _checked(name: str, result: Any, has_aux: bool) -> Any:
+    if has_aux and not (isinstance(result, tuple) and len(result) == 2):
+        raise TypeError(f"{name}: with has_aux=True, the function must return (output, aux)")
+    return result
+
+
+def _require_real(name: str, tree: Any) -> None:
+    if any(tensor.is_complex() for tensor in _leaves(tree)):
+        raise RuntimeError(f"{name}: inputs and results must be real; see lucid.view_as_real")
+
+
 class _Traced:
     """One call of a function, on tracked copies of the arguments to differentiate for."""
 
@@ -39,31 +61,25 @@ class _Traced:
         kwargs: dict[str, Any],
     ) -> None:
         outer = is_grad_enabled()
-        places = (argnums,) if isinstance(argnums, int) else argnums
+        places = _places(name, argnums, args)
         given, own = list(args), set()
 
         def tracked(x: Tensor) -> Tensor:
             if outer and x.requires_grad:
                 return x.clone()
-            leaf = x.detach().requires_grad_()
+            leaf = x._untracked().requires_grad_()
             own.add(leaf._node)
             return leaf
 
         with enable_grad():
             for place in places:
-                if not -len(args) <= place < len(args) or not _leaves(args[place]):
-                    raise TypeError(
-                        f"{name}: argument {place} must hold tensors to differentiate for"
-                    )
                 given[place] = _mapped(tracked, args[place])
-            result = func(*given, **kwargs)
-        if has_aux and not (isinstance(result, tuple) and len(result) == 2):
-            raise TypeError(f"{name}: with has_aux=True, the function must return (output, aux)")
+            result = _checked(name, func(*given, **kwargs), has_aux)
         self.wrt = given[argnums] if isinstance(argnums, int) else tuple(given[p] for p in places)
         roots = [node for tensor in _leaves(result) if (node := tensor._history)]
         self.nested = outer and any(type(n) is Leaf and n not in own for n in ancestors(roots))
         self.output = result[0] if has_aux else result
-        self.result = result if self.nested else _mapped(Tensor.detach, result)
+        self.result = result if self.nested else _mapped(Tensor._untracked, result)
 
     def gradients(self, output: Tensor, seed: Tensor | None, retain: bool) -> Sequence[Tensor]:
         xs = _leaves(self.wrt)
@@ -128,20 +144,20 @@ def jacrev(
     has_aux: bool = False,
     chunk_size: int | None = None,
 ) -> Callable[..., Any]:
-    """Return a function that gives the Jacobian of `func`, by one backward pass for each row.
+    """Return a function that gives the Jacobian of `func`, by batched backward passes.
 
-    It therefore keeps to any `chunk_size`.
+    `chunk_size` limits how many rows are computed at once. By default, memory limits it.
     """
+    check_chunk_size("jacrev", chunk_size)
 
     @functools.wraps(func)
     def call(*args: Any, **kwargs: Any) -> Any:
         traced = _Traced("jacrev", func, argnums, has_aux, args, kwargs)
-        if any(tensor.is_complex() for tensor in _leaves((traced.wrt, traced.output))):
-            raise RuntimeError("jacrev: inputs and results must be real; see lucid.view_as_real")
+        _require_real("jacrev", (traced.wrt, traced.output))
 
         def blocks(y: Tensor) -> Any:
             row = functools.partial(traced.gradients, y, retain=True)
-            return _refilled(traced.wrt, by_rows(y, _leaves(traced.wrt), row))
+            return _refilled(traced.wrt, by_rows(y, _leaves(traced.wrt), row, chunk_size))
 
         jacobians = _mapped(blocks, traced.output)
         return (jacobians, traced.result[1]) if has_aux else jacobians
@@ -150,10 +166,37 @@ def jacrev(
 
 
 def jacfwd(
-    func: Callable[..., Any], argnums: _ArgNums = 0, has_aux: bool = False
+    func: Callable[..., Any],
+    argnums: _ArgNums = 0,
+    has_aux: bool = False,
+    *,
+    randomness: str = "same",
 ) -> Callable[..., Any]:
-    """Return `jacrev`, which gives the same Jacobian: Lucid has no forward mode."""
-    return jacrev(func, argnums, has_aux=has_aux)
+    """Return a function that gives the Jacobian of `func`, by one batched pass in forward mode.
+
+    It beats `jacrev` when there are more results than inputs. `randomness` is that of `vmap`.
+    """
+    vmap(func, randomness=randomness)  # which checks the option
+
+    @functools.wraps(func)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        places = _places("jacfwd", argnums, args)
+        wrt = tuple(args[place] for place in places)
+
+        def function(xs: list[Tensor]) -> Any:
+            given = list(args)
+            for place, value in zip(places, _refilled(wrt, xs), strict=True):
+                given[place] = value
+            result = _checked("jacfwd", func(*given, **kwargs), has_aux)
+            return result if has_aux else (result, None)
+
+        (output, aux), blocks = by_columns("jacfwd", function, _leaves(wrt), randomness)
+        _require_real("jacfwd", (wrt, output))
+        form = wrt[0] if isinstance(argnums, int) else wrt
+        jacobians = _refilled(output, [_refilled(form, row) for row in blocks])
+        return (jacobians, aux) if has_aux else jacobians
+
+    return call
 
 
 def hessian(func: Callable[..., Any], argnums: _ArgNums = 0) -> Callable[..., Any]:
@@ -209,18 +252,45 @@ def jvp(
     primals: tuple[Any, ...],
     tangents: tuple[Any, ...],
     *,
+    strict: bool = False,
     has_aux: bool = False,
 ) -> tuple[Any, ...]:
-    """Return `func(*primals)`, its Jacobian times `tangents`, and any aux, by two backward passes.
+    """Return `func(*primals)`, its Jacobian times `tangents`, and any aux, in forward mode.
+
+    With `strict`, a result that does not depend on the primals is an error rather than zeros.
 
     >>> lucid.func.jvp(lucid.square, (lucid.tensor(3.0),), (lucid.tensor(0.5),))
     (tensor(9.), tensor(3.))
     """
     if not (isinstance(primals, tuple) and isinstance(tangents, tuple)):
         raise TypeError("jvp: primals and tangents must be tuples, with one item for each argument")
-    traced = _Traced("jvp", func, tuple(range(len(primals))), has_aux, primals, {})
-    ys, vs = _leaves(traced.output), _matched("jvp", tangents, primals)
-    probes = [y.new_zeros(y.shape, requires_grad=True) for y in ys]
-    pulled = _products(ys, _leaves(traced.wrt), probes, True)
-    pushed = _refilled(traced.output, _products(list(pulled), probes, vs, traced.nested))
-    return (traced.result[0], pushed, traced.result[1]) if has_aux else (traced.result, pushed)
+    _places("jvp", tuple(range(len(primals))), primals)
+
+    def function(xs: list[Tensor]) -> Any:
+        result = _checked("jvp", func(*_refilled(primals, xs)), has_aux)
+        output, aux = result if has_aux else (result, None)
+        if strict and any(
+            state.levels[-1] not in tangent_levels(y._array) for y in _leaves(output)
+        ):
+            raise RuntimeError("jvp: with strict=True, every result must depend on the primals")
+        return output, aux
+
+    vectors = _matched("jvp", tangents, primals)
+    (output, aux), slopes = pushed("jvp", function, _leaves(primals), vectors)
+    return (output, slopes, aux) if has_aux else (output, slopes)
+
+
+def linearize(func: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[..., Any]]:
+    """Return `func(*primals)`, and a function that multiplies its Jacobian by tangents.
+
+    That function runs `func` again in forward mode, on copies of the primals and with the same
+    random numbers.
+    """
+    point, start = _mapped(Tensor.clone, primals), random.get_rng_state()
+
+    def push(*tangents: Any) -> Any:
+        with random.fork_rng():
+            random.set_rng_state(start)
+            return jvp(func, point, tangents)[1]
+
+    return func(*primals), push

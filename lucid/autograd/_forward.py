@@ -1,0 +1,99 @@
+"""Pushing tangents through a function, and building its Jacobian from them."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lucid import _tree
+from lucid._backend.dtypes import is_inexact
+from lucid._backend.wrapped import Level, levels_of
+from lucid._graph.modes import call_with, state
+from lucid._ops.levels import Pack
+from lucid._tensor import Tensor, levels
+from lucid._tensor.recording import record
+from lucid.autograd._calls import NotTracked
+from lucid.autograd._jacobian import basis
+from lucid.autograd._vmap import apart, mapped
+
+
+def dual(name: str, level: Level, x: Tensor, tangent: Tensor) -> Tensor:
+    if not (is_inexact(x.dtype) and is_inexact(tangent.dtype)):
+        raise RuntimeError(
+            f"{name}: expected floating-point tensors, got {x.dtype} and {tangent.dtype}"
+        )
+    if x.shape != tangent.shape:
+        raise RuntimeError(
+            f"{name}: a tensor of shape {x.shape} has a tangent of shape {tangent.shape}"
+        )
+    return record(Pack(level), x, tangent.to(x))
+
+
+def pushed(
+    name: str,
+    function: Callable[[list[Tensor]], Any],
+    xs: Sequence[Tensor],
+    tangents: Sequence[Tensor],
+) -> tuple[Any, Any]:
+    """`function` returns `(outputs, aux)`. Return that pair, and the tangents of the outputs."""
+    try:
+        return _pushed(name, function, xs, tangents)
+    except NotTracked:  # the function takes gradients for its own arguments
+        if all(x.requires_grad for x in xs) and state.recording:
+            raise
+    is_outer = state.recording and any(x.requires_grad for x in (*xs, *tangents))
+    leaves = [x if is_outer and x.requires_grad else x._untracked().requires_grad_() for x in xs]
+    found = call_with(functools.partial(_pushed, name, function, leaves, tangents), recording=True)
+    return found if state.recording else _tree.mapped(Tensor._untracked, found, Tensor)
+
+
+def _pushed(
+    name: str, function: Callable[..., Any], xs: Sequence[Tensor], tangents: Sequence[Tensor]
+) -> tuple[Any, Any]:
+    with levels.opened(Level(None, stops=True)) as level:
+        duals = [dual(name, level, *pair) for pair in zip(xs, tangents, strict=True)]
+        result = call_with(functools.partial(function, duals), recording=True)
+    both = [
+        _tree.mapped(functools.partial(_part, level, place), tree, Tensor)
+        for place, tree in enumerate((result, result[0]))
+    ]
+    return _tree.refilled(tuple(both), apart(_tree.leaves(both), [*xs, *tangents]))
+
+
+def _part(level: Level, place: int, y: Tensor) -> Tensor:
+    return call_with(lambda: levels.part(level, y, place), in_rule=True)
+
+
+def by_columns(
+    name: str,
+    function: Callable[[list[Tensor]], Any],
+    xs: Sequence[Tensor],
+    randomness: str = "same",
+) -> tuple[Any, Any]:
+    """Return the pair that `function` does, and its outputs with a list of Jacobians for each."""
+    edges = [sum(x.numel() for x in xs[:place]) for place in range(len(xs) + 1)]
+    seeds = [basis(x, -start, edges[-1] - start) for x, start in zip(xs, edges, strict=False)]
+    kept: list[Any] = []
+
+    def columns(tangents: Sequence[Tensor]) -> Any:
+        result, slopes = pushed(name, function, xs, tangents)
+        kept[:] = [result]
+        return _tree.leaves(slopes, Tensor), [y for y in _tree.leaves(result, Tensor) if _is_new(y)]
+
+    def _is_new(y: Tensor) -> bool:
+        return state.levels[-1] in levels_of(y._array)
+
+    slopes, repeated = mapped(columns, seeds, randomness=randomness)
+    firsts = iter(repeated)
+    result = _tree.mapped(lambda y: next(firsts)[0] if _is_closed_batch(y) else y, kept[0], Tensor)
+    blocks = [
+        [
+            s[a:b].movedim(0, -1).reshape(s.shape[1:] + x.shape).contiguous()
+            for x, a, b in zip(xs, edges, edges[1:], strict=False)
+        ]
+        for s in slopes
+    ]
+    return result, blocks
+
+
+def _is_closed_batch(y: Tensor) -> bool:
+    return any(level.size is not None and not level.is_open for level in levels_of(y._array))

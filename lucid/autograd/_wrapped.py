@@ -1,0 +1,69 @@
+"""What the kinds of wrapped array share: their `xp`, and running a gradient rule on tensors."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from lucid._backend.devices import CPU, GPU, Device
+from lucid._backend.kinds import KINDS, Kind
+from lucid._backend.types import Array, Namespace, Shape
+from lucid._backend.wrapped import Wrapped, run
+from lucid._ops.arithmetic import Add, Multiply
+from lucid._ops.levels import Boundary
+from lucid._ops.views import Expand, Permute, Reshape
+from lucid._tensor.levels import on_tensors
+from lucid._tensor.tensor_xp import ON_DEVICE
+
+
+class _AnyKind:
+    """An `xp` for arrays of any kinds. Beyond the commonest functions, it goes through tensors."""
+
+    apply = staticmethod(run)
+
+    def __init__(self, device: Device) -> None:
+        self.tensors = ON_DEVICE[device]
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        function = getattr(self.tensors, name)
+        return lambda *args, **options: on_tensors(functools.partial(function, **options), *args)
+
+    def add(self, a: Array, b: Array) -> Array:
+        return run(Add(), a, b)
+
+    def multiply(self, a: Array, b: Array) -> Array:
+        return run(Multiply(), a, b)
+
+    def reshape(self, x: Array, shape: Shape) -> Array:
+        return run(Reshape(tuple(shape)), x)
+
+    def broadcast_to(self, x: Array, shape: Shape) -> Array:
+        return run(Expand(tuple(shape)), x)
+
+    def permute_dims(self, x: Array, axes: Shape) -> Array:
+        return run(Permute(tuple(axes)), x)
+
+
+class WrappedKind(Kind):
+    wraps = True
+
+    def __init__(self, device: Device) -> None:
+        self.device, self.tensors, self._xp = device, ON_DEVICE[device], _AnyKind(device)
+
+    @classmethod
+    def serve(cls, wrapper: type[Wrapped]) -> None:
+        """Become the kind of a wrapper, on both devices."""
+        for device in (CPU, GPU):
+            subclass = type(wrapper.__name__, (wrapper,), {"__slots__": ()})
+            setattr(wrapper, f"on_{device.type}", subclass)
+            KINDS[subclass] = cls(device)
+
+    @property
+    def xp(self) -> Namespace:
+        return self._xp
+
+    def is_reached(self, op: Any, top: Wrapped) -> bool:
+        """Tell whether `op` is the boundary of a level that is not inside that of `top`."""
+        return isinstance(op, Boundary) and op.level.number >= top.level.number
+
+    def rule(self, op: Any, grad: Any, saved: tuple[Any, ...]) -> Any:
+        return on_tensors(functools.partial(op.__grad__, self.tensors), grad, *saved)
