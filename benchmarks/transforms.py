@@ -1,16 +1,8 @@
 #!/usr/bin/env python
-"""Time `vmap`, `jacfwd` and `hessian` beside `torch.func`.
-
-python benchmarks/transforms.py [names]
-"""
-
-import sys
+"""Time `vmap`, `jacfwd` and `hessian` beside `torch.func`."""
 
 import numpy as np
-import torch
-from timing import side_by_side
-
-import lucid
+from workers import Worker, in_turns, parser_for, print_ratio
 
 
 def data(lib, *shape):
@@ -96,10 +88,22 @@ CASES = [
     ensemble_of_16,
 ]
 
+
+def prepare(session, place):
+    session.work = CASES[place](session.library)
+
+
+def main():
+    parser = parser_for(__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="time the cases that hold this")
+    pattern = parser.parse_args().pattern
+    with Worker("lucid") as ours, Worker("torch") as theirs:
+        for place, case in enumerate(CASES):
+            if pattern in case.__name__:
+                for worker in (ours, theirs):
+                    worker.run(prepare, place)
+                print_ratio(case.__name__, *in_turns([ours, theirs], 5, 0.3))
+
+
 if __name__ == "__main__":
-    for case in CASES:
-        if any(name in case.__name__ for name in sys.argv[1:] or [""]):
-            ours, theirs = side_by_side(case(lucid), case(torch))
-            print(
-                f"{case.__name__:24}{ours * 1e3:9.2f} ms{theirs * 1e3:9.2f} ms{theirs / ours:7.2f}x"
-            )
+    main()
