@@ -90,7 +90,7 @@ clean:
 
 build/venv-tools/ready:
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --disable-pip-version-check cmake ninja "numpy>=2.1"
+	$(@D)/bin/pip install --quiet --disable-pip-version-check cmake ninja "numpy>=2.2.5"
 	touch $@
 
 # Zig ships Clang with macOS's headers. This release has Clang 16, as Xcode 15 does.

@@ -30,10 +30,8 @@ class Region(NamedTuple):
 
     def outline(self) -> np.ndarray:
         """Return an array in this place, whose elements must never be read."""
-        typestr = f"|V{self.itemsize}"
-        layout = {"shape": self.shape, "strides": self.strides, "typestr": typestr}
-        # NumPy 2.1.0 crashes on this kind of element unless there is a "descr".
-        interface = {"version": 3, "data": (self.address, True), "descr": [("", typestr)], **layout}
+        layout = {"shape": self.shape, "strides": self.strides, "typestr": f"|V{self.itemsize}"}
+        interface = {"version": 3, "data": (self.address, True), **layout}
         return np.asarray(SimpleNamespace(__array_interface__=interface))
 
     def overlaps(self, other: Any) -> bool:
