@@ -16,11 +16,13 @@ from lucid._tensor.arguments import broadcast, sizes
 from lucid._tensor.formats import DrawOptions
 from lucid._tensor.generator import Generator, default_generator
 from lucid._tensor.promotion import common
+from lucid._tensor.variates import binomial, standard_gamma, von_mises
 
 __all__ = [
-    "Generator", "bernoulli", "default_generator", "fork_rng", "get_rng_state", "initial_seed",
-    "manual_seed", "multinomial", "normal", "poisson", "rand", "rand_like", "randint",
-    "randint_like", "randn", "randn_like", "randperm", "seed", "set_rng_state",
+    "Generator", "bernoulli", "binomial", "default_generator", "fork_rng", "get_rng_state",
+    "initial_seed", "manual_seed", "multinomial", "normal", "poisson", "rand", "rand_like",
+    "randint", "randint_like", "randn", "randn_like", "randperm", "seed", "set_rng_state",
+    "standard_gamma", "von_mises",
 ]  # fmt: skip
 
 
