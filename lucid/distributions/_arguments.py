@@ -75,5 +75,5 @@ def only_one(owner: object, **options: Any) -> str:
 
 
 def all_true(mask: Tensor) -> bool:
-    """Tell whether a mask is true throughout. Distributions read values in no other way."""
-    return bool(mask.all() if mask.ndim else mask)
+    """Tell whether a mask is true throughout, and under `vmap` for every example."""
+    return mask._is_all_true()

@@ -46,7 +46,7 @@ class parameter(lazy_property):
             return self  # type: ignore[return-value]
         if self.name in instance._given:
             x = converted(instance._given[self.name], *common_form(instance._tensors()))
-        elif not self.is_optional:
+        elif not self.is_optional or self.name in instance._vacant:
             raise AttributeError(f"{type(instance).__name__} has no attribute {self.name!r}")
         elif instance._rounded_to is None:
             x = evaluate(self.wrapped, instance)

@@ -9,7 +9,7 @@ from lucid.distributions import _noise, constraints
 from lucid.distributions._attributes import parameter, refined_constraints
 from lucid.distributions._distribution import Distribution, ExponentialFamily
 from lucid.distributions._formulas import exact_formula, formula
-from lucid.distributions._maths import LOG_ROOT_TWO_PI, LOG_TWO
+from lucid.distributions._maths import LOG_ROOT_TWO_PI, LOG_TWO, absolute
 
 
 class LocationAndScale(Distribution):
@@ -77,6 +77,160 @@ class Normal(LocationAndScale, ExponentialFamily):
 
     def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
         return 0.5 * (-math.pi / y).log() - x * x / (4 * y)
+
+
+class Laplace(LocationAndScale):
+    """The distribution whose density falls exponentially on both sides of `loc`.
+
+    >>> lucid.distributions.Laplace(0.0, 2.0).variance.item()
+    8.0
+    """
+
+    def __init__(
+        self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None
+    ) -> None:
+        super().__init__(self._keep(loc=loc, scale=scale), (), validate_args)
+
+    @property
+    def stddev(self) -> Tensor:
+        return self.scale * math.sqrt(2)
+
+    @property
+    def variance(self) -> Tensor:
+        return self.scale.square() * 2
+
+    @formula
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        noise = _laplace_quantile(_noise.uniform(self._extended_shape(sample_shape)))
+        return _noise.finite(self.loc + self.scale * noise.to(self.loc), self._rounded_to)
+
+    @formula
+    def log_prob(self, value: Tensor) -> Tensor:
+        return -(value - self.loc).abs() / self.scale - (self.scale.log() + LOG_TWO)
+
+    @exact_formula
+    def cdf(self, value: Tensor) -> Tensor:
+        score = (value - self.loc) / self.scale
+        tail = 0.5 * (-absolute(score)).exp()
+        return tail.where(score < 0, 1 - tail)
+
+    @formula
+    def icdf(self, value: Tensor) -> Tensor:
+        return self.loc + self.scale * _laplace_quantile(value)
+
+    @formula
+    def entropy(self) -> Tensor:
+        return self.scale.log() + (1 + LOG_TWO)
+
+
+def _laplace_quantile(share: Tensor) -> Tensor:
+    lower = share < 0.5
+    logs = (2 * share.where(lower, 1 - share)).log()
+    return logs.where(lower, -logs)
+
+
+class Cauchy(LocationAndScale):
+    """The Cauchy distribution, whose quartiles are `loc ± scale`. It has no mean.
+
+    >>> lucid.distributions.Cauchy(0.0, 2.0).cdf(lucid.tensor(0.0)).item()
+    0.5
+    """
+
+    def __init__(
+        self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None
+    ) -> None:
+        super().__init__(self._keep(loc=loc, scale=scale), (), validate_args)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc.new_full(self.batch_shape, math.nan)
+
+    @property
+    def variance(self) -> Tensor:
+        return self.loc.new_full(self.batch_shape, math.inf)
+
+    @formula
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        noise = (math.pi * (_noise.uniform(self._extended_shape(sample_shape)) - 0.5)).tan()
+        return _noise.finite(self.loc + self.scale * noise.to(self.loc), self._rounded_to)
+
+    @formula
+    def log_prob(self, value: Tensor) -> Tensor:
+        distance = (value - self.loc).hypot(self.scale)
+        return (self.scale.log() - math.log(math.pi)) - 2 * distance.log()
+
+    @formula
+    def cdf(self, value: Tensor) -> Tensor:
+        return self.scale.atan2(self.loc - value) / math.pi
+
+    @formula
+    def icdf(self, value: Tensor) -> Tensor:
+        tail = value.where(value < 0.5, 1 - value)
+        return self.loc + self.scale * (math.pi * (value - 0.5)).sin() / (math.pi * tail).sin()
+
+    @formula
+    def entropy(self) -> Tensor:
+        return self.scale.log() + math.log(4 * math.pi)
+
+
+class Exponential(ExponentialFamily):
+    """The time until the next of events that come at a constant `rate`.
+
+    >>> lucid.distributions.Exponential(4.0).mean.item()
+    0.25
+    """
+
+    has_rsample = True
+    arg_constraints = {"rate": constraints.positive}
+    support = constraints.nonnegative
+    _mean_carrier_measure = 0
+    rate = parameter()
+
+    def __init__(self, rate: Tensor | float, validate_args: bool | None = None) -> None:
+        super().__init__(self._keep(rate=rate), (), validate_args)
+
+    @property
+    def mean(self) -> Tensor:
+        return 1 / self.rate
+
+    stddev = mean
+
+    @property
+    def mode(self) -> Tensor:
+        return lucid.zeros_like(self.rate)
+
+    @property
+    @formula
+    def variance(self) -> Tensor:
+        return self.mean.square()
+
+    @formula
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        noise = _noise.exponential(self._extended_shape(sample_shape)).to(self.rate)
+        return _noise.positive(noise / self.rate, self._rounded_to)
+
+    @formula
+    def log_prob(self, value: Tensor) -> Tensor:
+        return (self.rate.log() - self.rate * value).masked_fill(value < 0, -math.inf)
+
+    @formula
+    def cdf(self, value: Tensor) -> Tensor:
+        return -(-self.rate * value.clamp(min=0)).expm1()
+
+    @formula
+    def icdf(self, value: Tensor) -> Tensor:
+        return -(-value).log1p() / self.rate
+
+    @formula
+    def entropy(self) -> Tensor:
+        return 1 - self.rate.log()
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (-self.rate,)
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return -(-x).log()
 
 
 class Uniform(Distribution):

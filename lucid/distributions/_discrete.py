@@ -11,6 +11,7 @@ from lucid.distributions._arguments import broadcast, only_one
 from lucid.distributions._attributes import derived, parameter
 from lucid.distributions._distribution import Distribution, ExponentialFamily
 from lucid.distributions._formulas import evaluate, formula, root_of_variance
+from lucid.distributions._gamma_maths import sums_of_others
 from lucid.distributions._odds import Binary, floored, outcomes
 
 
@@ -203,3 +204,99 @@ class Categorical(Distribution):
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         return outcomes(self._num_events, self.batch_shape, self._param, lucid.int64, expand)
+
+
+class OverCategories(Distribution):
+    """A distribution of vectors that has the parameters of a `Categorical`, which it holds."""
+
+    arg_constraints = {**Categorical.arg_constraints}
+    _parts = ("_categorical",)
+    _categorical: Categorical
+
+    def _arguments(self, required: Mapping[str, constraints.Constraint]) -> dict[str, Any]:
+        return self._categorical._arguments(
+            {name: required[name] for name in Categorical.arg_constraints if name in required}
+        ) | super()._arguments(required)
+
+    @derived
+    def probs(self) -> Tensor:
+        """The probability of each outcome."""
+        return self._categorical.probs
+
+    @derived
+    def logits(self) -> Tensor:
+        """The log-probability of each outcome."""
+        return self._categorical.logits
+
+    @property
+    def _param(self) -> Tensor:
+        return self._categorical._param
+
+    @property
+    def param_shape(self) -> Size:
+        """The shape of `probs` and of `logits`."""
+        return self._categorical.param_shape
+
+
+class OneHotCategorical(OverCategories):
+    """A `Categorical` whose values are vectors, with a 1 at the outcome and 0 elsewhere.
+
+    >>> lucid.distributions.OneHotCategorical(lucid.tensor([0.0, 1.0])).sample().tolist()
+    [0.0, 1.0]
+    """
+
+    has_enumerate_support = True
+    support = constraints.one_hot
+
+    def __init__(
+        self,
+        probs: Tensor | None = None,
+        logits: Tensor | None = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        self._categorical = inner = Categorical(probs, logits, validate_args=False)
+        super().__init__(inner.batch_shape, inner.param_shape[-1:], validate_args)
+
+    def _vectors(self, indices: Tensor) -> Tensor:
+        places = lucid.arange(self.event_shape[0], device=indices.device)
+        return (indices.unsqueeze(-1) == places).to(self._param.dtype)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.probs
+
+    @property
+    def mode(self) -> Tensor:
+        return self._vectors(self._categorical.mode)
+
+    @property
+    @formula
+    def variance(self) -> Tensor:
+        probs = self.probs
+        return probs * sums_of_others(probs)
+
+    stddev = root_of_variance()
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return self._vectors(self._categorical.sample(sample_shape))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        self._validate_sample(value)
+        return self._categorical.log_prob(value.argmax(-1))
+
+    def entropy(self) -> Tensor:
+        return self._categorical.entropy()
+
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        values = self._vectors(self._categorical.enumerate_support(False))
+        return values.expand(len(values), *self.param_shape) if expand else values
+
+
+class OneHotCategoricalStraightThrough(OneHotCategorical):
+    """A `OneHotCategorical` whose `rsample` passes its gradient on to `probs` unchanged."""
+
+    has_rsample = True
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        probs = self.probs
+        return self.sample(sample_shape) + (probs - probs.detach())

@@ -45,6 +45,8 @@ class Distribution:
     _parts: ClassVar[tuple[str, ...]] = ()
     #: The parameters that have to be converted or broadcast when they are read.
     _given: Mapping[str, Tensor] = {}
+    #: Parameters that are not to be computed: a `Module` registers only a name that it lacks.
+    _vacant: frozenset[str] = frozenset()
     #: In a working copy, the dtype that results are rounded to. See `_formulas.py`.
     _rounded_to: Any = None
 
@@ -159,13 +161,13 @@ class Distribution:
             raise RuntimeError(f"{call}: batch shape {self.batch_shape} does not expand to {shape}")
         if not (self._declared or self._parts or self.arg_constraints):
             raise self._lacks("expand")
-        state, given = {}, dict(self._given)
+        state, given = {}, self._stored()
         for name, value in vars(self).items():
             member = getattr(cls, name, None)
             if name in self._parts:
                 state[name] = value.expand(shape + value.batch_shape[rank:])
             elif isinstance(member, parameter):
-                given[name] = value
+                continue
             elif name in self.arg_constraints and isinstance(value, Tensor):
                 state[name] = value.expand(shape + value.shape[rank:])
             elif not isinstance(member, lazy_property):
@@ -205,14 +207,20 @@ class Distribution:
             tensors[name], batches[name] = x, shape[:-event_dim] if event_dim else shape
         batch = self._batch_shape = broadcast(cls.__name__, *batches.values())
         given = self._given = {}
+        is_module = isinstance(self, Module)
+        if is_module:
+            self._vacant = frozenset(values)
         for name, x in tensors.items():
             if batches[name] == batch and x.dtype is dtype and x.device is device:
                 setattr(self, name, x)
             else:
                 given[name] = x
-        for name in given:
-            if not isinstance(getattr(cls, name), parameter):  # a subclass has taken it over
-                setattr(self, name, self._declared[name].__get__(self))
+        for name in list(given):
+            if is_module or not isinstance(getattr(cls, name), parameter):  # the subclass keeps it
+                x = self._declared[name].__get__(self)
+                del given[name]
+                setattr(self, name, x)
+        own.pop("_vacant", None)
         return batch
 
     def _stored(self) -> dict[str, Tensor]:
@@ -223,7 +231,7 @@ class Distribution:
                 found[name] = own[name]
             elif name in self._given:
                 found[name] = self._given[name]
-            elif not declared.is_optional and hasattr(self, name):  # as in a `Module`
+            elif not declared.is_optional and hasattr(self, name):  # a subclass's property
                 found[name] = getattr(self, name)
         return found
 
@@ -246,17 +254,13 @@ class Distribution:
 
     def _arguments(self, required: Mapping[str, Constraint]) -> dict[str, Any]:
         """Return the parameters that have constraints, but for those that nothing has computed."""
-        own, found = vars(self), {}
+        stored, found = self._stored(), {}
         for name, constraint in required.items():
             if isinstance(constraint, constraints._Dependent):
                 continue
-            if name in own:
-                found[name] = own[name]
-            elif name in self._given:
-                found[name] = self._given[name]
-            elif not isinstance(member := getattr(type(self), name, None), lazy_property) or (
-                isinstance(member, parameter) and not member.is_optional
-            ):
+            if name in stored:
+                found[name] = stored[name]
+            elif name in vars(self) or not isinstance(getattr(type(self), name, 0), lazy_property):
                 found[name] = getattr(self, name)
         return found
 
@@ -266,7 +270,9 @@ class Distribution:
     def _require(self, what: str, value: Tensor, constraint: Constraint) -> None:
         met = constraint.check(value)
         if not (all_true(met) if isinstance(met, Tensor) else met):
-            raise ValueError(f"{type(self).__name__}: {what} must be in {constraint}, got {value}")
+            raise ValueError(
+                f"{type(self).__name__}: {what} must be in {constraint}, got {value!r}"
+            )
 
     def _extended_shape(self, sample_shape: Sequence[int] = ()) -> Size:
         return Size((*as_size("sample", sample_shape), *self._batch_shape, *self._event_shape))

@@ -65,7 +65,7 @@ def covering(result: Tensor, shape: Size) -> Tensor:
 
 
 def _of_values(method: Any, exact: bool) -> Callable[..., Tensor]:
-    takes_samples = method.__name__ != "icdf"
+    takes_samples = method.__name__ not in ("icdf", "_quantile")
 
     def run(self: Any, value: Tensor) -> Tensor:
         if self._rounded_to is not None:
@@ -104,6 +104,7 @@ def _of_parameters(method: Any, exact: bool) -> Callable[..., Tensor]:
 #: The wrapper for each method that a formula can be.
 _WRAPPERS = {
     **dict.fromkeys(["log_prob", "cdf", "icdf", "log_cdf", "log_survival_function"], _of_values),
+    "_quantile": _of_values,
     **dict.fromkeys(["sample", "rsample"], _of_draws),
     **dict.fromkeys(["mean", "mode", "variance", "stddev", "entropy"], _of_parameters),
 }
@@ -125,6 +126,7 @@ def root_of_variance() -> Any:
     @exact_formula
     def stddev(self: Any) -> Tensor:
         """The standard deviation of each element."""
-        return self.variance.sqrt()
+        variance = self.variance
+        return variance.where(variance != 0, 1).sqrt().where(variance != 0, 0)
 
     return property(stddev)

@@ -51,6 +51,33 @@ def sigmoid(x: Tensor) -> Tensor:
     return lesser.where(negative, 1 - lesser)
 
 
+def absolute(x: Tensor) -> Tensor:
+    """Return `abs(x)` with a slope of 1 at 0, for smooth functions that use it."""
+    return (-x).where(x < 0, x)
+
+
+def log_one_less_exp(x: Tensor) -> Tensor:
+    """Return `log(1 - exp(x))` for `x <= 0`."""
+    near = x > -LOG_TWO
+    return log(-x.where(near, -1).expm1()).where(near, (-x.where(~near, -1).exp()).log1p())
+
+
+def _over_argument(function: Any, series: Sequence[float], x: Tensor) -> Tensor:
+    near = x.abs() < 0.01
+    far = x.where(~near, 1)
+    return polynomial(x.where(near, 0), series).where(near, function(far) / far)
+
+
+def expm1_quotient(x: Tensor) -> Tensor:
+    """Return `expm1(x) / x`, which is smooth through 0, in float64."""
+    return _over_argument(Tensor.expm1, [1 / math.factorial(k) for k in range(1, 8)], x)
+
+
+def log1p_quotient(x: Tensor) -> Tensor:
+    """Return `log1p(x) / x`, which is smooth through 0, in float64."""
+    return _over_argument(Tensor.log1p, [(-1) ** k / (k + 1) for k in range(9)], x)
+
+
 def _log_ratio(xp: Any, a: Any, b: Any) -> Any:
     step = (a - b) / xp.minimum(a, b)
     return xp.where(
@@ -58,7 +85,26 @@ def _log_ratio(xp: Any, a: Any, b: Any) -> Any:
     )
 
 
-class LogRatio(lucid.Operation):
+def aligned(tensors: Sequence[Tensor], batched: Sequence[bool]) -> list[Tensor]:
+    """Return tensors that broadcast as their examples do. Batched ones have those first."""
+    pairs = list(zip(tensors, batched, strict=True))
+    rank = max(x.ndim - flag for x, flag in pairs)
+    return [x[(slice(None), *[None] * (rank + 1 - x.ndim))] if flag else x for x, flag in pairs]
+
+
+class Elementwise(lucid.Operation):
+    """A function of each element, with no options. As one node, it has no cancelling gradients."""
+
+    def __batch__(self, xp: Any, batched: tuple[bool, ...], *inputs: Any) -> Any:
+        return xp.apply(type(self)(), *aligned(inputs, batched))
+
+    def __jvp__(self, xp: Any, tangents: Any, out: Any, *inputs: Any) -> Any:
+        moved = [(i, tangent) for i, tangent in enumerate(tangents) if tangent is not None]
+        first, *rest = [self.__grad__(xp, tangent, *inputs)[i] for i, tangent in moved]
+        return xp.broadcast_to(sum(rest, first), tuple(out.shape))
+
+
+class LogRatio(Elementwise):
     def forward(self, xp: Any, a: Any, b: Any) -> Any:
         return _log_ratio(xp, a, b)
 
@@ -66,7 +112,7 @@ class LogRatio(lucid.Operation):
         return grad / a, -grad / b
 
 
-class Excess(lucid.Operation):
+class Excess(Elementwise):
     def forward(self, xp: Any, a: Any, b: Any) -> Any:
         step = (a - b) / b
         half = step / (2 + step)  # the logarithm is 2 atanh(half)

@@ -41,7 +41,8 @@ def _as_columns(function: Any, matrix: Tensor, vectors: Tensor) -> Tensor:
     shared = len(batch) - (matrix.ndim - 2)
     size, count = vectors.shape[-1], math.prod(batch[:shared])
     columns = vectors.expand(*batch, size).reshape(count, *batch[shared:], size).movedim(0, -1)
-    return function(matrix, columns).movedim(-1, 0).reshape(*batch, matrix.shape[-2])
+    found = function(matrix, columns)
+    return found.movedim(-1, 0).reshape(*batch, found.shape[-2])
 
 
 def product(matrix: Tensor, vectors: Tensor) -> Tensor:
@@ -57,6 +58,41 @@ def factor_of_inverse(precision: Tensor) -> Tensor:
     # Reversing the variables swaps upper and lower factors.
     inverse = linalg.cholesky(precision.flip(-2, -1)).flip(-2, -1).mT
     return whitened(inverse, identity(inverse))
+
+
+def capacitance_factor(factor: Tensor, diag: Tensor) -> Tensor:
+    """Return the Cholesky factor of `I + factor.mT @ inv(diag) @ factor`.
+
+    With it, `factor @ factor.mT + diag` needs no factoring.
+    """
+    scaled = factor / diag.sqrt().unsqueeze(-1)
+    inner = scaled.mT @ scaled
+    return linalg.cholesky(inner + identity(inner))
+
+
+def low_rank_log_det(factor: Tensor, diag: Tensor, capacitance: Tensor) -> Tensor:
+    return 2 * half_log_det(capacitance) + diag.log().sum(-1)
+
+
+def low_rank_squares(factor: Tensor, diag: Tensor, columns: Tensor, capacitance: Tensor) -> Tensor:
+    """Return the squared length of each column, as the covariance measures it.
+
+    It is the cost of the best way to share a column between the factor and the diagonal. That
+    is a sum of squares, where Woodbury's identity is a difference.
+    """
+    root = diag.sqrt().unsqueeze(-1)
+    scaled, columns = factor / root, columns / root
+    shared = (scaled.mT @ columns).cholesky_solve(capacitance)
+    return (columns - scaled @ shared).square().sum(-2, True) + shared.square().sum(-2, True)
+
+
+def low_rank_mahalanobis(
+    factor: Tensor, diag: Tensor, vectors: Tensor, capacitance: Tensor
+) -> Tensor:
+    def squares(capacitance: Tensor, columns: Tensor) -> Tensor:
+        return low_rank_squares(factor, diag, columns, capacitance)
+
+    return _as_columns(squares, capacitance, vectors).squeeze(-1)
 
 
 class Spread(Distribution):
@@ -81,6 +117,12 @@ class Spread(Distribution):
         """Hand the factor to a subclass that keeps it behind a property of its own."""
         if isinstance(type(self)._unbroadcasted_scale_tril, property):
             self._unbroadcasted_scale_tril = vars(Spread)["_unbroadcasted_scale_tril"].__get__(self)
+
+    def __delattr__(self, name: str) -> None:
+        if name == "_unbroadcasted_scale_tril" and name not in vars(self):
+            self._vacant = frozenset([name])  # a module deletes it to put a buffer in its place
+        else:
+            super().__delattr__(name)
 
     @parameter(None)
     def _unbroadcasted_scale_tril(self) -> Tensor:

@@ -220,8 +220,8 @@ class multinomial(Constraint):
     def __init__(self, upper_bound: int) -> None:
         self.upper_bound = upper_bound
 
-    def check(self, value: Tensor) -> Tensor:
-        return (value >= 0).all(-1) & (_wide(value)[0].sum(-1) <= self.upper_bound)
+    def check(self, x: Tensor) -> Tensor:
+        return (x >= 0).all(-1) & (_wide(x)[0].sum(-1) <= self.upper_bound)
 
 
 # Matrices

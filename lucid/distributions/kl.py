@@ -16,8 +16,8 @@ _KL_REGISTRY: dict[tuple[type, type], Callable[[Any, Any], Tensor]] = {}
 def register_kl(type_p: type, type_q: type) -> Callable[[_Formula], _Formula]:
     """Decorate the function `(p, q)` that `kl_divergence` is to use for two classes."""
     for given in (type_p, type_q):
-        if not (isinstance(given, type) and issubclass(given, Distribution)):
-            raise TypeError(f"register_kl: expected a subclass of Distribution, got {given!r}")
+        if not isinstance(given, type):
+            raise TypeError(f"register_kl: expected a class of distributions, got {given!r}")
 
     def register(formula: _Formula) -> _Formula:
         _KL_REGISTRY[type_p, type_q] = formula

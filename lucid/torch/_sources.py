@@ -3,7 +3,6 @@
 import re
 
 _HERE = "lucid.torch._"
-_DISTRIBUTIONS = "bernoulli|categorical|distribution|independent|multivariate_normal|normal|uniform"
 
 #: Patterns, and the places to look in order. After those, `torch.x` is `lucid.x`.
 _SOURCES = {
@@ -17,7 +16,6 @@ _SOURCES = {
     r"torch\.nn\.utils\.clip_grad": ("lucid.nn.utils",),
     r"torch\.optim\.(sgd|adam|adamw|rmsprop|adagrad|adadelta|lbfgs)": ("lucid.optim",),
     r"torch\.utils\.data\.(dataset|dataloader|sampler|_utils|_utils\.collate)": ("lucid.data",),
-    rf"torch\.distributions\.({_DISTRIBUTIONS})": ("lucid.distributions",),
     r"torch\.(cuda|mps|accelerator)": (_HERE + "devices", "lucid.gpu"),
     r"torch\.amp\.(autocast_mode|grad_scaler)": ("lucid.amp",),
     r"torch\.cuda\.amp": (_HERE + "amp",),

@@ -125,3 +125,90 @@ def test_16_bit_draws_are_rounded_once(dtype, device):
     uniform, exact = drawn(D.Uniform, dtype), drawn(D.Uniform, lucid.float32).to(dtype)
     assert lucid.equal(uniform, exact.clamp(max=3 - 2 * lucid.finfo(dtype).eps))
     assert (exact == 3).any()
+
+
+WILD = {
+    "Beta": D.Beta,
+    "Cauchy": D.Cauchy,
+    "Dirichlet": lambda a, b: D.Dirichlet(lucid.stack([a, b, a], -1)),
+    "Exponential": lambda a, b: D.Exponential(a),
+    "FisherSnedecor": D.FisherSnedecor,
+    "Gamma": D.Gamma,
+    "GeneralizedPareto": lambda a, b: D.GeneralizedPareto(a, b, b.log()),
+    "InverseGamma": D.InverseGamma,
+    "Kumaraswamy": D.Kumaraswamy,
+    "LKJCholesky": lambda a, b: D.LKJCholesky(3, a),
+    "LogNormal": lambda a, b: D.LogNormal(a.log(), b),
+    "LogisticNormal": lambda a, b: D.LogisticNormal(a.log()[:, None], b[:, None]),
+    "NegativeBinomial": lambda a, b: D.NegativeBinomial(a, logits=b.log()),
+    "Pareto": D.Pareto,
+    "RelaxedBernoulli": lambda a, b: D.RelaxedBernoulli(a, logits=b.log()),
+    "StudentT": lambda a, b: D.StudentT(a, 0.0, b),
+    "Uniform": lambda a, b: D.Uniform(-a, b),
+    "Weibull": D.Weibull,
+    "Wishart": lambda a, b: D.Wishart(2.0625 + a, b[:, None].expand(-1, 3).diag_embed()),
+}
+
+
+@pytest.mark.parametrize("name", WILD)
+@pytest.mark.parametrize(
+    "dtype, reach", [(lucid.float32, 12), (lucid.bfloat16, 12), (lucid.float16, 3)], ids=str
+)
+def test_samples_of_wild_parameters_stay_inside_the_support(name, dtype, reach, device, rng):
+    a, b = (
+        lucid.tensor(
+            10 ** rng.uniform(-reach, reach, 300), dtype=dtype, device=device
+        ).requires_grad_()
+        for _ in range(2)
+    )
+    d = WILD[name](a, b)
+    values = d.rsample((3,)) if d.has_rsample else d.sample((3,))
+    assert values.isfinite().all() and not d.log_prob(values).isnan().any()
+    if d.has_rsample and dtype != lucid.float16:
+        slopes = grad(values.clamp(-1e6, 1e6).sum(), [a, b], materialize_grads=True)
+        assert not lucid.stack(slopes).isnan().any()
+
+
+@pytest.mark.parametrize("shape", [1e-8, 0.3, 7.0, 1e4, 1e12, 1e15])
+def test_gamma_tails(shape):
+    a = lucid.tensor(shape, dtype=lucid.float64)
+    if shape < 1e6:
+        x = stats.gamma(shape).ppf(CHANCES.astype(float)).clip(1e-250)
+        below, above = special.gammainc(shape, x), special.gammaincc(shape, x)
+    else:  # SciPy's loses digits here, and the first term of Edgeworth's series does not
+        x = shape + np.sqrt(shape) * np.linspace(-6, 6, 9)
+        z = (x - shape) / np.sqrt(shape)
+        skew = stats.norm.pdf(z) * (z * z - 1) / (3 * np.sqrt(shape))
+        below, above = special.ndtr(z) - skew, special.ndtr(-z) + skew
+    close(D.Gamma(a, 1.0).cdf(lucid.tensor(x)), below, 1e-7)
+    close(D.InverseGamma(a, lucid.tensor(x)).cdf(a.new_ones(())), above, 1e-7, 1e-12 * (shape < 1))
+
+
+def test_huge_shapes_reach_their_limits(on):
+    x, half = on([-2.0, 0.5]), on(0.5)
+    close(D.StudentT(on(1e30)).log_prob(x), stats.norm.logpdf(wide(x)))
+    close(D.Gamma(on(1e30), 1.0).entropy(), stats.norm(0, 1e15).entropy())
+    close(D.Poisson(on(1e30)).log_prob(on(1e30)), stats.norm(0, 1e15).logpdf(0))
+    close(D.Beta(on(1e20), on(1e20)).log_prob(half), stats.norm(0, 8e20**-0.5).logpdf(0))
+    close(D.Dirichlet(on([1e20, 1e20])).entropy(), stats.norm(0, 8e20**-0.5).entropy())
+    close(D.VonMises(0.0, on(1e20)).variance, 0.5e-20)
+    close(D.Weibull(1.0, on(1e9)).stddev, math.pi / math.sqrt(6) * 1e-9)
+    rare = D.NegativeBinomial(on(2.0**80), probs=on(2.0**-79))
+    close(rare.log_prob(on([0, 1, 5])), stats.poisson(2).logpmf([0, 1, 5]))
+
+
+def test_tails_of_the_elementary_distributions(on):
+    p = on(CHANCES)
+    for d, reference in [
+        (D.Cauchy(0.0, 1.0), stats.cauchy),
+        (D.Exponential(1.0), stats.expon),
+        (D.Gumbel(0.0, 1.0), stats.gumbel_r),
+        (D.HalfCauchy(1.0), stats.halfcauchy),
+        (D.Laplace(0.0, 1.0), stats.laplace),
+        (D.Weibull(1.0, 2.0), stats.weibull_min(2)),
+        (D.GeneralizedPareto(0.0, 1.0, 1e-20), stats.expon),
+    ]:
+        x = d.icdf(p)
+        close(x, reference.ppf(wide(p)), 2e-5, 1e-44)
+        close(d.cdf(x), wide(p), 2e-4)
+    close(D.HalfNormal(1.0).cdf(p), special.erf(wide(p) / math.sqrt(2)))

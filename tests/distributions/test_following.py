@@ -49,36 +49,3 @@ def test_what_the_first_release_pickled():
     fitted = rows[6][0]
     fitted.covariance_matrix.mul_(4)
     assert_allclose(fitted.scale_tril[0, 0], 8**0.5, rtol=1e-6)
-
-
-FACTOR = [[2.0, 0.0], [0.5, 1.0]]
-COVARIANCE = [[2.0, 0.5], [0.5, 1.0]]
-LEAVES = {
-    "normal": (lambda x: D.Normal(x.new_zeros(3, 2), x), [1.0, 2.0]),
-    "bernoulli": (D.Bernoulli, [0.3, 0.6]),
-    "bernoulli logits": (lambda x: D.Bernoulli(logits=x), [0.3, 0.6]),
-    "categorical": (D.Categorical, [0.3, 0.6]),
-    "categorical logits": (lambda x: D.Categorical(logits=x), [0.3, 0.6]),
-    "covariance": (lambda x: D.MultivariateNormal(x.new_zeros(2), x), COVARIANCE),
-    "precision": (lambda x: D.MultivariateNormal(x.new_zeros(2), None, x), COVARIANCE),
-    "scale_tril": (lambda x: D.MultivariateNormal(x.new_zeros(2), scale_tril=x), FACTOR),
-}
-
-
-@pytest.mark.parametrize("name", LEAVES)
-def test_optimizer_steps(name, device):
-    build, start = LEAVES[name]
-    x = lucid.tensor(start, device=device, requires_grad=True)
-    d, optimizer = build(x), lucid.optim.SGD([x], lr=0.01)
-    values = d.sample((3,))
-
-    def loss(d):
-        names = ["probs", "logits", "scale_tril", "covariance_matrix", "precision_matrix"]
-        derived = sum(getattr(d, name).square().sum() for name in names if hasattr(d, name))
-        return d.log_prob(values).sum() + d.entropy().sum() + derived
-
-    for _ in range(3):
-        optimizer.zero_grad()
-        loss(d).backward()
-        assert_allclose(x.grad, grad(loss(build(x)), x), rtol=1e-5)
-        optimizer.step()

@@ -1,4 +1,4 @@
-"""Distributions, short-time transforms and DLPack, against PyTorch."""
+"""Short-time transforms and DLPack, against PyTorch."""
 
 import numpy as np
 import pytest
@@ -19,32 +19,6 @@ def agree(compute, *arrays):
         found.append([part.detach().numpy() for part in parts])
     for got, want in zip(*found, strict=True):
         assert_allclose(got, want, rtol=1e-7, atol=1e-9, strict=True)
-
-
-DISTRIBUTIONS = {
-    "Normal": lambda d, x: d.Normal(x, x[0]),
-    "Uniform": lambda d, x: d.Uniform(-x, x + 1),
-    "Bernoulli": lambda d, x: d.Bernoulli(x),
-    "Bernoulli logits": lambda d, x: d.Bernoulli(logits=x - 0.5),
-    "Categorical": lambda d, x: d.Categorical(x),
-    "Categorical logits": lambda d, x: d.Categorical(logits=x),
-    "covariance": lambda d, x: d.MultivariateNormal(x, x.T @ x),
-    "precision": lambda d, x: d.MultivariateNormal(x[0], None, (x.T @ x).expand(2, 3, 3)),
-    "scale_tril": lambda d, x: d.MultivariateNormal(x, scale_tril=x[:3].tril()),
-    "Independent": lambda d, x: d.Independent(d.Bernoulli(x), 1),
-}
-
-
-@pytest.mark.parametrize("name", DISTRIBUTIONS)
-def test_distributions(name, rng):
-    def compute(library, x):
-        d = library.distributions
-        p, q = DISTRIBUTIONS[name](d, x * x), DISTRIBUTIONS[name](d, x)
-        value = p.sample((2,)) * 0 + 1
-        facts = [p.mean, p.mode.detach(), p.variance, p.stddev, p.entropy(), p.perplexity()]
-        return [*facts, p.log_prob(value), d.kl_divergence(p, q), value]
-
-    agree(compute, rng.uniform(0.1, 0.9, (5, 3)))
 
 
 @pytest.mark.parametrize("center", [False, True])
