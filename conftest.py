@@ -44,3 +44,17 @@ def _example_names(request):
         names = {"lucid": lucid, "np": np, "nn": lucid.nn, "F": lucid.nn.functional}
         request.getfixturevalue("doctest_namespace").update(names)
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+
+
+@pytest.fixture(autouse=True)
+def _no_overrides_left_behind():
+    """A subclass of `Tensor` puts checks in every function, which would change other tests."""
+    from lucid._tensor import overriding
+
+    yield
+    overriding._subclasses.clear()
+    while overriding.originals:
+        function, plain = overriding.originals.popitem()
+        function.__code__, function.__kwdefaults__ = plain.__code__, plain.__kwdefaults__
+        if function.__wrapped__ is plain:
+            del function.__wrapped__

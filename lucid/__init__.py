@@ -7,7 +7,7 @@ from numpy import e, inf, nan, newaxis, pi
 
 from lucid import _einops_backend, _functions, _moved, _publishing, autograd, random
 from lucid._backend.devices import Device as device
-from lucid._backend.devices import DeviceMismatchError
+from lucid._backend.devices import DeviceMismatchError, get_default_device, set_default_device
 from lucid._backend.dtypes import DType as dtype
 from lucid._backend.dtypes import (
     bfloat16,
@@ -47,6 +47,7 @@ from lucid._tensor.formats import Layout as layout
 from lucid._tensor.formats import MemoryFormat as memory_format
 from lucid._tensor.printing import set_printoptions
 from lucid._tensor.promotion import result_type
+from lucid._tensor.storages import TypedStorage, UntypedStorage
 from lucid._version import __version__ as __version__
 from lucid.random import *
 
@@ -62,6 +63,7 @@ if TYPE_CHECKING:
     from lucid import gpu as gpu
     from lucid import linalg as linalg
     from lucid import models as models
+    from lucid import overrides as overrides
     from lucid import profiler as profiler
     from lucid import signal as signal
     from lucid import special as special
@@ -95,8 +97,8 @@ contiguous_format, preserve_format, channels_last, channels_last_3d = memory_for
 # What is imported on first use: submodules, and names with the modules that define them.
 _SUBMODULES = (
     "amp", "data", "datasets", "distributed", "distributions", "einops", "fft", "func", "gpu",
-    "linalg", "models", "nn", "optim", "pickled", "profiler", "signal", "special", "testing",
-    "torch", "transforms", "utils", "visual",
+    "linalg", "models", "nn", "optim", "overrides", "pickled", "profiler", "signal", "special",
+    "testing", "torch", "transforms", "utils", "visual",
 )  # fmt: skip
 _DEFERRED = {
     "autocast": "lucid.amp",
@@ -129,6 +131,7 @@ __all__ += [
     "channels_last", "channels_last_3d", "contiguous_format", "layout", "memory_format",
     "preserve_format", "strided",
 ]  # fmt: skip
+__all__ += ["TypedStorage", "UntypedStorage", "get_default_device", "set_default_device"]
 __all__ += ["autocast", "get_autocast_dtype", "is_autocast_enabled"]
 __all__ += [
     "are_deterministic_algorithms_enabled", "is_deterministic_algorithms_warn_only_enabled",

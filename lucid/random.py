@@ -15,6 +15,7 @@ from lucid._tensor import Tensor, sampling
 from lucid._tensor.arguments import broadcast, sizes
 from lucid._tensor.formats import DrawOptions
 from lucid._tensor.generator import Generator, default_generator
+from lucid._tensor.overriding import overridable
 from lucid._tensor.promotion import common
 from lucid._tensor.variates import binomial, standard_gamma, von_mises
 
@@ -106,11 +107,13 @@ def _like(input: Tensor, options: Mapping[str, Any]) -> dict[str, Any]:
     return {"dtype": input.dtype, "device": input.device, **given}
 
 
+@overridable
 def rand_like(input: Tensor, **options: Unpack[DrawOptions]) -> Tensor:
     """Return `rand` with the shape, dtype and device of `input`."""
     return rand(input.shape, **_like(input, options))
 
 
+@overridable
 def randn_like(input: Tensor, **options: Unpack[DrawOptions]) -> Tensor:
     """Return `randn` with the shape, dtype and device of `input`."""
     return randn(input.shape, **_like(input, options))
@@ -157,7 +160,9 @@ def randperm(
     dtype, (count,) = as_dtype(dtype or dtypes.int64), sizes((n,), "randperm")
     if count - 1 > sampling.whole_range(dtype)[1]:
         raise RuntimeError(f"randperm: {dtype} does not hold every integer below {count}")
-    order = sampling.drawn(lambda stream: stream.permutation(count), dtype, device, generator)
+    order = sampling.drawn(
+        lambda stream: stream.permutation(count), dtype, device, generator, shape=(count,)
+    )
     return order.requires_grad_(requires_grad)
 
 
@@ -178,7 +183,7 @@ def normal(
             raise TypeError("normal: size is only for a mean and std that are both numbers")
         mean, std = (x.detach() for x in common("normal", mean, std))
         size, options = broadcast("normal", mean.shape, std.shape), _like(mean, options)
-    if not np.all(np.asarray(std >= 0)):
+    if not np.all((std._everything() if isinstance(std, Tensor) else np.asarray(std)) >= 0):
         raise RuntimeError(f"normal: std cannot be negative, got {std}")
     tracked = options.pop("requires_grad", False)
     dtype = as_dtype(options.pop("dtype", None) or get_default_dtype())

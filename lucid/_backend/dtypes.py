@@ -14,6 +14,8 @@ BOOLEAN, INTEGRAL, FLOATING, COMPLEX = range(4)
 
 class _NativeTypes(dict[Any, "DType"]):
     def __missing__(self, native: Any) -> "DType":
+        if isinstance(native, DType):  # that of a meta array
+            return native
         if str(native) == "bfloat16" and native == bfloat16.numpy:
             return self.setdefault(native, bfloat16)
         raise KeyError(native)

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import numpy_xp
-from lucid._backend.devices import CPU, GPU, Device
+from lucid._backend.devices import CPU, GPU, META, Device
+from lucid._backend.dtypes import DType
 from lucid._backend.gpu import attach, launch, mx, share_extremes
+from lucid._backend.meta import Meta, meta_xp, on_blanks
 from lucid._backend.types import Array, Namespace
 
 
@@ -77,9 +79,21 @@ class _Mlx(Kind):
         return mx.array(array)
 
 
+class _Meta(Kind):
+    device, xp = META, meta_xp
+
+    def forward(self, op: Any, arrays: tuple[Any, ...]) -> Any:
+        return meta_xp.apply(op, *arrays)
+
+    def rule(self, op: Any, grad: Any, saved: tuple[Any, ...]) -> Any:
+        if op._builtin and op._runs_users_code:  # which must meet tensors on its own device
+            return op.__grad__(meta_xp, grad, *saved)
+        return on_blanks(functools.partial(NUMPY.rule, op), grad, saved)
+
+
 NUMPY, MLX = _NumPy(), _Mlx()
 #: The kind of a new tensor on each device.
-ON_DEVICE: dict[Device, Kind] = {CPU: NUMPY, GPU: MLX}
+ON_DEVICE: dict[Device, Kind] = {CPU: NUMPY, GPU: MLX, META: _Meta()}
 
 
 class _Kinds(dict[type, Kind]):
@@ -90,7 +104,7 @@ class _Kinds(dict[type, Kind]):
 
 
 #: The kind of each type of array. Any other type gives None.
-KINDS = _Kinds()
+KINDS = _Kinds({Meta: ON_DEVICE[META]})
 _imported = functools.cache(importlib.import_module)
 
 
@@ -109,3 +123,8 @@ def namespace_of(array: Array) -> Namespace:
 
 def is_array(value: object) -> bool:
     return KINDS[type(value)] is not None
+
+
+def device_of_dtype(native: Any) -> Device:
+    """Return the device whose arrays have such a `dtype`."""
+    return CPU if isinstance(native, np.dtype) else META if isinstance(native, DType) else GPU

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from lucid._backend.devices import CPU
+from lucid._backend.devices import Device
 from lucid._backend.kinds import KINDS, NUMPY, Kind
 from lucid._backend.types import Array, Namespace
 
@@ -43,12 +43,11 @@ class Wrapped:
 
     __slots__ = ("dtype", "itemsize", "level", "ndim", "parts", "shape")
     #: The subclass for each device, since a kind of array has one.
-    on_cpu: type[Self]
-    on_gpu: type[Self]
+    on_device: dict[Device, type[Self]]
     __array_ufunc__ = None
 
     def __new__(cls, level: Level, *parts: Array) -> Self:
-        self = object.__new__(cls.on_cpu if KINDS[type(parts[0])].device is CPU else cls.on_gpu)
+        self = object.__new__(cls.on_device[KINDS[type(parts[0])].device])
         self.level, self.parts = level, parts
         self.shape = Layered(parts[0].shape[level.size is not None :])
         self.shape.levels = frozenset([level]).union(*map(levels_of, parts))

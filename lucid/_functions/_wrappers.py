@@ -7,10 +7,12 @@ from typing import Any, Concatenate, Protocol, overload
 
 import numpy as np
 
+from lucid._backend.devices import defaults
 from lucid._backend.dtypes import can_cast
 from lucid._tensor import Tensor
 from lucid._tensor.formats import without_memory_options
 from lucid._tensor.keywords import P, R, R_co, WithAxis
+from lucid._tensor.overriding import rescued
 from lucid._tensor.promotion import common, same_device
 from lucid._tensor.writes import assign
 
@@ -76,9 +78,11 @@ def takes_operands(method: Callable[Concatenate[Any, P], R]) -> WithOut[Concaten
     name = method.__name__
 
     def call(input: Any, *args: Any, out: Any = None, **kwargs: Any) -> R:
-        if not isinstance(input, Tensor):
-            input = _as_input(name, input, (*args, *kwargs.values()))
-        result = method(input, *args, **kwargs)
+        try:
+            x = input if isinstance(input, Tensor) else _as_input(name, input, args, kwargs)
+            result = method(x, *args, **kwargs)
+        except Exception:
+            return rescued(call, (input, *args), kwargs, out)
         return result if out is None else written_to(out, result, name)
 
     return _wrapping(method, call)
@@ -88,26 +92,36 @@ def takes_out(function: Callable[P, R]) -> WithOut[P, R]:
     """Accept `out=`: a tensor, or one for each result, that receives the values."""
 
     def call(*args: Any, out: Any = None, **kwargs: Any) -> R:
-        return written_to(out, function(*args, **kwargs), function.__name__)
+        try:
+            result = function(*args, **kwargs)
+        except Exception:
+            return rescued(call, args, kwargs, out)
+        return written_to(out, result, function.__name__)
 
     return _wrapping(function, call)
 
 
-def _as_input(name: str, value: Any, others: tuple[Any, ...]) -> Tensor:
-    tensors = [other for other in others if isinstance(other, Tensor)][:1]
+def _as_input(name: str, value: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor:
+    tensors = [other for other in (*args, *kwargs.values()) if isinstance(other, Tensor)][:1]
     if isinstance(value, np.ndarray | list | tuple):
         return same_device(name, (value, *tensors), lists=True)[0]
     return common(name, value, *tensors)[0]
 
 
 def makes_tensor(create: Callable[P, Tensor]) -> WithOut[P, Tensor]:
-    """Accept `out=`, and the keywords about memory, which cannot change a result."""
+    """Accept `out=` and the keywords about memory, and supply the default device."""
+    follows_input = create.__name__.endswith("_like")
 
     def call(*args: Any, out: Any = None, **kwargs: Any) -> Tensor:
         if kwargs:
             kwargs = without_memory_options(create.__name__, kwargs)
         if out is None:
-            return create(*args, **kwargs)
+            if defaults.blocks[-1] and kwargs.get("device") is None and not follows_input:
+                kwargs["device"] = defaults.blocks[-1]
+            try:
+                return create(*args, **kwargs)
+            except Exception:
+                return rescued(call, args, kwargs)
         made = create(*args, **{"dtype": out.dtype, "device": out.device, **kwargs})
         return written_to(out, made, create.__name__)
 

@@ -5,6 +5,7 @@ from typing import Any
 from lucid._functions._wrappers import function, written_to
 from lucid._tensor import Tensor
 from lucid._tensor._methods import comparison
+from lucid._tensor.overriding import rescued
 
 __all__ = [
     "allclose", "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or",
@@ -68,4 +69,7 @@ def where(condition: Any, input: Any = None, other: Any = None, *, out: Any = No
     """
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
-    return written_to(out, comparison.where(condition, input, other), "where")
+    try:
+        return written_to(out, comparison.where(condition, input, other), "where")
+    except Exception:
+        return rescued(where, (condition, input, other), {}, out)

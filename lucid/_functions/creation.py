@@ -6,16 +6,17 @@ from typing import Any, Unpack
 import numpy as np
 
 from lucid._backend import dtypes
-from lucid._backend.devices import CPU, DeviceLike, as_device
+from lucid._backend.devices import CPU, META, DeviceLike, as_device, defaults
 from lucid._backend.dtypes import DType, as_dtype, get_default_dtype
+from lucid._backend.meta import blank
 from lucid._backend.types import Number
 from lucid._functions._wrappers import makes_tensor
-from lucid._graph import write_log
 from lucid._graph.modes import kernel_context
-from lucid._tensor import Tensor, aliasing
+from lucid._tensor import Tensor, storages
 from lucid._tensor.arguments import sizes
 from lucid._tensor.construction import filled, placed
 from lucid._tensor.formats import Options
+from lucid._tensor.overriding import handled, overriders
 from lucid._tensor.promotion import result_type, unboxed
 from lucid._tensor.untracking import refuse_tracked
 
@@ -46,7 +47,7 @@ def tensor(
     >>> lucid.tensor([[1.5, 2]])
     tensor([[1.5000, 2.0000]])
     """
-    return Tensor(data, requires_grad, dtype, device)
+    return Tensor(data, requires_grad, dtype, defaults.blocks[-1] if device is None else device)
 
 
 def from_numpy(ndarray: np.ndarray) -> Tensor:
@@ -56,14 +57,12 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
     """
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"from_numpy: expected a NumPy array, got {type(ndarray).__name__}")
-    shared = Tensor._wrap(np.asarray(ndarray).view(dtypes.dtype_of(ndarray).numpy))
-    aliasing.alias_of(shared).storage.pinned = True
-    write_log.share(shared._data)
-    return shared
+    return storages.shared(np.asarray(ndarray).view(dtypes.dtype_of(ndarray).numpy))
 
 
 def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
     """Return `data` as a tensor, sharing its memory and history where possible."""
+    device = defaults.blocks[-1] if device is None else device
     if (
         isinstance(data, np.ndarray)
         and dtypes.is_supported(data.dtype)
@@ -84,10 +83,12 @@ def asarray(
     requires_grad: bool | None = None,
 ) -> Tensor:
     """Return `as_tensor(obj)`, which `copy` can force, or forbid, to have memory of its own."""
+    if isinstance(obj, storages.UntypedStorage):
+        obj = obj._as(as_dtype(dtype or get_default_dtype()))
     shareable = isinstance(obj, Tensor) or (
         isinstance(obj, np.ndarray) and obj.dtype in dtypes.BY_NATIVE
     )
-    source = as_tensor(obj) if shareable else None
+    source = None if not shareable else obj if isinstance(obj, Tensor) else from_numpy(obj)
     made = as_tensor(obj if source is None else source, dtype, device)
     if copy is False and made is not source:
         raise ValueError(f"asarray: this {type(obj).__name__} cannot be converted without a copy")
@@ -154,19 +155,25 @@ def full_like(input: Tensor, fill_value: Number, **options: Any) -> Tensor:
     return input.new_full(input.shape, fill_value, **options)
 
 
+def _like(func: Any, input: Tensor, value: Number, options: Any) -> Tensor:
+    if isinstance(input, Tensor) or not (operands := overriders((input,))):
+        return full_like(input, value, **options)
+    return handled(func, operands, (input,), options)
+
+
 def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """Return zeros with the shape, dtype and device of `input`."""
-    return full_like(input, 0, **options)
+    return _like(zeros_like, input, 0, options)
 
 
 def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """Return ones with the shape, dtype and device of `input`."""
-    return full_like(input, 1, **options)
+    return _like(ones_like, input, 1, options)
 
 
 def empty_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """Return a tensor like `input` whose values are not promised."""
-    return full_like(input, 0, **options)
+    return _like(empty_like, input, 0, options)
 
 
 @makes_tensor
@@ -191,7 +198,9 @@ def arange(
     natural = result_type(0, start, end, step)
     dtype = natural if dtype is None else as_dtype(dtype)
     if natural is dtypes.int64:
-        values = np.arange(len(range(start, end, step))) * step + start
+        count = len(range(start, end, step))
+        is_read = as_device(device) is not META
+        values = np.arange(count) * step + start if is_read else blank((count,), np.int64)
     elif dtype is dtypes.int64:  # PyTorch truncates the bounds for this dtype alone
         if not int(step):
             raise RuntimeError(f"arange: a step of {step} is 0 in {dtype}")

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import integer
+from lucid._tensor.overriding import handled, overriders
 from lucid._tensor.promotion import common
 
 __all__ = [
@@ -47,6 +48,8 @@ def einsum(*args: Any) -> Tensor:
     if any(
         not isinstance(x, Tensor) or x._data.dtype is not operands[0]._data.dtype for x in operands
     ):
+        if found := overriders(operands):
+            return handled(einsum, found, args, {})
         operands = common("einsum", *operands)
     plan = _plan(equation, tuple([x._data.shape for x in operands]))
     terms = [

@@ -9,6 +9,7 @@ from lucid._ops.joining import Concat, Pad, Stack
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import axis_of
 from lucid._tensor.keywords import numpy_keywords
+from lucid._tensor.overriding import overridable
 from lucid._tensor.promotion import result_type, same_device
 from lucid._tensor.recording import record
 
@@ -76,12 +77,14 @@ def stack(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None)
     return written_to(out, record(Stack(axis), *parts), "stack")
 
 
+@overridable
 def hstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
     """Join along the second axis, or vectors end to end."""
     parts = atleast_1d(_parts("hstack", tensors))
     return cat(parts, int(parts[0].ndim > 1), out=out)
 
 
+@overridable
 def vstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
     """Join along the first axis. A vector is one row."""
     return cat(atleast_2d(_parts("vstack", tensors)), 0, out=out)
@@ -90,17 +93,20 @@ def vstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
 row_stack = vstack
 
 
+@overridable
 def dstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
     """Join along the third axis, after `atleast_3d`."""
     return cat(atleast_3d(_parts("dstack", tensors)), 2, out=out)
 
 
+@overridable
 def column_stack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
     """Join along the second axis. A vector is one column."""
     parts = _parts("column_stack", tensors)
     return cat([x if x.ndim > 1 else x.reshape(x.numel(), 1) for x in parts], 1, out=out)
 
 
+@overridable
 def block_diag(*tensors: Tensor) -> Tensor:
     """Return the matrix that has these matrices down its diagonal. A vector is one row."""
     if not tensors:

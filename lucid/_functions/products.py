@@ -6,6 +6,7 @@ from typing import Any
 from lucid._functions._wrappers import function, written_to
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import axis_of, integers
+from lucid._tensor.overriding import overridable
 
 __all__ = [
     "addbmm", "addmm", "addmv", "addr", "baddbmm", "bmm", "cross", "dot", "inner", "kron", "matmul",
@@ -31,6 +32,7 @@ addbmm = function(Tensor.addbmm)
 baddbmm = function(Tensor.baddbmm)
 
 
+@overridable
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) -> Tensor:
     """Contract the last `dims` axes of `a` with the first of `b`, or two lists of axes.
 

@@ -9,6 +9,7 @@ from lucid._ops.statistics import Distances
 from lucid._tensor import Tensor
 from lucid._tensor._methods.statistics import unit_along, vector_norm
 from lucid._tensor.arguments import broadcast
+from lucid._tensor.overriding import overridable
 from lucid._tensor.recording import record
 from lucid._tensor.untracking import as_number
 
@@ -37,6 +38,7 @@ cov = function(Tensor.cov)
 corrcoef = function(Tensor.corrcoef)
 
 
+@overridable
 def cdist(
     x1: Tensor,
     x2: Tensor,

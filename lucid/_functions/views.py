@@ -15,6 +15,7 @@ from lucid._tensor._methods.indexing import counting
 from lucid._tensor.arguments import broadcast, sizes
 from lucid._tensor.base import Size
 from lucid._tensor.construction import placed
+from lucid._tensor.overriding import overridable
 from lucid._tensor.recording import record
 
 __all__ = [
@@ -72,16 +73,19 @@ def _each(name: str, given: tuple[Any, ...], change: Callable[[Tensor], Tensor])
     return results[0] if len(given) == 1 and isinstance(given[0], Tensor) else results
 
 
+@overridable
 def atleast_1d(*tensors: Any) -> Any:
     """Return a tensor, or each of several, with an axis added if it has none."""
     return _each("atleast_1d", tensors, lambda x: x if x.ndim else x[None])
 
 
+@overridable
 def atleast_2d(*tensors: Any) -> Any:
     """Return a tensor, or each of several, with leading axes added until it has two."""
     return _each("atleast_2d", tensors, lambda x: x if x.ndim > 1 else x[(None,) * (2 - x.ndim)])
 
 
+@overridable
 def atleast_3d(*tensors: Any) -> Any:
     """Return `atleast_2d`, with a last axis added to each matrix."""
     return _each("atleast_3d", tensors, lambda x: x if x.ndim > 2 else atleast_2d(x)[..., None])
@@ -93,6 +97,7 @@ def broadcast_shapes(*shapes: Any) -> Size:
     return Size(broadcast(name, *[sizes((shape,), name) for shape in shapes]))
 
 
+@overridable
 def broadcast_tensors(*tensors: Any) -> tuple[Tensor, ...]:
     """Return views of the tensors in their common shape."""
     tensors = _listed("broadcast_tensors", tensors)
@@ -100,6 +105,7 @@ def broadcast_tensors(*tensors: Any) -> tuple[Tensor, ...]:
     return tuple(x.expand(shape) for x in tensors)
 
 
+@overridable
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     """Return each vector spread over a grid that has an axis for each.
 
@@ -124,6 +130,7 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     return tuple(x.transpose(0, 1) if indexing == "xy" and x.ndim > 1 else x for x in grids)
 
 
+@overridable
 def cartesian_prod(*tensors: Tensor) -> Tensor:
     """Return, one a row, every way to take an element from each vector."""
     if not tensors or any(x.ndim != 1 for x in tensors):
@@ -145,6 +152,7 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
     return input[placed(places.reshape(-1, r), dtypes.int64, input.device)]
 
 
+@overridable
 def repeat_interleave(input: Tensor, repeats: Any = None, *args: Any, **kwargs: Any) -> Tensor:
     """Return `input.repeat_interleave(...)`. Alone, a vector of counts repeats 0, 1, 2..."""
     if repeats is None:

@@ -183,6 +183,10 @@ class Operation:
         twin.__dict__.pop("_lucid_parents", None)
         return twin
 
+    def _outline(self, *zeros: Any) -> Any:
+        """Return arrays with the shapes and dtypes of the results, for the `"meta"` device."""
+        return self.cpu(*zeros)
+
     def _can_fold(self, *arrays: Any) -> bool:
         """Tell whether `_per_example` holds for these inputs."""
         return True

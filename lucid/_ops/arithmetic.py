@@ -7,6 +7,7 @@ import numpy as np
 
 from lucid._backend.dtypes import dtype_of, is_inexact
 from lucid._backend.gpu import mx
+from lucid._backend.meta import blank, corner
 from lucid._backend.twins.compound import add_product, division_remainder, interpolate
 from lucid._backend.twins.elementwise import scaled_product
 from lucid._backend.types import Array, Namespace
@@ -39,6 +40,10 @@ class Elementwise(Operation):
                     tangent = xp.broadcast_to(tangent, tuple(out.shape))
                 total = added(total, kind_for((tangent, saved)).rule(twin, tangent, saved)[place])
         return total
+
+    def _outline(self, *zeros: Any) -> Array:
+        shape = np.broadcast_shapes(*[getattr(x, "shape", ()) for x in zeros])
+        return blank(shape, self.cpu(*map(corner, zeros)).dtype)
 
     def __flops__(self, *args: Any) -> int:
         return math.prod(np.broadcast_shapes(*[getattr(arg, "shape", ()) for arg in args]))

@@ -1,18 +1,22 @@
-"""Copies: as they are, in another dtype, or on the other device."""
+"""Copies: as they are, in another dtype, or on another device."""
 
 import numpy as np
 
 from lucid._backend import dtypes, numpy_xp
+from lucid._backend.devices import META
 from lucid._backend.gpu import mlx_dtype, mx, to_device, to_host
+from lucid._backend.kinds import ON_DEVICE
+from lucid._backend.meta import blank, no_values
 from lucid._backend.twins.cast import cast
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Operation
-from lucid._ops.arithmetic import Grads
+from lucid._ops.arithmetic import Elementwise, Grads
 
 
 class Copy(Operation):
     saves, _linear = (), (0,)
     _complex = Complex.OWN
+    _outline = Elementwise._outline
 
     def __batch__(self, xp: Namespace, batched: tuple[bool, ...], x: Array) -> Array:
         return xp.apply(self._fresh(), x)
@@ -42,7 +46,7 @@ class Cast(Copy):
 
 
 class Transfer(Operation):
-    """Copy to the other device."""
+    """Copy from the CPU to the GPU, or back."""
 
     saves, _linear = (), (0,)
     _complex = Complex.OWN
@@ -55,3 +59,18 @@ class Transfer(Operation):
 
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
         return (xp.apply(Transfer(), grad),)
+
+    def _outline(self, *zeros: Array) -> Array:
+        raise no_values("a move to another device")
+
+
+class ToMeta(Transfer):
+    """Leave the values behind."""
+
+    _kind = ON_DEVICE[META]
+
+    def _outline(self, *zeros: Array) -> Array:
+        return blank(zeros[0].shape, dtypes.dtype_of(zeros[0]).numpy)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        raise no_values("a gradient on another device")

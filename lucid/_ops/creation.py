@@ -10,6 +10,7 @@ from lucid._backend.devices import Device
 from lucid._backend.dtypes import DType
 from lucid._backend.gpu import mx, to_device
 from lucid._backend.kinds import MLX, ON_DEVICE, kind_of
+from lucid._backend.meta import blank
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Operation
 from lucid._ops.conversion import Cast
@@ -37,6 +38,9 @@ class Given(Creation):
             return self.values.astype(self.dtype.numpy, copy=False)
         return np.asarray(Cast(self.dtype).cpu(self.values), order="C")
 
+    def _outline(self) -> Array:
+        return blank(self.values.shape, self.dtype.numpy)
+
     def gpu(self) -> Array:
         return Cast(self.dtype).gpu(self.values) if kind_of(self.values) is MLX else super().gpu()
 
@@ -57,6 +61,9 @@ class Full(Creation):
     def cpu(self) -> Array:
         element = self._element()
         return numpy_xp.full(self.shape, element, element.dtype) if self.shape else element
+
+    def _outline(self) -> Array:
+        return blank(self.shape, self.dtype.numpy)
 
     def gpu(self) -> Array:
         element = to_device(self._element())

@@ -381,7 +381,7 @@ class Activation(Operation):
     formula: ClassVar[str]
     _dtypes = Dtypes.FLOAT
     _per_example, _takes_stacks = (0,), True
-    __jvp__ = Elementwise.__jvp__
+    __jvp__, _outline = Elementwise.__jvp__, Elementwise._outline
 
     def __init__(self, *options: float) -> None:
         self.options = options

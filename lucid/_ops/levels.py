@@ -24,6 +24,8 @@ class Boundary(Operation):
     def gpu(self, *arrays: Any) -> Array:
         return self.cpu(*arrays)
 
+    _outline: Any = None  # `cpu` works on meta arrays as they are
+
     def _owns(self, x: Array) -> bool:
         return isinstance(x, Wrapped) and x.level is self.level
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from lucid._backend.gpu import mx
+from lucid._backend.meta import no_values
 from lucid._backend.twins.indexing import first_in_order, stable_order
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, HostOperation, Operation
@@ -62,14 +63,19 @@ class SearchSorted(Operation):
         return found
 
 
-class NonZero(HostOperation):
+class _ShapedByValues(HostOperation):
+    def _outline(self, *zeros: Array) -> Array:
+        raise no_values(self.name())
+
+
+class NonZero(_ShapedByValues):
     """The coordinates of the elements that are not zero, one a row."""
 
     def cpu(self, x: np.ndarray) -> Array:
         return np.argwhere(x).astype(np.int64, order="C")
 
 
-class Unique(HostOperation):
+class Unique(_ShapedByValues):
     """Group the equal rows of a matrix: all of them in sorted order, or only neighbours.
 
     The results are each group's first row, each row's group, and each group's size.

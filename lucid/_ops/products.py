@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from lucid._backend.meta import blank
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Dtypes
 from lucid._ops.arithmetic import Bilinear, Grads
@@ -28,6 +29,10 @@ class Matmul(Bilinear):
             xp.matrix_transpose(a) if self.flip_a else a,
             xp.matrix_transpose(b) if self.flip_b else b,
         )
+
+    def _outline(self, a: np.ndarray, b: np.ndarray) -> Array:
+        sides = a.shape[-1 if self.flip_a else -2], b.shape[-2 if self.flip_b else -1]
+        return blank((*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *sides), a.dtype)
 
     def _can_fold(self, a: Array, b: Array) -> bool:
         return a.ndim == b.ndim == 2 and not self.flip_a

@@ -62,6 +62,9 @@ class ReshapeCopy(Reshape):
     def cpu(self, x: np.ndarray) -> Array:
         return self.forward(numpy_xp, numpy_xp.contiguous(x))
 
+    def _outline(self, x: np.ndarray) -> Array:
+        return self.forward(numpy_xp, x)
+
 
 class Permute(View):
     def __init__(self, axes: Shape) -> None:
@@ -160,6 +163,9 @@ class Put(Operation):
         else:
             out.reshape(-1)[positions(base.shape, self.steps)] = value
         return out
+
+    def _outline(self, base: np.ndarray, value: np.ndarray) -> Array:
+        return base
 
     def gpu(self, base: Array, value: Array) -> Array:
         if retype := self._retyping():

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lucid._backend.gpu import to_host
+from lucid._backend.meta import no_values
 from lucid._tensor import Tensor
 
 PIECE_BYTES = 2**20
@@ -17,6 +18,8 @@ class Stored:
     """A tensor or array as a file holds it: in C order, and in this machine's byte order."""
 
     def __init__(self, value: Tensor | np.ndarray) -> None:
+        if isinstance(value, Tensor) and value.is_meta:
+            raise no_values("save")
         self._value = value
         self.array = self._current()
         self.dtype = value.dtype.numpy if isinstance(value, Tensor) else _native(value.dtype)

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 import lucid
-from lucid._backend.devices import CPU, GPU, Device
+from lucid._backend.devices import CPU, GPU, META, Device
 from lucid._backend.dtypes import DType
 from lucid._serialization.classes import imported, member_named
 from lucid._serialization.container import DTYPE_NAMES, METADATA_KEY, Arrays, numpy_dtype
@@ -288,7 +288,7 @@ class Decoder:
             case "dtype":
                 return lucid_dtype(node["text"])
             case "device":
-                return {"cpu": CPU, "gpu": GPU}[node["text"]]
+                return {"cpu": CPU, "gpu": GPU, "meta": META}[node["text"]]
             case "scalar" if node["dtype"] in DTYPE_NAMES.values():
                 return _scalar(numpy_dtype(node["dtype"]), self.decode(node["value"], depth + 1))
             case "ndarray":

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, overload
 
 import numpy as np
 
-from lucid._backend.devices import CPU, GPU, Device
+from lucid._backend.devices import CPU, GPU, META, Device
 from lucid._backend.dtypes import BY_NATIVE, DType
 from lucid._backend.kinds import KINDS
 from lucid._backend.types import Array
@@ -155,7 +155,7 @@ class TensorBase:
 
     @property
     def device(self) -> Device:
-        """Where the elements are: `"cpu"` or `"gpu"`."""
+        """Where the elements are: `"cpu"`, `"gpu"`, or nowhere, on `"meta"`."""
         return KINDS[type(self._data)].device
 
     @property
@@ -168,8 +168,13 @@ class TensorBase:
         """Whether it is on the GPU. It may be read or called."""
         return _YES if KINDS[type(self._data)].device is GPU else _NO
 
+    @property
+    def is_meta(self) -> bool:
+        """Whether it has no values."""
+        return KINDS[type(self._data)].device is META
+
     is_cuda = is_mps = is_gpu
-    is_sparse = is_xpu = is_meta = is_quantized = is_nested = False
+    is_sparse = is_xpu = is_quantized = is_nested = False
 
     @property
     def itemsize(self) -> int:

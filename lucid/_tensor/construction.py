@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import dtypes
-from lucid._backend.devices import CPU, Device, DeviceLike, as_device
+from lucid._backend.devices import CPU, META, Device, DeviceLike, as_device
 from lucid._backend.dtypes import DType
 from lucid._backend.gpu import mx, to_host
 from lucid._backend.kinds import MLX, is_array, kind_of
+from lucid._backend.meta import Meta
 from lucid._backend.types import Shape
 from lucid._backend.wrapped import Wrapped
 from lucid._graph.modes import state
@@ -28,7 +29,7 @@ def copied(
 ) -> Tensor:
     """Copy numbers, nested lists, an array or the values of a tensor into a new tensor."""
     source = data._array if isinstance(data, Tensor) else data
-    if isinstance(source, Wrapped):
+    if isinstance(source, Wrapped | Meta):
         return data.detach().to(device or data.device, dtype or data.dtype).clone()
     on_gpu = kind_of(source) is MLX
     place = (MLX.device if on_gpu else CPU) if device is None else as_device(device)
@@ -37,9 +38,8 @@ def copied(
     target = _own_dtype(source, found, tracked) if dtype is None else dtypes.as_dtype(dtype)
     if found.is_complex and not target.is_complex and not is_array(source):
         raise TypeError(f"tensor: complex numbers do not fit in {target}")
-    return TensorBase._record(
-        Given(canonical(values) if found is dtypes.bool else values, target, place)
-    )
+    is_read = found is dtypes.bool and place is not META
+    return TensorBase._record(Given(canonical(values) if is_read else values, target, place))
 
 
 def canonical(booleans: Any) -> Any:

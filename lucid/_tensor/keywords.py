@@ -15,6 +15,8 @@ from typing import (
     overload,
 )
 
+from lucid._tensor.overriding import rescued
+
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
@@ -89,6 +91,9 @@ def numpy_keywords(function: Callable[P, R]) -> WithAxis[P, R]:
                     if ours in kwargs:
                         raise TypeError(f"{function.__name__}: got both {ours}= and {theirs}=")
                     kwargs[ours] = kwargs.pop(theirs)
-        return function(*args, **kwargs)
+        try:
+            return function(*args, **kwargs)
+        except Exception:
+            return rescued(call, args, kwargs)
 
     return cast(WithAxis[P, R], call)

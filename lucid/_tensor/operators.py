@@ -7,6 +7,7 @@ import numpy as np
 
 from lucid._backend.types import Number
 from lucid._tensor.base import Tensor, TensorBase
+from lucid._tensor.overriding import declined
 
 Operand: TypeAlias = "Tensor | Number | np.ndarray"
 
@@ -22,6 +23,7 @@ def operator_for(method: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, A
     """Return a method as an operator, which leaves an unknown operand to its reflected one."""
 
     def operator(self: Tensor, other: Any) -> Tensor:
-        return method(self, other) if isinstance(other, OPERANDS) else NotImplemented
+        return method(self, other) if isinstance(other, OPERANDS) else declined(method, self, other)
 
+    operator.__name__ = method.__name__
     return operator

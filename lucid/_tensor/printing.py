@@ -94,6 +94,8 @@ def describe(tensor: Tensor) -> str:
             threshold=int(min(_options["threshold"], 2**62)),
             edgeitems=_options["edgeitems"],
         )
+    elif tensor.is_meta:
+        body, notes = "...", ["device='meta'", f"size={tensor.shape}"]
     elif tensor.ndim != 1:
         notes.append(f"size={tensor.shape}")
     if sizes := [level.size for level in batch_levels(tensor._data)]:

@@ -9,11 +9,11 @@ import numpy as np
 
 from lucid import _tree
 from lucid._backend import dtypes
-from lucid._backend.devices import CPU, DeviceMismatchError
+from lucid._backend.devices import CPU, META, Device, DeviceMismatchError
 from lucid._backend.dtypes import HALVES, DType
 from lucid._graph import Dtypes, Operation
 from lucid._graph.modes import state
-from lucid._ops.conversion import Cast, Transfer
+from lucid._ops.conversion import Cast, ToMeta, Transfer
 from lucid._tensor.base import Tensor, TensorBase, wrap
 from lucid._tensor.construction import constant, copied
 
@@ -74,21 +74,31 @@ def dtypes_clash(*found: DType) -> bool:
     return not (settled and all(map(dtypes.is_inexact, found)))
 
 
+def moved_to(tensor: Tensor, device: Device) -> Tensor:
+    """Return a copy of a tensor on another device."""
+    return TensorBase._record(ToMeta() if device is META else Transfer(), tensor)
+
+
+def _can_join(tensor: Tensor, device: Device) -> bool:
+    return tensor.device is device or (tensor.device is CPU and not tensor.ndim)
+
+
 def same_device(name: str, args: tuple[Any, ...], lists: bool = False) -> list[Any]:
-    """Turn NumPy arrays into tensors, and move those and 0-d CPU tensors to a GPU in use."""
-    on_gpu = any(isinstance(arg, Tensor) and arg.is_gpu for arg in args)
+    """Turn NumPy arrays into tensors, and move those and 0-d CPU tensors to a device in use."""
+    device = next((x.device for x in args if isinstance(x, Tensor) and not x.is_cpu), None)
     moved = []
     for arg in map(unboxed, args):
         if isinstance(arg, np.ndarray) or (lists and isinstance(arg, list | tuple)):
             arg = copied(arg)
-        elif on_gpu and isinstance(arg, Tensor) and arg.is_cpu and arg.ndim:
+        elif device and isinstance(arg, Tensor) and not _can_join(arg, device):
             raise DeviceMismatchError(
-                f"{name}: got a tensor on 'gpu' and one of shape {arg.shape} on 'cpu'. "
-                "Move one of them with .to(device)."
+                f"{name}: got a tensor on '{device}' and one of shape {arg.shape} on "
+                f"'{arg.device}'. Move one of them with .to(device)."
             )
-        if on_gpu and isinstance(arg, Tensor) and arg.is_cpu:
+        if device and isinstance(arg, Tensor) and arg.is_cpu:
             narrow = {dtypes.float64: dtypes.float32, dtypes.complex128: dtypes.complex64}
-            arg = TensorBase._record(Transfer(), cast(arg, narrow.get(arg.dtype, arg.dtype)))
+            arg = arg if device is META else cast(arg, narrow.get(arg.dtype, arg.dtype))
+            arg = moved_to(arg, device)
         moved.append(arg)
     return moved
 
@@ -170,7 +180,7 @@ def conform(op: Operation, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], DTyp
                 f"{name}: expected tensors of one floating-point dtype, got {found[0]} and "
                 f"{found[1]}. Convert one of them with .to(dtype)."
             )
-        if not (found and found[0] in HALVES and tensors[0].is_cpu):
+        if not (found and found[0] in HALVES and not tensors[0].is_gpu):
             return tuple(operands), None
         return tuple(_widened(operand) for operand in operands), found[0]
     dtype = _common_dtype(name, operands)
@@ -179,7 +189,7 @@ def conform(op: Operation, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], DTyp
     if dtype in HALVES and policy is not Dtypes.COMMON:
         # On the GPU only a total or a number calls for float32: it may be out of the 16-bit range.
         unbounded = op._totals or any(isinstance(operand, NUMBERS) for operand in operands)
-        if unbounded or tensors[0].is_cpu:
+        if unbounded or not tensors[0].is_gpu:
             return tuple(_converted(operands, dtypes.float32)), dtype
     return tuple(_converted(operands, dtype)), None
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import dtypes
-from lucid._backend.devices import CPU, DeviceLike, as_device
+from lucid._backend.devices import CPU, META, DeviceLike, as_device
 from lucid._backend.dtypes import DType
 from lucid._backend.types import Shape
 from lucid._backend.wrapped import batch_levels
@@ -26,9 +26,15 @@ def drawn(
     device: DeviceLike | None,
     generator: Generator | None,
     *inputs: Tensor,
+    shape: Shape | None = None,
 ) -> Tensor:
-    """Return `sample(stream, *values)` as a tensor, where `stream` is a NumPy generator."""
-    op = Draw(sample, generator or default_generator, dtype, as_device(device))
+    """Return `sample(stream, *values)` as a tensor, where `stream` is a NumPy generator.
+
+    On "meta" nothing is drawn, and the result has `shape`, or else that of the first input.
+    """
+    if (device := as_device(device)) is META:
+        return constant(0, dtype, META, inputs[0].shape if shape is None else shape)
+    op = Draw(sample, generator or default_generator, dtype, device)
     given = [x.detach().cpu() for x in inputs]
     if state.levels:
         varied = levels.varied_levels("this function")
@@ -78,7 +84,7 @@ def uniform(
         values = _floats(stream.random, shape, dtype)
         return values.clip(*inner_bounds(0, 1, dtype, False)) if dtype in dtypes.HALVES else values
 
-    return drawn(sample, _inexact(name, dtype), device, generator)
+    return drawn(sample, _inexact(name, dtype), device, generator, shape=shape)
 
 
 def normal(
@@ -88,7 +94,7 @@ def normal(
         values = _floats(stream.standard_normal, shape, dtype)
         return values * 0.5**0.5 if dtype.is_complex else values
 
-    return drawn(sample, _inexact(name, dtype), device, generator)
+    return drawn(sample, _inexact(name, dtype), device, generator, shape=shape)
 
 
 def check_chances(name: str, p: Any, shape: Shape) -> Any:
@@ -109,7 +115,7 @@ def bernoulli(like: Tensor, p: float | Tensor, generator: Generator | None) -> T
     def sample(stream: Any, chances: Any = p) -> np.ndarray:
         return stream.random(shape) < np.asarray(chances, np.float64)
 
-    return drawn(sample, like.dtype, like.device, generator, *tensors)
+    return drawn(sample, like.dtype, like.device, generator, *tensors, shape=shape)
 
 
 def whole_range(dtype: DType) -> tuple[int, int]:
@@ -136,7 +142,13 @@ def whole(
     if low < least or high - 1 > greatest:
         raise RuntimeError(f"{name}: {dtype} does not hold every integer from {low} to {high - 1}")
     widest = np.uint64 if high > 2**63 else np.int64
-    return drawn(lambda stream: stream.integers(low, high, shape, widest), dtype, device, generator)
+    return drawn(
+        lambda stream: stream.integers(low, high, shape, widest),
+        dtype,
+        device,
+        generator,
+        shape=shape,
+    )
 
 
 def choose(stream: Any, x: np.ndarray, count: int, replace: bool) -> np.ndarray:

@@ -76,7 +76,7 @@ def _item(item: Any) -> Any:
             raise IndexError(
                 f"index: a tensor of indices must be integer or bool, got {item.dtype}"
             )
-        is_lazy = item.is_gpu or batch_levels(item._data)
+        is_lazy = not item.is_cpu or batch_levels(item._data)
         if item.ndim or (is_lazy and item.dtype is not dtypes.bool):
             return item.bool() if item.dtype is dtypes.uint8 else item
         return item.item()
@@ -130,8 +130,10 @@ def _placed(index: Any, x: Tensor, size: int) -> Tensor:
     if isinstance(index, Tensor):
         if index.device is x.device:
             return index
-        if index.is_gpu:
-            raise DeviceMismatchError("index: a tensor on 'cpu' cannot take indices on 'gpu'")
+        if not index.is_cpu:
+            raise DeviceMismatchError(
+                f"index: a tensor on '{x.device}' cannot take indices on '{index.device}'"
+            )
         index = index._array
     if not x.is_cpu:
         check_host_indices(index, size, "index")

@@ -5,7 +5,7 @@ from typing import Any
 from lucid._backend.devices import DeviceLike
 from lucid._backend.dtypes import DType
 from lucid._publishing import publish_class
-from lucid._tensor import base, construction
+from lucid._tensor import base, construction, overriding
 from lucid._tensor._methods.arithmetic import ArithmeticMethods
 from lucid._tensor._methods.comparison import ComparisonMethods
 from lucid._tensor._methods.complex_numbers import ComplexNumbersMethods
@@ -24,6 +24,7 @@ from lucid._tensor._methods.scattering import ScatteringMethods
 from lucid._tensor._methods.special import SpecialMethods
 from lucid._tensor._methods.statistics import StatisticsMethods
 from lucid._tensor._methods.strided import StridedMethods
+from lucid._tensor._methods.subclassing import SubclassingMethods
 from lucid._tensor._methods.views import ViewsMethods
 
 
@@ -46,6 +47,7 @@ class Tensor(
     SpecialMethods,
     StatisticsMethods,
     StridedMethods,
+    SubclassingMethods,
     ViewsMethods,
 ):
     """An array on the `"cpu"` or `"gpu"` device that can record how it was computed.
@@ -67,12 +69,28 @@ class Tensor(
         dtype: DType | None = None,
         device: DeviceLike | None = None,
     ) -> None:
+        if type(self) is not Tensor:
+            if hasattr(self, "_data"):  # its class has built it in `__new__`
+                return
+            if overriding.is_defined_by(type(self)):
+                overriding.notice(type(self))
         self._data = construction.copied(data, dtype, device, requires_grad)._data
         self._node = self._alias = None
         if requires_grad:
             self.requires_grad = True
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "__new__" in vars(cls) and cls.__init__ is Tensor.__init__:
+            cls.__init__ = _init_unless_built  # type: ignore[method-assign]
+
     __hash__ = object.__hash__
+
+
+def _init_unless_built(self: Tensor, *args: Any, **kwargs: Any) -> None:
+    """Take any arguments, which are meant for `__new__` if that has made the tensor."""
+    if not hasattr(self, "_data"):
+        Tensor.__init__(self, *args, **kwargs)
 
 
 base.TensorBase._public = Tensor

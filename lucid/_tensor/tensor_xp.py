@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import dtypes
-from lucid._backend.devices import CPU, GPU, Device
+from lucid._backend.devices import CPU, GPU, META, Device
 from lucid._backend.dtypes import DType
 from lucid._backend.kinds import is_array
 from lucid._backend.types import Axes, Shape
@@ -184,5 +184,5 @@ class TensorNamespace:
         return x[tuple(key)]
 
 
-ON_DEVICE = {device: TensorNamespace(device) for device in (CPU, GPU)}
+ON_DEVICE = {device: TensorNamespace(device) for device in (CPU, GPU, META)}
 TensorBase._namespaces = ON_DEVICE  # for the modules that this one imports

@@ -77,7 +77,7 @@ class autocast(Observer, contextlib.ContextDecorator):
         if not self._enabled or _innermost(self._device) is not self:
             return args
         tensors = [arg for arg in args if isinstance(arg, Tensor)]
-        if any(tensor.is_gpu for tensor in tensors) != (self._device is GPU):
+        if next((t.device for t in tensors if not t.is_cpu), CPU) is not self._device:
             return args
         mixed = op._dtypes is Dtypes.MATCH and len({t.dtype for t in tensors} & {*_ELIGIBLE}) > 1
         if isinstance(op, _IN_16_BITS):
@@ -109,4 +109,4 @@ def get_autocast_dtype(device_type: DeviceLike) -> DType:
     """Return the dtype of this thread's innermost `autocast` for a device, or else its default."""
     device = as_device(device_type)
     block = _innermost(device)
-    return _DEFAULTS[device] if block is None else block._dtype
+    return _DEFAULTS.get(device, bfloat16) if block is None else block._dtype

@@ -61,6 +61,8 @@ def _digest(tensor: Tensor) -> Any:
     if tensor.is_cpu:
         with np.errstate(all="ignore"):
             return np.abs(tensor._array).sum(dtype=np.float64).tobytes()
+    if tensor.is_meta:
+        return b""
     step = tensor.numel() // _SAMPLE | 1
     sample = mx.abs(tensor._array.reshape(-1)[::step]).astype(mx.float32)
     track(sample)

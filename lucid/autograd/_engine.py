@@ -7,7 +7,7 @@ from typing import Any
 
 import lucid
 from lucid._backend.gpu import track
-from lucid._backend.kinds import kind_of
+from lucid._backend.kinds import MLX, kind_of
 from lucid._backend.memory import has_other_holders
 from lucid._backend.wrapped import outermost
 from lucid._graph import BackwardError, Leaf, Node, Several
@@ -116,7 +116,7 @@ class Walk:
             return _apart(self.grads.delivered(node))
         free = last_use and kind.mutable and not has_other_holders([self.grads[node]])
         grad = self.grads.pop(node) if last_use else self.grads[node]
-        if not kind.mutable:
+        if kind is MLX:
             track(grad)
         elif not (free and _leaves.fills_its_memory(grad)):
             grad = kind.xp.copy(grad)

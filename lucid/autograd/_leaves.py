@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lucid._backend.devices import CPU, GPU
 from lucid._backend.dtypes import BY_NATIVE
+from lucid._backend.kinds import device_of_dtype
 from lucid._backend.wrapped import Unbatchable, batch_levels, outermost
 from lucid._graph import BackwardError, Leaf, Node
 from lucid._graph.modes import state
@@ -82,8 +82,7 @@ def _add_to_leaf(tensor: Tensor, grad: Tensor) -> None:
 
 def zeros_for(node: Node) -> Tensor:
     """Return a gradient of zeros, which under `create_graph` has further derivatives."""
-    device = CPU if isinstance(node.dtype, np.dtype) else GPU
-    zeros = constant(0, BY_NATIVE[node.dtype], device, node.shape)
+    zeros = constant(0, BY_NATIVE[node.dtype], device_of_dtype(node.dtype), node.shape)
     return with_zero_edge(zeros, (node,)) if state.recording else zeros
 
 

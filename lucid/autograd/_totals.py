@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import numpy_xp
-from lucid._backend.devices import CPU
 from lucid._backend.dtypes import BY_NATIVE, dtype_of
-from lucid._backend.kinds import is_array, kind_of
+from lucid._backend.kinds import device_of_dtype, is_array, kind_of
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._backend.wrapped import Level, Wrapped, levels_of, namespace_for
 from lucid._graph import Leaf, Node, Several
@@ -70,7 +69,7 @@ class Totals(dict[Node, Any]):
             raise TypeError(
                 "its rule must make gradients from its arguments, with xp and operators"
             )
-        if (kind_of(array).device is CPU) != isinstance(parent.dtype, np.dtype):
+        if kind_of(array).device is not device_of_dtype(parent.dtype):
             raise RuntimeError("its rule gave a gradient on the wrong device")
         if isinstance(array, Wrapped) or type(parent.shape) is not tuple:
             grad = _across_levels(grad, getattr(parent.shape, "levels", frozenset()))

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from lucid._backend.devices import CPU, GPU, Device
+from lucid._backend.devices import Device
 from lucid._backend.kinds import KINDS, Kind
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._backend.wrapped import Wrapped, run
@@ -51,10 +51,11 @@ class WrappedKind(Kind):
 
     @classmethod
     def serve(cls, wrapper: type[Wrapped]) -> None:
-        """Become the kind of a wrapper, on both devices."""
-        for device in (CPU, GPU):
+        """Become the kind of a wrapper, on every device."""
+        wrapper.on_device = {}
+        for device in ON_DEVICE:
             subclass = type(wrapper.__name__, (wrapper,), {"__slots__": ()})
-            setattr(wrapper, f"on_{device.type}", subclass)
+            wrapper.on_device[device] = subclass
             KINDS[subclass] = cls(device)
 
     @property

@@ -58,7 +58,9 @@ def _collate(batch: Sequence[Any], field: str) -> Any:
 
 
 def _stack(batch: Sequence[Any], field: str) -> Tensor:
-    tensors = [item if isinstance(item, Tensor) else lucid.as_tensor(item) for item in batch]
+    tensors = [
+        item if isinstance(item, Tensor) else lucid.as_tensor(item, device="cpu") for item in batch
+    ]
     arrays = [tensor._array for tensor in tensors if tensor._history is None]
     kinds = {(type(array), array.dtype, array.shape) for array in arrays}
     if len(arrays) == len(tensors) and len(kinds) == 1 and tensors[0].is_cpu:
@@ -70,7 +72,7 @@ def _stack(batch: Sequence[Any], field: str) -> Tensor:
 def default_convert(data: Any) -> Any:
     """Turn the NumPy arrays in one sample into tensors. A loader that does not batch uses it."""
     if isinstance(data, np.ndarray | np.generic) and data.dtype.kind not in _NOT_NUMBERS:
-        return lucid.as_tensor(np.asarray(data))
+        return lucid.as_tensor(np.asarray(data), device="cpu")
     if isinstance(data, Mapping):
         return _like_mapping(data, {key: default_convert(value) for key, value in data.items()})
     if isinstance(data, Sequence) and not isinstance(data, str | bytes):

@@ -51,7 +51,7 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
     """
 
     def __init__(self, *tensors: Tensor | np.ndarray) -> None:
-        self.tensors = tuple(lucid.as_tensor(tensor) for tensor in tensors)
+        self.tensors = tuple(t if isinstance(t, Tensor) else lucid.as_tensor(t) for t in tensors)
         shapes = [tuple(tensor.shape) for tensor in self.tensors]
         if len({shape[:1] for shape in shapes}) != 1 or () in shapes:
             raise ValueError(
@@ -200,8 +200,8 @@ def get_batch(dataset: Any, indices: Any) -> Any:
 
 
 def _rows(tensor: Tensor, rows: np.ndarray) -> Tensor:
-    if tensor.is_gpu or tensor.requires_grad:
-        return tensor[lucid.as_tensor(rows, dtype=lucid.int64)]
+    if not tensor.is_cpu or tensor.requires_grad:
+        return tensor[lucid.as_tensor(rows, lucid.int64, "cpu")]
     return Tensor._wrap(tensor._array[rows])
 
 

@@ -11,6 +11,7 @@ from lucid._ops.linalg.solving import MatrixExp
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import broadcast, integer
 from lucid._tensor.keywords import numpy_keywords
+from lucid._tensor.overriding import overridable
 from lucid.linalg import _checks as checks
 from lucid.linalg._solving import inv
 
@@ -40,6 +41,7 @@ def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     return input.cross(other, dim)
 
 
+@overridable
 def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Return a view of a diagonal of each matrix."""
     return A.diagonal(offset, dim1, dim2)
@@ -60,6 +62,7 @@ def matrix_power(A: Tensor, n: int) -> Tensor:
     return A.clone() if result is A else result
 
 
+@overridable
 def matrix_exp(A: Tensor) -> Tensor:
     """Return the exponential of each square matrix.
 

@@ -6,13 +6,18 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 import lucid
-from lucid._tensor import Tensor
+from lucid._tensor import Tensor, overriding
 
 if TYPE_CHECKING:
     from lucid._backend.devices import DeviceLike
     from lucid._backend.dtypes import DType
 
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter"]
+
+
+def _loses_behaviour(old: Any, new: type) -> bool:
+    own = getattr(old.__torch_function__, "__func__", None)
+    return not issubclass(new, old) and own is not Tensor.__torch_function__.__func__  # type: ignore[attr-defined]
 
 
 def _alias(cls: type[Tensor], data: Tensor | None) -> Any:
@@ -24,6 +29,12 @@ def _alias(cls: type[Tensor], data: Tensor | None) -> Any:
             f"{cls.__name__}: expected a tensor, got {type(data).__name__}. "
             "Wrap the values in lucid.tensor(...) first."
         )
+    elif overriding.overriders((data,)) and _loses_behaviour(type(data), cls):
+        raise NotImplementedError(
+            f"Lucid lacks a {cls.__name__} that is also a {type(data).__name__}. "
+            "Subclass Parameter, or pass .as_subclass(lucid.Tensor)."
+        )
+    overriding.notice(cls)
     alias = Tensor.__new__(cls)
     alias._become_alias_of(data)
     return alias
@@ -37,6 +48,7 @@ class Parameter(Tensor):
     """
 
     _copies_grad = False  # a copied model starts with no gradients
+    __torch_function__: Any = staticmethod(overriding.disabled)
 
     # Built in `__new__`, as in PyTorch, so that subclasses written for it work unchanged.
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
@@ -55,6 +67,7 @@ class Buffer(Tensor):
     """A tensor that a module lists in `buffers()`, and in `state_dict()` if `persistent`."""
 
     persistent: bool
+    __torch_function__: Any = staticmethod(overriding.disabled)
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Self:
         buffer = _alias(cls, data)

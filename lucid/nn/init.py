@@ -133,6 +133,8 @@ def trunc_normal_(
     """Fill with values from a normal distribution restricted to [a, b] (not in units of `std`)."""
     if not (0 < std < math.inf and a < b and math.isfinite(mean)):
         raise ValueError(f"trunc_normal_: needs std > 0 and a < b, got {mean=}, {std=}, {a=}, {b=}")
+    if tensor.is_meta:
+        return tensor
     rng = (generator or default_generator).numpy
     bounds = inner_bounds(a, b, tensor.dtype, True) if tensor.is_floating_point() else (a, b)
     values, filled = np.empty(tensor.numel()), 0
@@ -146,6 +148,8 @@ def trunc_normal_(
 def eye_(tensor: Tensor) -> Tensor:
     """Fill a matrix with ones on its diagonal and zeros elsewhere."""
     _require_dims("eye_", tensor, 2, 2)
+    if tensor.is_meta:
+        return tensor
     return _fill(tensor, np.eye(tensor.shape[0], tensor.shape[1], dtype=np.float32))
 
 
@@ -222,6 +226,8 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     Dimensions after the first count as one.
     """
     _require_dims("orthogonal_", tensor, 2)
+    if tensor.is_meta:
+        return tensor
     rows, columns = tensor.shape[0], math.prod(tensor.shape[1:])
     rng = (generator or default_generator).numpy
     q, r = np.linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns))))
@@ -236,6 +242,8 @@ def sparse_(
     _require_dims("sparse_", tensor, 2, 2)
     if not 0 <= sparsity <= 1:
         raise ValueError(f"sparse_: sparsity must lie between 0 and 1, got {sparsity}")
+    if tensor.is_meta:
+        return tensor
     rng = (generator or default_generator).numpy
     values = rng.normal(0, std, tensor.shape)
     values[: math.ceil(sparsity * len(values))] = 0

@@ -29,13 +29,15 @@ def _construct(name: str, args: tuple[Any, ...], dtype: Any, device: Any) -> luc
     elif len(args) == 1 and not isinstance(args[0], numbers.Number):
         if isinstance(args[0], lucid.Tensor):
             return args[0].to(device=device or args[0].device, dtype=dtype or args[0].dtype)
-        return lucid.tensor(args[0], dtype=dtype or lucid.get_default_dtype(), device=device)
+        return lucid.tensor(
+            args[0], dtype=dtype or lucid.get_default_dtype(), device=device or "cpu"
+        )
     if not all(isinstance(size, numbers.Integral | lucid.Tensor) for size in args):
         raise TypeError(
             f"{name}: expected sizes or one sequence of data, got {args}. "
             "For a single number, use torch.tensor."
         )
-    return lucid.zeros(tuple(map(int, args)) or (0,), dtype=dtype, device=device)
+    return lucid.zeros(tuple(map(int, args)) or (0,), dtype=dtype, device=device or "cpu")
 
 
 class _StandsForTensor(type):

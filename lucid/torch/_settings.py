@@ -5,34 +5,24 @@ from __future__ import annotations
 from typing import Any
 
 import lucid
-from lucid import use_deterministic_algorithms  # noqa: F401  (older pickles name it here)
+from lucid import (  # noqa: F401  (older pickles name these here)
+    get_default_device,
+    set_default_device,
+    use_deterministic_algorithms,
+)
 
 __all__ = [
-    "get_default_device",
     "get_float32_matmul_precision",
-    "set_default_device",
     "set_default_tensor_type",
     "set_float32_matmul_precision",
     "set_num_interop_threads",
 ]
 
 
-def get_default_device() -> lucid.device:
-    return lucid.device("cpu")
-
-
-def set_default_device(device: Any) -> None:
-    """Accept the CPU, which is always the default."""
-    if device is not None and lucid.device(device) != "cpu":
-        raise NotImplementedError(
-            "Lucid lacks a default device other than the CPU. Pass device=, or call .to(device)."
-        )
-
-
 def set_default_tensor_type(t: Any) -> None:
     """Set the default dtype from a type such as `torch.DoubleTensor`, or from its name."""
     example = lucid.zeros(0).type(t)
-    set_default_device(example.device)
+    lucid.set_default_device(example.device if example.is_gpu else None)
     lucid.set_default_dtype(example.dtype)
 
 

@@ -117,8 +117,8 @@ def test_types():
 
 
 def test_the_default_tensor_type():
-    with pytest.raises(NotImplementedError, match="default device"):
-        torch.set_default_tensor_type("torch.cuda.FloatTensor")
+    torch.set_default_tensor_type("torch.cuda.FloatTensor")
+    assert torch.ones(1).is_gpu
     torch.set_default_tensor_type(torch.DoubleTensor)
     made = torch.Tensor([1])
     torch.set_default_tensor_type("torch.FloatTensor")

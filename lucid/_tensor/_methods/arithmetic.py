@@ -15,6 +15,7 @@ from lucid._ops.arithmetic import FloorDivide, Fmod, Gcd, Remainder
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.blockwise import combine, update_each
 from lucid._tensor.operators import OPERANDS, Operand, is_one, operator_for
+from lucid._tensor.overriding import declined
 from lucid._tensor.promotion import common, result_type, unboxed
 from lucid._tensor.recording import record
 from lucid._tensor.writes import update
@@ -71,13 +72,15 @@ class ArithmeticMethods(TensorBase):
             return record(ops.Add(), self, other)
         if _is_option(other, self):
             return record(ops.Shift(other), self)
-        return record(ops.Add(), self, other) if isinstance(other, OPERANDS) else NotImplemented
+        if not isinstance(other, OPERANDS):
+            return declined(ArithmeticMethods.add, self, other)
+        return record(ops.Add(), self, other)
 
     def __sub__(self: Tensor, other: Any) -> Tensor:
         if _is_option(other, self):
             return record(ops.Shift(-other), self)
         if not isinstance(other, OPERANDS):
-            return NotImplemented
+            return declined(ArithmeticMethods.sub, self, other)
         if self._data.dtype is not FLOAT32:
             _refuse_bool("sub", self, other)
         return record(ops.Subtract(), self, other)
@@ -94,13 +97,15 @@ class ArithmeticMethods(TensorBase):
         if _is_option(other, self):
             return record(ops.Scale(other), self)
         if not isinstance(other, OPERANDS):
-            return NotImplemented
+            return declined(ArithmeticMethods.mul, self, other)
         return record(ops.Multiply(), self, other)
 
     def __truediv__(self: Tensor, other: Any) -> Tensor:
         if _is_option(other, self) and other:
             return record(ops.DivideBy(other), self)
-        return record(ops.Divide(), self, other) if isinstance(other, OPERANDS) else NotImplemented
+        if not isinstance(other, OPERANDS):
+            return declined(ArithmeticMethods.div, self, other)
+        return record(ops.Divide(), self, other)
 
     def __rtruediv__(self: Tensor, other: Any) -> Tensor:
         return record(ops.Divide(), other, self)

@@ -15,23 +15,27 @@ from lucid._backend.dtypes import DType
 from lucid._backend.gpu import to_host
 from lucid._backend.kinds import namespace_of
 from lucid._backend.memory import lent
+from lucid._backend.meta import Meta, blank, no_values
 from lucid._backend.wrapped import Wrapped, innermost, tangent_levels, values_of
 from lucid._graph import Leaf
 from lucid._graph.modes import state
-from lucid._ops.conversion import Copy, Transfer
-from lucid._tensor import aliasing, dlpack, layout, printing
+from lucid._ops.conversion import Copy
+from lucid._tensor import aliasing, dlpack, layout, overriding, printing
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.construction import copied
 from lucid._tensor.formats import MemoryFormat
 from lucid._tensor.numpy_dispatch import dispatch
-from lucid._tensor.promotion import cast
+from lucid._tensor.promotion import cast, moved_to
 from lucid._tensor.recording import record
 
 _LOCAL = ("_written", "_frozen_leaf")
 
 
-def rebuild(cls: type[Tensor], values: np.ndarray, device: str, tracked: bool) -> Tensor:
-    """Unpickle a tensor."""
+def rebuild(cls: type[Tensor], values: Any, device: str, tracked: bool) -> Tensor:
+    """Unpickle a tensor. On "meta", its shape and dtype stand for the values."""
+    values = blank(values[0], values[1].numpy) if device == "meta" else values
+    if overriding.is_defined_by(cls):
+        overriding.notice(cls)
     return _adopt(cls, copied(values, None, device)._data, tracked)
 
 
@@ -89,8 +93,8 @@ class ConversionMethods(TensorBase):
             device = Device("gpu", device)
         result = self
         wanted = self.dtype if dtype is None else dtypes.as_dtype(dtype)
-        if device is not None and as_device(device) is not self.device:
-            result = record(Transfer(), cast(self, wanted) if self.is_cpu else self)
+        if device is not None and (place := as_device(device)) is not self.device:
+            result = moved_to(cast(self, wanted) if place is GPU else self, place)
         result = cast(result, wanted)
         return self.clone() if result is self and (copy or flags[1:] == [True]) else result
 
@@ -192,11 +196,17 @@ class ConversionMethods(TensorBase):
         if isinstance(array, Wrapped):
             state.exports += bool(tangent_levels(array))
             array = values_of(array, call)
-        return array if isinstance(array, np.ndarray) else to_host(array)
+        if isinstance(array, np.ndarray):
+            return array
+        if type(array) is Meta:
+            raise no_values(call)
+        return to_host(array)
 
     def _everything(self: Tensor) -> np.ndarray:
-        """Return the values to check, which under `vmap` are those of all examples."""
+        """Return the values to check: under `vmap` those of all examples, and on "meta" none."""
         array = innermost(self._array)
+        if type(array) is Meta:
+            return np.empty(0, array.dtype.numpy)
         return array if isinstance(array, np.ndarray) else to_host(array)
 
     def _is_all_true(self: Tensor) -> builtins.bool:
@@ -214,7 +224,7 @@ class ConversionMethods(TensorBase):
         if isinstance(self._array, Wrapped):
             return self._host("numpy()").copy()
         if self._history is None:
-            return layout.lend(self) if self.is_cpu else self._host()
+            return layout.lend(self) if self.is_cpu else self._host("numpy()")
         values, alias = self._host().view(), self._alias
         values.flags.writeable = False
         return lent(values, alias.storage) if alias and self.is_cpu else values
@@ -279,7 +289,8 @@ class ConversionMethods(TensorBase):
         return {name: value for name, value in vars(self).items() if name not in _LOCAL}
 
     def __reduce_ex__(self: Tensor, protocol: Any) -> tuple[Any, ...]:
-        arguments = type(self), self._host(), self.device.type, self.requires_grad
+        values = (tuple(self.shape), self.dtype) if self.is_meta else self._host()
+        arguments = type(self), values, self.device.type, self.requires_grad
         attributes = self._attributes()
         attributes.pop("_grad", None)
         return rebuild, arguments, attributes or None

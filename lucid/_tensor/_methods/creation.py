@@ -51,7 +51,7 @@ def _overwritten(
     def draw(part: Tensor) -> Tensor:
         shape = part.shape
         return sampling.drawn(
-            lambda s: np.clip(sample(s, shape), *bounds), x.dtype, x.device, generator
+            lambda s: np.clip(sample(s, shape), *bounds), x.dtype, x.device, generator, shape=shape
         )
 
     return fill_each(x, name, draw)
@@ -241,4 +241,5 @@ class CreationMethods(TensorBase):
                 f"{self.dtype} of shape {self.shape}"
             )
         sample = functools.partial(sampling.choose, count=num_samples, replace=replacement)
-        return sampling.drawn(sample, dtypes.int64, self.device, generator, self)
+        shape = (*self.shape[:-1], num_samples)
+        return sampling.drawn(sample, dtypes.int64, self.device, generator, self, shape=shape)

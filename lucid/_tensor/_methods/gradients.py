@@ -18,6 +18,7 @@ from lucid._ops.levels import WithoutTangents
 from lucid._tensor import aliasing
 from lucid._tensor.base import Tensor, TensorBase, wrap
 from lucid._tensor.recording import record
+from lucid._tensor.storages import UntypedStorage
 
 _NOT_A_LEAF = (
     "grad: this tensor was computed from others, so backward leaves its .grad as None. Call "
@@ -189,13 +190,14 @@ class GradientsMethods(TensorBase):
 
     def set_(
         self: Tensor,
-        source: Tensor | None = None,
+        source: Tensor | UntypedStorage | None = None,
         storage_offset: int = 0,
         size: Sequence[int] | None = None,
         stride: Sequence[int] | None = None,
     ) -> Tensor:
         """Share the values of `source`, or of its `as_strided` view. With none, become empty."""
         source = self.new_zeros(0) if source is None else source
+        source = source._as(self.dtype) if isinstance(source, UntypedStorage) else source
         if state.recording and (self.requires_grad or source.requires_grad):
             raise RuntimeError("set_: no gradient can pass it. Use `with lucid.no_grad():`.")
         if (source.dtype, source.device) != (self.dtype, self.device):

@@ -15,6 +15,7 @@ from lucid._tensor.arguments import axis_of, broadcast, fits
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.operators import OPERANDS, is_one
+from lucid._tensor.overriding import declined, rescued
 from lucid._tensor.promotion import in_float32, same_device
 from lucid._tensor.recording import record
 from lucid._tensor.writes import update
@@ -71,10 +72,15 @@ class ProductsMethods(TensorBase):
         >>> (lucid.ones(4, 2, 3) @ lucid.ones(3)).shape
         lucid.Size([4, 2])
         """
-        return _product("matmul", self, other)
+        try:
+            return _product("matmul", self, other)
+        except Exception:
+            return rescued(ProductsMethods.matmul, (self, other), {})
 
     def __matmul__(self: Tensor, other: Any) -> Tensor:
-        return _product("matmul", self, other) if isinstance(other, OPERANDS) else NotImplemented
+        if not isinstance(other, OPERANDS):
+            return declined(ProductsMethods.matmul, self, other)
+        return _product("matmul", self, other)
 
     def __rmatmul__(self: Tensor, other: Any) -> Tensor:
         return _product("matmul", other, self)

@@ -24,6 +24,7 @@ from lucid._tensor.formats import Layout, MemoryFormat
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.layout import is_contiguous, pin, reported
 from lucid._tensor.recording import record
+from lucid._tensor.storages import TypedStorage, UntypedStorage, storage_of
 from lucid._tensor.writes import update
 
 
@@ -102,11 +103,34 @@ class StridedMethods(TensorBase):
     def data_ptr(self: Tensor) -> int:
         """Return a number that is equal for tensors that start at one place in one storage.
 
-        On the CPU it is the address of the first element.
+        On the CPU it is the address of the first element. With no values it is 0.
         """
+        if self.is_meta or not self._data.size:
+            return 0
         if type(self._array) is np.ndarray:
             return pin(self).ctypes.data
         return id(aliasing.alias_of(self).storage) * 2**40 + self.storage_offset() * self.itemsize
+
+    def untyped_storage(self: Tensor) -> UntypedStorage:
+        """Return the memory that this tensor shares with its views."""
+        return storage_of(self)
+
+    def storage(self: Tensor) -> TypedStorage:
+        """Return `untyped_storage()`, counted in elements."""
+        return TypedStorage(wrap_storage=storage_of(self), dtype=self.dtype)
+
+    def is_set_to(self: Tensor, tensor: Tensor) -> bool:
+        """Tell whether two tensors are the same elements of the same storage."""
+        ours, theirs = [(x.shape, x.stride(), x.storage_offset()) for x in (self, tensor)]
+        return storage_of(self) is storage_of(tensor) and ours == theirs
+
+    def _is_view(self: Tensor) -> bool:
+        return self._alias is not None and bool(self._alias.path)
+
+    @property
+    def _version(self: Tensor) -> int:
+        """A number that rises with each write to the storage."""
+        return aliasing.last_write(self)
 
     def is_contiguous(self: Tensor, memory_format: MemoryFormat | None = None) -> bool:
         """Tell whether the strides are those of C order or, on request, of channels-last order."""

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from lucid._backend.gpu import mx
+from lucid._backend.meta import blank
 from lucid._backend.twins import matmul as kernels
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
@@ -39,6 +40,9 @@ class Linear(_Product):
 
     def cpu(self, x: Array, weight: Array, bias: Array | None) -> Array:
         return kernels.linear(x, weight, bias)
+
+    def _outline(self, x: Array, weight: Array, bias: Array | None) -> Array:
+        return blank((*x.shape[:-1], weight.shape[0]), x.dtype)
 
     def __batch__(
         self, xp: Namespace, batched: Flags, x: Array, weight: Array, bias: Array

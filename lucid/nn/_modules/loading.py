@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -54,6 +55,11 @@ class _Write:
             return
         if isinstance(target, Uninitialized):
             target.materialize(value.shape)
+        if target.is_meta and not value.is_meta:
+            warnings.warn(
+                "load_state_dict: a tensor on 'meta' cannot hold values, so it stays empty. "
+                "Pass assign=True to adopt the tensors of the state."
+            )
         target.copy_(value.to(device=target.device, dtype=target.dtype).reshape(target.shape))
 
     def prepare_undo(self) -> Callable[[], object]:
@@ -116,6 +122,8 @@ def _mismatch(target: Tensor, value: object, assign: bool) -> str | None:
         return f"expected a tensor, got {type(value).__name__}"
     if isinstance(value, Uninitialized):
         return "the state holds an uninitialized tensor"
+    if value.is_meta and not (assign or target.is_meta):
+        return "the state's tensor is on 'meta', and has no values"
     if not isinstance(target, Uninitialized):
         given, wanted = tuple(value.shape), tuple(target.shape)
         if given != wanted and (given, wanted) != ((1,), ()):  # old files hold scalars as (1,)
@@ -149,7 +157,7 @@ def stage(
         value = state[key]
         if name in own:
             if isinstance(value, np.ndarray):
-                value = lucid.tensor(value)
+                value = lucid.tensor(value, device="cpu")
             if isinstance(own[name], Uninitialized) and isinstance(value, Uninitialized):
                 continue
             if problem := _mismatch(own[name], value, assign):

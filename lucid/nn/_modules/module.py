@@ -258,7 +258,7 @@ class Module(Members):
         return destination
 
     def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+        self, state_dict: Mapping[str, Any] | Module, strict: bool = True, assign: bool = False
     ) -> loading.IncompatibleKeys:
         """Copy in the values of `state_dict`, or with `assign` adopt its tensors.
 

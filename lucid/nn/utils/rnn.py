@@ -138,7 +138,7 @@ def pack_padded_sequence(
     steps, ranks = np.nonzero(running)
     major, minor = (order[ranks], steps) if batch_first else (steps, order[ranks])
     rows = lucid.tensor(major * input.shape[1] + minor, device=input.device)
-    data, batch_sizes = input.flatten(0, 1)[rows], lucid.tensor(running.sum(axis=1))
+    data, batch_sizes = input.flatten(0, 1)[rows], lucid.tensor(running.sum(axis=1), device="cpu")
     if enforce_sorted:
         return PackedSequence(data, batch_sizes)
     indices = (lucid.tensor(i, device=input.device) for i in (order, np.argsort(order)))
@@ -169,7 +169,7 @@ def pad_packed_sequence(
         rows, running = rows[:, inverse], running[:, inverse]
     table = lucid.cat([data, data.new_full((1, *data.shape[1:]), padding_value)])
     padded = table[lucid.tensor(rows.T if batch_first else rows, device=data.device)]
-    return padded, lucid.tensor(running.sum(axis=0))
+    return padded, lucid.tensor(running.sum(axis=0), device="cpu")
 
 
 def pad_sequence(
