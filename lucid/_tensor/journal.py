@@ -133,6 +133,11 @@ class Journal(Observer):
         self.made.clear()
         self.owners.clear()
 
+    def has_effects(self) -> bool:
+        """Tell whether the function changed anything outside, or drew random numbers."""
+        draws = (not g.get_state().equal(position) for g, position in self.streams.items())
+        return self.assigns or any(f.has_changed() for f in self.found.values()) or any(draws)
+
     def lost(self) -> Tensor | None:
         """Return a tensor whose values have been overwritten since, with no copy left."""
         return next((found.tensor for found in self.found.values() if found.is_lost()), None)

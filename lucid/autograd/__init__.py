@@ -8,10 +8,11 @@ from lucid.autograd import _patterns as _patterns  # fills the table of fusion p
 from lucid.autograd import forward_ad, function, functional
 from lucid.autograd._anomaly import detect_anomaly, is_anomaly_enabled, set_detect_anomaly
 from lucid.autograd._calls import backward, grad
+from lucid.autograd._diagnosis import GradcheckError
 from lucid.autograd._engine import after_backward
 from lucid.autograd._explain import GraphNode, explain, graph_nodes
 from lucid.autograd._function import Function
-from lucid.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
+from lucid.autograd._gradcheck import gradcheck, gradgradcheck
 
 __all__ = [
     "Function",

@@ -1,14 +1,18 @@
 """The gradient checker must be able to fail, and must say where."""
 
 import re
+import warnings
 
 import numpy as np
 import pytest
+from checking import wide_leaf
 
 import lucid
 from lucid import autograd, nn
 from lucid.autograd import GradcheckError, gradcheck, gradgradcheck
+from lucid.nn import functional as F
 from lucid.testing import check_gradients
+from lucid.utils.checkpoint import checkpoint
 
 
 class Sine(lucid.Operation):
@@ -62,6 +66,17 @@ class WrongFunction(autograd.Function):
         return grad
 
 
+class Square(autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x * x
+
+    @staticmethod
+    def backward(ctx, grad):
+        return 2 * ctx.saved_tensors[0] * grad
+
+
 class Deep(nn.Module):
     def __init__(self, planted):
         super().__init__()
@@ -107,6 +122,12 @@ def test_names_a_rule_that_is_wrong_only_on_the_gpu(device, rng):
         check_gradients(Deep(WrongOnGpu()).to(device), lucid.randn(2, 3, device=device))
 
 
+@pytest.mark.parametrize("device", ["gpu"], indirect=True)
+def test_a_small_gradient_that_is_wrong_only_on_the_gpu(device, rng):
+    with pytest.raises(GradcheckError, match="own rule is wrong is WrongOnGpu"):
+        check_gradients(lambda x: 1e-9 * WrongOnGpu()(x), lucid.randn(3, device=device))
+
+
 def test_names_the_first_of_two_wrong_rules(rng):
     with pytest.raises(GradcheckError, match=r"wrong is WrongFastPath \(operation \d+ of"):
         check_gradients(lambda x: OnePercentOff()(WrongFastPath()(x.exp())), lucid.rand(2))
@@ -131,9 +152,146 @@ def test_points_to_a_detach_when_every_rule_is_right():
         check_gradients(lambda x: x * x.detach(), lucid.ones(2))
 
 
-def test_tells_a_kink_from_a_wrong_rule():
-    with pytest.raises(GradcheckError, match="kink"):
-        check_gradients(nn.functional.relu, lucid.zeros(2))
+class Noisy(Sine):
+    def forward(self, xp, x):
+        return xp.sin(x) + 1e-9 * NOISE.standard_normal(x.shape)
+
+
+def strict_log(x):
+    if (x > 1).any():
+        raise ValueError("not a probability")
+    return x.log1p()
+
+
+NOISE = np.random.default_rng(0)
+SYMMETRIC = [[2.0, 0.5], [0.5, 1.0]]
+INNOCENT = {
+    "kink": (F.relu, [0.0, 1.0], "Relu .* has a kink"),
+    "small kink": (lambda x: 1e-9 * F.relu(x), [0.0, 1e-9], "has a kink"),
+    "kinks that cancel": (lambda x: F.relu(x) - F.relu(-x), [0.0], "has a kink"),
+    "tie": (lambda x: x.max(0).values, [1e9, 1e9, 0.0], "a tie"),
+    "tie in a sort": (lambda x: x.sort().values, [0.5, 0.5], "a tie"),
+    "kink of the gradient": (lambda x: x.norm(), [0.0, 0.0], "has a kink"),
+    "cusp": (lambda x: x.abs().sqrt(), [0.0, 1.0], "has a kink"),
+    "labels that select": (lambda y: y[y == 1], [1.0, 1.0], "shape.*float labels"),
+    "jump": (lambda x: x * (x > 0.5), [0.5, 0.75], "a jump"),
+    "cholesky": (lucid.linalg.cholesky, SYMMETRIC, "Cholesky .* symmetric"),
+    "eigenvalues": (lucid.linalg.eigvalsh, SYMMETRIC, "symmetric"),
+    "one triangle": (lambda x: lucid.linalg.cholesky(x.tril()), SYMMETRIC, "symmetric"),
+    "labels": (lambda y: y * lucid.arange(3.0)[y.long()].exp(), [1.0, 2.0], "float labels"),
+    "checked labels": (strict_log, [0.0, 1.0], "not a probability.*float labels"),
+    "edge": (strict_log, [0.5, 1.0], "not a probability.*beyond"),
+    "numpy noise": (lambda x: x * float(NOISE.uniform()), [1.0], "random"),
+    "noisy operation": (Noisy(), [1.0], "random"),
+    "round-off": (lambda x: (x * x).sin(), [3e7], "round-off in Sin"),
+}
+
+
+@pytest.mark.parametrize("fast", [False, True])
+@pytest.mark.parametrize("case", INNOCENT)
+def test_names_a_cause_that_is_no_wrong_rule(case, fast):
+    function, values, cause = INNOCENT[case]
+    with pytest.raises(GradcheckError, match=f"(?s)cannot be checked.*{cause}") as caught:
+        check_gradients(function, lucid.tensor(values), fast=fast)
+    assert "own rule is wrong" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        lambda x: F.relu(x - x.detach()) + x,
+        lambda x: lucid.linalg.cholesky(x @ x.T),
+        lambda x: F.batch_norm(lucid.cat([x, x.sin()]), None, None, training=True),
+        lambda x: F.instance_norm(lucid.cat([x, x.sin()], 1)[None]),
+        lambda x: F.dropout(x, 0.2),
+        lambda x: Square.apply(x),
+    ],
+    ids=["kink", "symmetric", "batch norm", "instance norm", "dropout", "function"],
+)
+def test_an_innocent_operation_does_not_take_the_blame(before, rng):
+    with pytest.raises(GradcheckError, match="own rule is wrong is FrozenSlope"):
+        gradgradcheck(lambda x: FrozenSlope()(before(x)), wide_leaf(SYMMETRIC))
+
+
+def test_a_rule_that_is_wrong_only_at_zero_is_no_kink():
+    class Product(lucid.Operation):
+        def forward(self, xp, x):
+            return xp.prod(x)
+
+        def __grad__(self, xp, grad, x):
+            return (grad * xp.prod(x) / x,)
+
+    with pytest.raises(GradcheckError, match="own rule is wrong is Product"):
+        check_gradients(Product(), lucid.tensor([0.0, 2.0]))
+
+
+def test_a_wrong_rule_is_named_at_its_own_kink():
+    class Ramp(lucid.Operation):
+        def forward(self, xp, x):
+            return xp.abs(x)
+
+        def __grad__(self, xp, grad, x):
+            return (3 * grad,)
+
+    with pytest.raises(GradcheckError, match="own rule is wrong is Ramp"):
+        check_gradients(Ramp(), lucid.zeros(2))
+
+
+def test_a_rule_may_be_wrong_where_it_is_not_used():
+    x = lucid.tensor([0.0, 1.0])
+    check_gradients(lambda x: lucid.where(x < 0.5, WrongFastPath()(x), x), x, order=1)
+
+
+def test_a_weight_that_the_function_closes_over(device, rng):
+    weight, x = lucid.randn(3, device=device, requires_grad=True), lucid.randn(3, device=device)
+    before = weight.tolist()
+    with pytest.raises(GradcheckError, match=r"(?s)closes over \(shape \(3,\)\).*is OnePercentOff"):
+        check_gradients(lambda x: x * OnePercentOff()(weight), x)
+    with pytest.warns(UserWarning, match="(?s)closes over.*is OnePercentOff"):
+        assert gradcheck(lambda x: x * OnePercentOff()(weight), x.requires_grad_())
+    with pytest.warns(UserWarning, match=r"(?s)closes over.*detach\(\)"):
+        check_gradients(lambda x: x * weight * weight.detach(), x)
+    assert (weight.tolist(), weight.grad, weight.is_leaf) == (before, None, True)
+
+
+def test_right_weights_pass_in_silence_and_statistics_move_once(rng):
+    model = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2), nn.Dropout(0.2))
+    scale = lucid.rand(2, requires_grad=True).exp()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        check_gradients(lambda x: checkpoint(model, x) * Square.apply(scale), lucid.randn(3, 2))
+    assert model[1].num_batches_tracked.item() == 1
+
+
+def test_replays_a_generator_of_the_functions_own():
+    own = lucid.Generator()
+    position = own.get_state()
+    check_gradients(lambda x: x.sin() * lucid.rand(2, generator=own), lucid.ones(2))
+    assert own.get_state().equal(position)
+
+
+def test_a_step_or_tolerance_that_is_passed_stands_as_it_is():
+    x = wide_leaf([0.3, 1.0])
+    for options in {"atol": 1e-5}, {"eps": 1e-6, "atol": 1e-5}, {"rtol": 0.1}:
+        check_gradients(lambda x: 1e-6 * OnePercentOff()(x), x, **options)
+    for options in {}, {"eps": 1e-6}, {"atol": 1e-12}:
+        assert not gradcheck(
+            lambda x: 1e-6 * OnePercentOff()(x), x, raise_exception=False, **options
+        )
+    for options in {"eps": 0.5}, {"eps": 1e-14}, {"atol": 0, "rtol": 1e-16}:
+        with pytest.raises(GradcheckError, match="at this step, round-off or curvature"):
+            check_gradients(lucid.sin, x, **options)
+    check_gradients(lucid.sin, x, eps=0.5, rtol=0.1)
+    with pytest.raises(ValueError, match="eps > 0"):
+        check_gradients(lucid.sin, x, eps=0)
+
+
+def test_pytorchs_other_keywords():
+    x = wide_leaf([0.3])
+    assert gradcheck(Noisy(), x, nondet_tol=1e-7, check_undefined_grad=False, masked=False)
+    assert gradgradcheck(Sine(), x, gen_non_contig_grad_outputs=True, check_batched_grad=False)
+    with pytest.raises(NotImplementedError, match="check_forward_ad"):
+        gradcheck(Sine(), x, check_forward_ad=True)
 
 
 def test_handles_randomness_buffers_closures_and_integer_inputs(rng):
