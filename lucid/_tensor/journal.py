@@ -8,6 +8,7 @@ from typing import Any
 from lucid import _tree
 from lucid._backend.kinds import namespace_of
 from lucid._backend.types import Array
+from lucid._backend.wrapped import Wrapped
 from lucid._graph import write_log
 from lucid._graph.modes import Observer, state
 from lucid._ops.creation import Draw
@@ -100,7 +101,7 @@ class Journal(Observer):
     def note(self, tensor: Tensor) -> _Found | None:
         """Remember a tensor's values, if they come from outside and are new."""
         root = _root(tensor)
-        if id(root) in self.made:
+        if id(root) in self.made or isinstance(root, Wrapped):  # which ends with its `vmap`
             return None
         if id(tensor) in self.made:  # it has moved
             self.made[id(root)] = root
@@ -120,7 +121,8 @@ class Journal(Observer):
             self.streams[op.generator] = op.generator.get_state()
         result = run()
         for tensor in () if op._is_view else _tree.leaves(result, Tensor):
-            self.made[id(tensor)], self.made[id(tensor._data)] = tensor, tensor._data
+            if not isinstance(tensor._data, Wrapped):
+                self.made[id(tensor)], self.made[id(tensor._data)] = tensor, tensor._data
         return result
 
     def close(self) -> None:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from lucid import _tree
-from lucid._backend.kinds import namespace_of
 from lucid._graph.modes import Observer
 from lucid._graph.operation import name_of
+from lucid._ops.levels import Boundary
 from lucid._tensor import Tensor
 from lucid._tensor.recording import node_of
 from lucid.autograd._anomaly import user_line
@@ -28,6 +28,7 @@ from lucid.autograd._widening import (
     in_float64,
     of_some,
     shaped,
+    snapshot,
     tensors_in,
     widened,
 )
@@ -62,18 +63,15 @@ class _Trace(Observer):
         self.steps: list[Step] = []
 
     def forward(self, op: Any, args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
+        if isinstance(op, Boundary):  # it only enters or leaves a `vmap` or forward mode
+            return run()
         blank, taken = op._fresh(), [a._array if isinstance(a, Tensor) else None for a in args]
-        values = [_copied(arg) if isinstance(arg, Tensor) else arg for arg in args]
+        values = [snapshot(arg) if isinstance(arg, Tensor) else arg for arg in args]
         result = run()
         node, given = node_of(result), [t._array for t in _tree.leaves(result, Tensor)]
         tracked = [place for place, parent in enumerate(node.parents if node else ()) if parent]
         self.steps.append(Step(blank, is_users(op), values, tracked, taken, given, user_line()))
         return result
-
-
-def _copied(tensor: Tensor) -> Tensor:
-    """Copy a tensor's values with no operation, which a trace would see."""
-    return Tensor._wrap(namespace_of(tensor._array).copy(tensor._array))
 
 
 class Flaw(enum.Enum):

@@ -38,13 +38,15 @@ class _Run(Observer):
     def __init__(self, call: Callable[[], Any], *observers: Observer) -> None:
         self.nodes: list[Node] = []
         self.last: Any = None
+        self.depth = len(state.levels)
         observers = (*state.observers, *observers, self)
         self.result = call_with(call, recording=True, observers=observers)
 
     def forward(self, op: Any, args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
         result = run()
         self.last = args[: op._targets] or result
-        if node := node_of(result):
+        # Values inside a `vmap` or forward mode belong to that one call of it, and so are kept.
+        if (node := node_of(result)) and len(state.levels) == self.depth:
             self.nodes.append(node)
         return result
 

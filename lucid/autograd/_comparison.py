@@ -17,7 +17,16 @@ from lucid._graph.modes import Observer
 from lucid._tensor import Tensor
 from lucid.autograd._calls import grad
 from lucid.autograd._differences import FIRST_STEP, ROUNDING, Cause, Probe, Verdict
-from lucid.autograd._widening import Function, flat, in_float64, locate, shaped, spans, tensors_in
+from lucid.autograd._widening import (
+    Function,
+    flat,
+    in_float64,
+    locate,
+    shaped,
+    snapshot,
+    spans,
+    tensors_in,
+)
 
 #: The absolute tolerance beside a step that the caller chose.
 ATOL = 1e-5
@@ -78,7 +87,7 @@ class _Largest(Observer):
 
     def forward(self, op: Any, args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
         result = run()
-        self.value = max(self.value, _largest(flat(tensors_in(result))))
+        self.value = max(self.value, _largest(flat([*map(snapshot, tensors_in(result))])))
         return result
 
 

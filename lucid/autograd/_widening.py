@@ -8,6 +8,8 @@ import numpy as np
 
 from lucid import _tree
 from lucid._backend import dtypes
+from lucid._backend.kinds import namespace_of
+from lucid._backend.wrapped import Wrapped
 from lucid._graph.modes import Observer
 from lucid._ops.conversion import Cast, Transfer
 from lucid._ops.creation import Creation
@@ -19,6 +21,14 @@ Function = Callable[..., Any]
 def tensors_in(value: Any) -> list[Tensor]:
     """List the floating-point tensors in a result, looking inside tuples, lists and dicts."""
     return [tensor for tensor in _tree.leaves(value, Tensor) if dtypes.is_inexact(tensor.dtype)]
+
+
+def snapshot(tensor: Tensor) -> Tensor:
+    """Copy a tensor's values, or under `vmap` its first example's, unseen by any observer."""
+    array = tensor._array
+    while isinstance(array, Wrapped):
+        array = array.parts[0][0, ...] if array.level.size else array.parts[0]
+    return Tensor._wrap(namespace_of(array).copy(array))
 
 
 def wide(dtype: dtypes.DType) -> dtypes.DType:

@@ -196,6 +196,15 @@ def test_a_function_that_writes_to_its_argument(device, rng):
     assert_close(gradient(checkpoint), gradient(lambda block, h: block(h)))
 
 
+def test_around_vmap_and_forward_mode(rng):
+    layer, x = nn.Linear(2, 2), lucid.randn(3, 2, requires_grad=True)
+
+    def block(x):
+        return lucid.func.jvp(lucid.func.vmap(lambda row: layer(row).sin()), (x,), (x,))[1]
+
+    assert_close(autograd.grad(checkpoint(block, x), x), autograd.grad(block(x), x))
+
+
 def test_inside_a_functional_call(rng):
     class Block(nn.Sequential):
         def forward(self, x):

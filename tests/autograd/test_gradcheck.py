@@ -147,6 +147,18 @@ def test_shows_the_input_the_index_and_both_values(fast):
     assert numeric / analytic == pytest.approx(np.cos(1))
 
 
+@pytest.mark.parametrize(
+    "transform",
+    [lucid.func.vmap, lambda f: lambda x: lucid.func.jvp(f, (x,), (x,))[0]],
+    ids=["vmap", "jvp"],
+)
+def test_looks_inside_a_transform(transform):
+    x = lucid.tensor([0.3, 1.0])
+    check_gradients(transform(lambda x: Sine()(x.exp())), x, order=1)
+    with pytest.raises(GradcheckError, match="own rule is wrong is OnePercentOff"):
+        check_gradients(transform(lambda x: OnePercentOff()(x.exp())), x, order=1)
+
+
 def test_points_to_a_detach_when_every_rule_is_right():
     with pytest.raises(GradcheckError, match=r"own rule is right.*detach\(\)"):
         check_gradients(lambda x: x * x.detach(), lucid.ones(2))
