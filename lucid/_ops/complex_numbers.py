@@ -45,6 +45,8 @@ class Retype(View):
         return as_strided(memory[reach:], shape, [step * memory.itemsize for step in steps])
 
     def gpu(self, x: Array) -> Array:
+        if x.size and self.new is dtypes.bool:
+            return mx.view(x, mx.uint8) != 0
         if x.size:
             return mx.view(x, mlx_dtype(self.new))
         last = [size * self.old.itemsize // self.new.itemsize for size in x.shape[-1:]]

@@ -196,3 +196,13 @@ def test_conjugation_is_never_put_off(device):
     assert not lucid.is_conj(z)
     assert lucid.resolve_conj(z) is lucid.resolve_neg(z) is z
     assert lucid.is_complex(z) and lucid.is_signed(z) and not lucid.is_floating_point(z)
+
+
+def test_a_true_may_be_any_byte_but_zero(device):
+    odd = np.array([255, 0, 1, 2], np.uint8)
+    for x in (
+        lucid.from_numpy(odd.view(bool)).to(device),
+        lucid.tensor(odd, device=device).view(lucid.bool),
+    ):
+        assert x.bfloat16().tolist() == x.float().tolist() == [1, 0, 1, 1]
+        assert x.argsort(stable=True).tolist() == [1, 0, 2, 3]

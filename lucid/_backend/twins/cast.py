@@ -29,6 +29,8 @@ def cast(x: np.ndarray, dtype: Any) -> np.ndarray:
 
 
 def _cast_by_numpy(x: np.ndarray, dtype: Any) -> np.ndarray:
+    if x.dtype == np.bool_ and np.dtype(dtype).kind == "V":  # ml_dtypes reads a true as its byte
+        x = x.astype(_FLOAT32)
     return x.astype(dtype, "C" if 0 in x.strides else "K")
 
 

@@ -72,6 +72,7 @@ def scatter_along(
 
 def stable_order(x: np.ndarray, descending: bool = False) -> np.ndarray:
     """Return the indices that sort the last axis, with ties in order. NaN is the greatest."""
+    x = x.view(np.uint8) != 0 if x.dtype == np.bool_ else x  # a true may be any byte but 0
     if x.dtype != np.float32 or not _LONG_ROW < x.shape[-1] < 2**31:
         if descending:
             return x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
