@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend.types import Array
+from lucid._native import extension
 
 BOOLEAN, INTEGRAL, FLOATING, COMPLEX = range(4)
 
@@ -105,6 +106,8 @@ def set_default_dtype(d: DType) -> None:
     if not as_dtype(d).is_floating_point:
         raise TypeError(f"set_default_dtype: expected a floating-point dtype, got {d}")
     _default = as_dtype(d)
+    if extension is not None:
+        extension.forget_shortcuts()
 
 
 def dtype_of(array: Array) -> DType:

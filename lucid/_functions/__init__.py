@@ -22,7 +22,9 @@ from lucid._functions.special import *
 from lucid._functions.statistics import *
 from lucid._functions.strided import *
 from lucid._functions.views import *
+from lucid._tensor.shortcuts import add_function_shortcuts as _add_shortcuts
 
 if not _typing.TYPE_CHECKING:  # a type checker follows the star imports
     _families = [m for m in globals().values() if getattr(m, "__package__", None) == __name__]
     __all__ = [name for family in _families for name in getattr(family, "__all__", ())]
+    _add_shortcuts(globals(), __all__)

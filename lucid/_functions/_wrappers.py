@@ -14,6 +14,7 @@ from lucid._tensor.formats import without_memory_options
 from lucid._tensor.keywords import P, R, R_co, WithAxis
 from lucid._tensor.overriding import rescued
 from lucid._tensor.promotion import common, same_device
+from lucid._tensor.shortcuts import shortcut
 from lucid._tensor.writes import assign
 
 _OUT = inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None)
@@ -55,7 +56,7 @@ def _wrapping(inner: Callable[..., Any], call: Any) -> Any:
         own[0] = own[0].replace(name="input")
     own.insert(len(own) - (own[-1].kind is own[-1].VAR_KEYWORD), _OUT)
     functools.update_wrapper(call, inner).__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
-    return call
+    return shortcut(call)
 
 
 @overload

@@ -35,6 +35,8 @@ class _State(threading.local):
         self.undone: frozenset[Any] = frozenset()
         #: Whether a rule is running, for which every level counts whatever the grad mode.
         self.in_rule = False
+        #: Set by code that depends on more than shortcuts can tell apart.
+        self.looked = False
 
     def passes_tangents(self, array: Any) -> bool:
         """Tell whether forward mode goes on for an array, or `no_grad` has stopped it."""

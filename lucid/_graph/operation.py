@@ -79,6 +79,8 @@ class Operation:
     _linear: Any = ()
     #: Whether its results have no tangents.
     _stops = False
+    #: Whether a copy may run in its place, on other inputs, for a result of the same shape.
+    _repeats = True
     #: Whether its rule calls code that may do anything.
     _runs_users_code = False
     #: The names of the attributes that `save` has set.

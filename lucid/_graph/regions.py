@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from lucid._backend.twins.copy import address_of
+from lucid._backend.twins.dispatch import without_wrapper
 from lucid._backend.types import Shape
 
 #: Beyond this many regions of one array, the older half count as a write to all of it.
 MOST_REGIONS = 1 << 14
 #: Up to this many writes are compared one by one. More are looked up in a map of the memory.
 _FEW = 32
+_address_of = without_wrapper(address_of)
 
 
 class Region(NamedTuple):
@@ -25,8 +28,9 @@ class Region(NamedTuple):
 
     @staticmethod
     def of(array: np.ndarray) -> "Region":
-        address = array.__array_interface__["data"][0]
-        return Region(address, array.shape, array.strides, array.itemsize)
+        return tuple.__new__(
+            Region, (_address_of(array), array.shape, array.strides, array.itemsize)
+        )
 
     def outline(self) -> np.ndarray:
         """Return an array in this place, whose elements must never be read."""

@@ -29,6 +29,8 @@ class Creation(Operation):
 class Given(Creation):
     """The values of an array, which it may take over if that is `fresh`."""
 
+    _repeats = False
+
     def __init__(self, values: Array, dtype: DType, device: Device, fresh: bool = False) -> None:
         super().__init__(dtype, device)
         self.values, self.fresh = values, fresh

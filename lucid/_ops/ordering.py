@@ -71,6 +71,8 @@ class _ShapedByValues(HostOperation):
 class NonZero(_ShapedByValues):
     """The coordinates of the elements that are not zero, one a row."""
 
+    _repeats = False
+
     def cpu(self, x: np.ndarray) -> Array:
         return np.argwhere(x).astype(np.int64, order="C")
 
@@ -80,6 +82,8 @@ class Unique(_ShapedByValues):
 
     The results are each group's first row, each row's group, and each group's size.
     """
+
+    _repeats = False
 
     def __init__(self, consecutive: bool) -> None:
         self.consecutive = consecutive

@@ -17,6 +17,8 @@ from lucid._ops.writes import Write
 class Groups(Operation):
     """`groups` of an operation on an array of `shape`, for indices on the CPU."""
 
+    _repeats = False
+
     def __init__(self, op: _ByIndices, shape: Shape) -> None:
         self.op, self.shape = op, shape
 
@@ -69,8 +71,8 @@ class PutAt(Write):
 
     _passes_tangents = True
 
-    def __init__(self, put: IndexPut) -> None:
-        self.call, self.put = put.call, put
+    def __init__(self, put: IndexPut, claims: bool = False) -> None:
+        self.call, self.put, self.claims = put.call, put, claims
 
     def forward(self, xp: Namespace, *arrays: Array) -> tuple[Array]:
         return (xp.apply(self.put._fresh(), *arrays),)

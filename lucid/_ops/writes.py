@@ -20,6 +20,8 @@ class Write(Operation):
     _targets = 1
     #: Whether `overwrite` is used, where the kind of array allows it.
     in_place = True
+    #: Whether a target first moves off memory that only the graph shares.
+    claims = False
     #: Whether `forward` also works on tensors, which `vmap` and forward mode need.
     _passes_tangents = False
 
@@ -38,7 +40,7 @@ class Write(Operation):
 class Assign(Write):
     """`target[...] = value`, for a value of the same dtype."""
 
-    _passes_tangents = True
+    claims = _passes_tangents = True
 
     def forward(self, xp: Namespace, target: Array, value: Array) -> tuple[Array]:
         return (value if value.shape == target.shape else xp.broadcast_to(value, target.shape),)
@@ -50,11 +52,13 @@ class Assign(Write):
 class Replace(Assign):
     """`Assign` that takes over the array of the value, so that the old one stays as it was."""
 
-    in_place = False
+    in_place = claims = False
 
 
 class AssignWhere(Write):
     """`target[mask] = value` on the CPU, for one value and a mask that broadcasts."""
+
+    claims = True
 
     def overwrite(self, target: np.ndarray, value: np.ndarray, mask: np.ndarray) -> None:
         np.copyto(target, value, where=mask)

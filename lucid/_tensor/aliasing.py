@@ -93,7 +93,7 @@ class Alias:
 
 def alias_of(tensor: TensorBase) -> Alias:
     """Return the current alias record of a tensor, making one if it has none."""
-    alias = tensor._alias
+    alias, state.looked = tensor._alias, True
     if alias is None:
         alias = Alias(Storage(tensor._data, tensor._written), (), History(tensor._node, ()))
         alias = tensor._alias = tensor._alias or alias  # another thread may have been quicker
@@ -133,7 +133,7 @@ def tie_values(tensor: TensorBase, source: TensorBase) -> None:
 
 def restart_history(tensor: TensorBase, node: Node | None, *, with_views: bool) -> None:
     """Give a tensor a new node, which its views follow if `with_views`."""
-    tensor._node = node
+    tensor._node, state.looked = node, True
     if (alias := tensor._alias) is None:
         return
     if with_views and not alias.path:
@@ -145,7 +145,7 @@ def restart_history(tensor: TensorBase, node: Node | None, *, with_views: bool) 
 
 def is_alone(tensor: TensorBase) -> bool:
     """Tell whether no other tensor, and no array that was handed out, shares its memory."""
-    alias = tensor._alias
+    alias, state.looked = tensor._alias, True
     return alias is None or (sys.getrefcount(alias.storage) == 2 and not alias.storage.pinned)
 
 

@@ -107,6 +107,12 @@ class TensorBase:
 
     @property
     def _array(self) -> Array:
+        state.looked = True
+        return self._current
+
+    @property
+    def _current(self) -> Array:
+        """The array, for code that reads only its type and layout."""
         alias = self._alias
         if alias is not None and alias.stamp != alias.storage.stamp:
             alias.refresh(self)
@@ -122,7 +128,7 @@ class TensorBase:
     @property
     def _varies(self) -> bool:
         """Whether a derivative of either mode passes through it."""
-        return (state.recording and self._history is not None) or has_tangent(self._array)
+        return (state.recording and self._history is not None) or has_tangent(self._current)
 
     def _set_node(self, node: Node | None) -> None:
         """Continue from another node, which takes over a kept gradient and the wish for it."""

@@ -14,7 +14,7 @@ from lucid._tensor.base import Tensor
 from lucid._tensor.construction import constant
 from lucid._tensor.overwriting import is_saved
 from lucid._tensor.recording import record
-from lucid._tensor.writes import assign, claimed, is_tracked_write, update
+from lucid._tensor.writes import assign, is_tracked_write, update
 
 #: Up to this many elements, a whole temporary stays in the cache and is quicker than blocks.
 LARGE = 1 << 18
@@ -33,7 +33,7 @@ def _blocks(shape: Shape) -> Iterator[tuple[Any, ...]]:
 
 def is_in_memory(*operands: Any) -> bool:
     """Tell whether the tensors among some operands are all plain NumPy arrays."""
-    return all(type(x._array) is np.ndarray for x in operands if isinstance(x, Tensor))
+    return all(type(x._current) is np.ndarray for x in operands if isinstance(x, Tensor))
 
 
 def _is_apart(x: Any, target: Tensor) -> bool:
@@ -76,12 +76,15 @@ def update_each(
 def fill_where(target: Tensor, name: str, mask: Any, value: Any) -> Tensor:
     """`masked_fill_`, which leaves the other elements alone if nothing is tracked."""
     method = type(target).masked_fill
-    is_plain = isinstance(mask, Tensor) and mask.dtype is dtypes.bool and _is_apart(mask, target)
-    if not (is_plain and is_in_memory(target, value)) or is_tracked_write(target, name, value):
+    is_plain = (
+        isinstance(mask, Tensor) and mask.dtype is dtypes.bool and fits(mask.shape, target.shape)
+    )
+    if not (is_plain and is_in_memory(target, mask, value)) or is_tracked_write(
+        target, name, value
+    ):
         return update_each(target, name, method, mask, value)
     filling = method(target.new_zeros(()), mask.new_ones(()), value)
-    with claimed(target, name):
-        record(AssignWhere(name), target, filling, mask)
+    record(AssignWhere(name), target, filling, mask)
     return target
 
 

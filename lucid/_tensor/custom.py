@@ -31,7 +31,7 @@ class Custom(Operation):
     Both run on the operation itself, or on a copy while another thread or call is using that.
     """
 
-    _runs_users_code = True
+    _runs_users_code, _repeats = True, False
 
     def __init__(self, op: Operation) -> None:
         self.own, self.context = op, callers_context()

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from lucid._backend.devices import DeviceLike, as_device
+from lucid._graph.modes import state
 from lucid._tensor.base import Tensor, wrap
 
 __all__ = ["Generator", "default_generator"]
@@ -30,6 +31,7 @@ class Generator:
     @property
     def numpy(self) -> "np.random.Generator":
         """The NumPy generator that draws this stream."""
+        state.looked = True
         if self._numpy is None:
             self._numpy = np.random.Generator(np.random.PCG64(self._seed))
         return self._numpy

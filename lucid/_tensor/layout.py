@@ -6,6 +6,7 @@ from lucid._backend import numpy_xp
 from lucid._backend.memory import lent
 from lucid._backend.types import Shape
 from lucid._graph import write_log
+from lucid._graph.modes import state
 from lucid._ops.views import replay
 from lucid._tensor.aliasing import alias_of
 from lucid._tensor.base import TensorBase
@@ -18,7 +19,8 @@ def reported(tensor: TensorBase) -> np.ndarray:
         return np.empty(tensor._data.shape, np.uint8)
     root = alias.storage.array
     if type(root) is np.ndarray and (alias.storage.pinned or root.flags.c_contiguous):
-        return tensor._array
+        return tensor._current
+    state.looked = True
     return replay(numpy_xp, np.empty(root.shape, np.uint8), alias.steps)
 
 
@@ -42,7 +44,7 @@ def prepare_reshape(tensor: TensorBase, shape: Shape) -> bool:
     """Tell whether a reshape can be a view. If so, make sure that the memory allows it."""
     if tensor._alias is not None and not _reshapes_in_place(reported(tensor), shape):
         return False
-    array = tensor._array
+    array = tensor._current
     if type(array) is np.ndarray and not _reshapes_in_place(array, shape):
         alias_of(tensor).storage.lay_out()
     return True

@@ -50,11 +50,14 @@ def claim(tensor: Tensor) -> object:
 def overwrite(op: Any, args: tuple[Any, ...]) -> None:
     """Run a `Write`: in place and logged where the kind of array allows, or else by new arrays."""
     kind, targets = kind_of(args[0]._data), args[: op._targets]
-    if outermost(given := [arg._array if isinstance(arg, Tensor) else arg for arg in args]):
-        args = _unwrapped(op, args, given)
+    if outermost([arg._array for arg in args if isinstance(arg, Tensor)]):
+        args = _unwrapped(
+            op, args, [arg._array if isinstance(arg, Tensor) else arg for arg in args]
+        )
         kind = kind_for([arg._array for arg in args if isinstance(arg, Tensor)])
     in_place = kind.mutable and op.in_place
     with _moving:
+        held = [claim(target) for target in targets if in_place and op.claims]
         for target in targets:
             if (alias := target._alias) is not None and alias.steps:
                 _refuse_overlap(target, op.call)
@@ -79,6 +82,7 @@ def overwrite(op: Any, args: tuple[Any, ...]) -> None:
                 target._alias.storage.written = now
     if in_place:
         kernel_context().run(op.overwrite, *arrays)
+    del held
 
 
 def _unwrapped(op: Any, args: tuple[Any, ...], arrays: list[Any]) -> tuple[Any, ...]:

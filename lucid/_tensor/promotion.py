@@ -122,11 +122,17 @@ def plain_operands(operands: tuple[Any, ...]) -> tuple[Any, ...] | None:
     (kinds, limit), plain = _PLAIN_NUMBERS[dtype], []
     for operand in operands:
         if type(operand) in kinds and (-limit < operand < limit or operand in _INFINITE):
-            operand = wrap(np.array(operand, dtype))
+            operand = _fixed(np.array(operand, dtype))
         elif not (operand is None or isinstance(operand, Tensor)):
             return None
         plain.append(operand)
     return tuple(plain)
+
+
+def _fixed(number: np.ndarray) -> Tensor:
+    """Being read-only marks a 0-d array as a constant, which may be used again."""
+    number.flags.writeable = False
+    return wrap(number)
 
 
 def _common_dtype(name: str, operands: list[Any]) -> DType:

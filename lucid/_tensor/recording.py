@@ -21,7 +21,7 @@ from lucid._native import extension
 from lucid._ops.arithmetic import Elementwise
 from lucid._ops.levels import Boundary
 from lucid._tensor import levels
-from lucid._tensor.aliasing import tie_view
+from lucid._tensor.aliasing import Alias, History, Storage, tie_view
 from lucid._tensor.arguments import broadcast
 from lucid._tensor.base import Tensor, TensorBase, wrap
 from lucid._tensor.custom import Custom, batched
@@ -39,12 +39,12 @@ def record_in_python(op: Operation, *args: Any) -> Any:
         op = Custom(op)
     elif op.needs_input_grad:  # an earlier call's node has this one
         op = op._fresh()
-    if op._targets:
-        return observed("forward", functools.partial(overwrite, op, args), op, args)
-    for observer in state.observers:
-        args = observer.prepare(op, args)
-    args, half = conform(op, args)
-    result = observed("forward", functools.partial(_run, op, args), op, args)
+    half = None
+    if not op._targets:
+        for observer in state.observers:
+            args = observer.prepare(op, args)
+        args, half = conform(op, args)
+    result = observed("forward", functools.partial(run, op, *args), op, args)
     return result if half is None else narrowed(result, half)
 
 
@@ -56,7 +56,10 @@ def _without_closed_levels(op: Operation, args: tuple[Any, ...]) -> tuple[Any, .
     return (*args[:kept], *map(levels.current, args[kept:]))
 
 
-def _run(op: Operation, args: tuple[Any, ...]) -> Any:
+def run_in_python(op: Operation, *args: Any) -> Any:
+    """Do what is left of `record`, once the arguments have the right device and dtypes."""
+    if op._targets:
+        return overwrite(op, args)
     kind: Kind = NUMPY
     inputs = list(args)
     parents: list[Any] = [None] * len(args)
@@ -120,15 +123,19 @@ def node_of(result: Any) -> Node | None:
     return next((part._node.parents[0] for part in result if part._node), None)
 
 
-def _with_native_twin() -> Callable[..., Any]:
-    """The twin takes Lucid's own operations on NumPy arrays that need no promotion, with no
-    observer. It hands all other calls to `record_in_python`, and odd results to `_as_tensors`.
+def _native_twins() -> Any:
+    """The twins take NumPy arrays, and `record`'s only if there is nothing to promote or observe.
+
+    They hand all other calls to the functions here, and odd results to `_as_tensors`.
     """
     return extension.recorder(
-        record_in_python, _as_tensors, _explain, tie_view, TensorBase, Node, state,
-        kernel_context(), write_log.tick, NUMPY, numpy_xp, Dtypes.AS_GIVEN, Dtypes.MATCH,
+        record_in_python, run_in_python, _as_tensors, _explain, tie_view, write_log.log_write,
+        TensorBase, Node, Alias, Storage, History, state, kernel_context(), write_log.tick, NUMPY,
+        numpy_xp, Dtypes.AS_GIVEN, Dtypes.MATCH,
     )  # fmt: skip
 
 
-record: Callable[..., Any] = record_in_python if extension is None else _with_native_twin()
+record: Callable[..., Any]
+run: Callable[..., Any]
+record, run = (record_in_python, run_in_python) if extension is None else _native_twins()
 TensorBase._record = staticmethod(record)  # for the modules that this one imports

@@ -26,6 +26,7 @@ from lucid._tensor._methods.statistics import StatisticsMethods
 from lucid._tensor._methods.strided import StridedMethods
 from lucid._tensor._methods.subclassing import SubclassingMethods
 from lucid._tensor._methods.views import ViewsMethods
+from lucid._tensor.shortcuts import add_shortcuts
 
 
 class Tensor(
@@ -94,4 +95,7 @@ def _init_unless_built(self: Tensor, *args: Any, **kwargs: Any) -> None:
 
 
 base.TensorBase._public = Tensor
+for _family in Tensor.__bases__:
+    if _family not in (GradientsMethods, LinalgMethods):
+        add_shortcuts(_family)
 publish_class(Tensor, "lucid")

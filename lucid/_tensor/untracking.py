@@ -7,6 +7,7 @@ from types import FrameType
 from typing import Any
 
 from lucid import _tree
+from lucid._graph.modes import state
 from lucid._tensor.base import Tensor
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -18,6 +19,12 @@ def user_frame() -> tuple[FrameType, int]:
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, depth = frame.f_back, depth + 1
     return frame, depth
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's line, from a function that may have a shortcut."""
+    state.looked = True
+    warnings.warn(message, category, stacklevel=user_frame()[1])
 
 
 def refuse_tracked(value: Any, name: str) -> None:
@@ -40,8 +47,7 @@ def as_number(value: Any, name: str) -> float:
 def warn_if_tracked(data: Any) -> None:
     """Warn if lists whose values are being copied hold a tensor that needs a gradient."""
     if any(t._varies for t in _tree.leaves(data, Tensor)):
-        warnings.warn(
+        warn(
             "a list holds tensors that require grad, but only their values are copied. "
-            "Use lucid.stack to keep the gradients, or .item() to drop them.",
-            stacklevel=user_frame()[1],
+            "Use lucid.stack to keep the gradients, or .item() to drop them."
         )

@@ -24,9 +24,11 @@ def update(
     target: Tensor, name: str, method: Callable[..., Tensor], *args: Any, **kwargs: Any
 ) -> Tensor:
     """Do `target[...] = method(target, *args, **kwargs)`, for the in-place call `name`."""
+    if not is_tracked_write(target, name, *args, *kwargs.values()):
+        result = _fitted(method(target, *args, **kwargs), target, name)
+        return target if result is target else assign(target, result, name)
     source = target
-    if is_tracked_write(target, name, *args, *kwargs.values()) and not untie(target):
-        # The operation may save its inputs, which the write is about to change.
+    if not untie(target):  # the operation may save its inputs, which the write is about to change
         source = target.clone()
         args = tuple(_apart(arg, target) for arg in args)
         kwargs = {key: _apart(value, target) for key, value in kwargs.items()}
@@ -34,12 +36,10 @@ def update(
     if result is source:
         return target
     borrowed = any(result is arg for arg in (*args, *kwargs.values())) or not untie(result)
-    cut_off = state.recording and result._node is None and target._node is not None
-    if borrowed or cut_off or not untie(target):
+    if borrowed or result._node is None or not untie(target):
         return assign(target, result, name)
     record(Replace(name), target, result)
-    if result._node is not None:
-        target._set_node(result._node)
+    target._set_node(result._node)
     return target
 
 
@@ -86,6 +86,7 @@ def is_tracked_write(target: Tensor, name: str, *operands: Any) -> bool:
             f"{name}: this view of a tracked tensor was made under no_grad, so a write to it "
             "cannot be recorded. Take the view and write in the same grad mode."
         )
+    state.looked |= tracked
     return tracked
 
 
@@ -121,5 +122,4 @@ def claimed(target: Tensor, name: str, *operands: Any) -> AbstractContextManager
 
 def store(target: Tensor, value: Tensor, name: str) -> None:
     """Give a tensor the values of one of its dtype and device, leaving its history alone."""
-    claim(target)
     record(Assign(name), target, value)

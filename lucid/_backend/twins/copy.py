@@ -24,3 +24,9 @@ def broadcast_view(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def assign(to: np.ndarray, source: np.ndarray) -> None:
     """Do `to[...] = source`."""
     to[...] = source
+
+
+@accelerated
+def address_of(x: np.ndarray) -> int:
+    """Return the address of the first element."""
+    return int(x.__array_interface__["data"][0])

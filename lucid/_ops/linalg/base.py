@@ -16,7 +16,7 @@ class MatrixOperation(HostOperation):
 
     _dtypes = Dtypes.MATCH
     _complex = Complex.OWN
-    _zero_fills = False
+    _zero_fills = _repeats = False
     _per_example, _takes_stacks = (0, 1), True
 
     def _can_fold(self, *arrays: Array) -> bool:

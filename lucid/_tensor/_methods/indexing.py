@@ -77,7 +77,9 @@ def counting(like: Tensor, axis: int) -> Tensor:
     return record(Count(lone, like.device))
 
 
-def put(op: IndexPut, x: Tensor, values: Tensor, indices: Sequence[Tensor]) -> Tensor:
+def put(
+    op: IndexPut, x: Tensor, values: Tensor, indices: Sequence[Tensor], claims: bool = False
+) -> Tensor:
     """Apply `op` to `x` in place. If nothing is tracked, that costs only what it writes."""
     apart = any(source.device is not x.device for source in (values, *indices))
     tracked = writes.is_tracked_write(x, op.call, values)
@@ -86,7 +88,7 @@ def put(op: IndexPut, x: Tensor, values: Tensor, indices: Sequence[Tensor]) -> T
     if tracked:  # only the indexed part is written, so that a saved slice beside it stays good
         write = functools.partial(record, PutAt(op), x, values, *indices)
         return writes.assign(x, record(op, x, values, *indices), op.call, write)
-    record(PutAt(op), x, values, *indices)
+    record(PutAt(op, claims), x, values, *indices)
     return x
 
 

@@ -86,7 +86,7 @@ def _combine_in_place(
     """Do `_combined` in place. If nothing is tracked, it changes only what the index names."""
     if reduce is None or (reduce == "sum" and own):
         op.accumulate = reduce is not None
-        return put(op, x, values, [index])
+        return put(op, x, values, [index], claims=True)
     if not is_in_memory(x, index, values) or is_tracked_write(x, op.call, values):
         return update(x, op.call, lambda x, v: _combined(op, x, index, v, reduce, own), values)
     old = record(op._reader(), x, index)
@@ -105,6 +105,10 @@ def _applied(op: IndexPut, x: Tensor, index: Tensor, values: Tensor, *how: Any) 
     if not op.call.endswith("_"):
         result = _combined(op, x if x.ndim else x.reshape(1), index, values, *how)
         return result if x.ndim else result.reshape(())
+    if (
+        x.ndim and how[0] in (None, "sum") and how[1:] != (False,)
+    ):  # one write, which claims for itself
+        return _combine_in_place(op, x, index, values, *how)
     with claimed(x, op.call, values):
         _combine_in_place(op, x if x.ndim else x.reshape(1), index, values, *how)
     return x

@@ -1,6 +1,7 @@
 """The layers and losses of `lucid.nn` as functions of tensors."""
 
 from lucid._publishing import publish as _publish
+from lucid._tensor.shortcuts import add_function_shortcuts as _add_shortcuts
 from lucid.nn.functional._activation import *
 from lucid.nn.functional._adaptive_pooling import *
 from lucid.nn.functional._attention import *
@@ -26,5 +27,5 @@ from lucid.nn.functional._softmax import *
 
 # Each family lists its own public names, and the star imports bring in only those.
 __all__ = [name for name in dir() if not name.startswith("_")]
-
+_add_shortcuts(globals(), __all__)
 _publish(__name__)

@@ -29,11 +29,11 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """
     # The usual call is recognised from the raw arrays, which costs least.
     try:
-        x, w = input._array, weight._array
+        x, w = input._data, weight._data
         outputs, inputs = w.shape
         usual = x.shape[-1] == inputs and x.dtype is w.dtype and w.dtype.kind == "f"
         if usual and bias is not None:
-            b = bias._array
+            b = bias._data
             usual = b.shape == (outputs,) and b.dtype is w.dtype
     except (AttributeError, IndexError, ValueError):
         usual = False

@@ -6,7 +6,6 @@ Each takes `reduction`: "mean" or "sum" of the losses, or "none" to keep them al
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -17,7 +16,7 @@ from lucid._backend.types import Shape
 from lucid._backend.wrapped import innermost
 from lucid._tensor import Tensor
 from lucid._tensor.promotion import in_float32
-from lucid._tensor.untracking import as_number
+from lucid._tensor.untracking import as_number, warn
 from lucid.nn._kernel import losses as ops
 from lucid.nn.functional._activation import logsigmoid
 from lucid.nn.functional._arguments import require_floating, require_tensor
@@ -58,7 +57,7 @@ def _check_pair(name: str, input: Tensor, target: Tensor, *, broadcasts: bool) -
     if not broadcasts:
         raise ValueError(f"{shapes}, but they must be the same")
     shape = common_shape(name, input=input, target=target)
-    warnings.warn(f"{shapes}. Both are broadcast to {shape}, which is rarely meant.", stacklevel=4)
+    warn(f"{shapes}. Both are broadcast to {shape}, which is rarely meant.")
 
 
 def _check_weight(name: str, role: str, weight: Tensor, input: Tensor) -> None:

@@ -1,8 +1,7 @@
 """The `reduction=` argument that every loss takes, and its two deprecated spellings."""
 
-import warnings
-
 from lucid._tensor import Tensor
+from lucid._tensor.untracking import warn
 
 __all__: list[str] = []
 
@@ -29,9 +28,8 @@ def resolve_reduction(
             reduction = "none"
         else:
             reduction = "mean" if size_average is None or size_average else "sum"
-        warnings.warn(
+        warn(
             f"{name}: size_average and reduce are deprecated. Pass reduction={reduction!r}.",
-            stacklevel=3,
         )
     if reduction not in ("mean", "sum", "none") and reduction not in also:
         choices = ", ".join(map(repr, ("none", "mean", "sum", *also)))

@@ -1,11 +1,10 @@
 """Softmax and its relatives."""
 
-import warnings
-
 import lucid
 from lucid._backend.dtypes import DType
 from lucid._tensor import Tensor
 from lucid._tensor.keywords import numpy_keywords
+from lucid._tensor.untracking import warn
 from lucid.nn.functional._arguments import checked_axis, require_floating, require_tensor
 
 __all__ = ["gumbel_softmax", "log_softmax", "softmax", "softmin"]
@@ -15,9 +14,7 @@ def _dim(name: str, input: Tensor, dim: int | None, stacklevel: int) -> int:
     require_tensor(name, input)
     if dim is None:
         dim = 0 if input.ndim in (0, 1, 3) else 1
-        warnings.warn(
-            f"{name}: no dim was given, so dim={dim} is used. Pass dim.", stacklevel=stacklevel + 1
-        )
+        warn(f"{name}: no dim was given, so dim={dim} is used. Pass dim." + 1)
     return checked_axis(name, input, dim)
 
 

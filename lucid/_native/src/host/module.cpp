@@ -13,6 +13,7 @@
 #include "host/platform.h"
 #include "host/pool.h"
 #include "host/record.h"
+#include "host/shortcut.h"
 #include "host/totals.h"
 
 namespace lucid {
@@ -163,6 +164,11 @@ PyObject* broadcast_view(PyObject*, PyObject* const* arguments, Py_ssize_t count
     return view;
 }
 
+PyObject* address_of(PyObject*, PyObject* array) {
+    if (!PyArray_Check(array)) Py_RETURN_NOTIMPLEMENTED;
+    return PyLong_FromVoidPtr(PyArray_DATA(reinterpret_cast<PyArrayObject*>(array)));
+}
+
 PyObject* use_allocator(PyObject*, PyObject*) {
     PyObject* previous = PyDataMem_SetHandler(memory_handler());
     if (!previous) return nullptr;
@@ -193,7 +199,10 @@ PyMethodDef methods[] = {
     {"select", select, METH_O, "Run kernels on one instruction set, or decline all for 'numpy'."},
     {"selected", selected, METH_NOARGS, "Name the instruction set in use."},
     {"with_fallback", with_fallback, METH_VARARGS, "Join a kernel to what runs if it declines."},
-    {"recorder", recorder, METH_VARARGS, "Return the native twin of `record`."},
+    {"recorder", recorder, METH_VARARGS, "Return the native twins of `record` and `run`."},
+    {"shortcut", shortcut, METH_VARARGS, "Return a function that learns what another records."},
+    {"forget_shortcuts", forget_shortcuts, METH_NOARGS, "Make every shortcut learn afresh."},
+    {"address_of", address_of, METH_O, "Return the address of an array's first element."},
     {"totals_adder", totals_adder, METH_VARARGS, "Return the native twin of `Totals.add`."},
     {"mode_restorer", mode_restorer, METH_O, "Return the native twin of a grad mode's __exit__."},
     {"get_num_threads", get_num_threads, METH_NOARGS, "Return the size of the thread pool."},

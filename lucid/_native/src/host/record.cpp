@@ -1,58 +1,35 @@
 #include "host/record.h"
 
-#include "host/objects.h"
+#include <algorithm>
+#include <cstring>
+
+#include "host/core.h"
+#include "host/shortcut.h"
 
 namespace lucid {
 namespace {
-
-// The arguments of `recorder`, in order. The function that it returns keeps them alive.
-struct {
-    PyObject *in_python, *as_tensors, *explain, *tie_view, *tensor_base, *node, *state, *context,
-        *tick, *numpy_kind, *xp, *as_given, *match;
-} the;
-struct {
-    Slot data, node, alias;
-} tensor;
-struct {
-    Slot op, parents, saved, shape, dtype, complex, tick, watch;
-} node;
-
-bool is_tensor(PyObject* object) {
-    return PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(the.tensor_base));
-}
 
 bool is_wide_float(int type) { return type == NPY_FLOAT32 || type == NPY_FLOAT64; }
 
 bool is_whole(PyArrayObject* array) { return PyArray_ISINTEGER(array) || PyArray_ISBOOL(array); }
 
-// Tells whether no write has outdated the array and node of a tensor.
-bool is_current(PyObject* argument) {
-    PyObject* alias = tensor.alias(argument);
-    if (alias == Py_None) return true;
-    PyObject* storage = alias ? peek(alias, NAME(storage)) : nullptr;
-    PyObject* stamp = storage ? peek(storage, NAME(stamp)) : nullptr;
-    PyObject* own = stamp ? peek(alias, NAME(stamp)) : nullptr;
-    return own && PyObject_RichCompareBool(own, stamp, Py_EQ) == 1;
+bool are_ready(PyObject* const* arguments, Py_ssize_t count) {
+    for (Py_ssize_t i = 0; i < count; ++i) {
+        if (arguments[i] != Py_None && !is_ready(arguments[i])) return false;
+    }
+    return true;
 }
 
 // The conditions of `_is_plain` in promotion.py, for a fresh operation of Lucid's with no observer.
 bool is_plain(PyObject* op, PyObject* const* arguments, Py_ssize_t count) {
     if (peek(reinterpret_cast<PyObject*>(Py_TYPE(op)), NAME(_builtin)) != Py_True) return false;
-    for (PyObject* unset : {peek(the.state, NAME(observers)), peek(op, NAME(needs_input_grad)),
-                            peek(op, NAME(_targets))}) {
-        if (!unset || PyObject_IsTrue(unset) != 0) return false;
-    }
-    PyObject *kind = peek(op, NAME(_kind)), *policy = peek(op, NAME(_dtypes));
-    if (kind != Py_None && kind != the.numpy_kind) return false;
+    if (Py_SIZE(setting(NAME(observers))) || !are_ready(arguments, count)) return false;
+    PyObject *needs = peek(op, NAME(needs_input_grad)), *policy = peek(op, NAME(_dtypes));
+    if (!needs || PyObject_IsTrue(needs) != 0) return false;
     int floats = NPY_NOTYPE;
-    for (Py_ssize_t i = 0; i < count; ++i) {
+    for (Py_ssize_t i = 0; policy != the.as_given && i < count; ++i) {
         if (arguments[i] == Py_None) continue;
-        if (!is_tensor(arguments[i]) || !is_current(arguments[i])) return false;
-        PyObject* data = tensor.data(arguments[i]);
-        if (!data || !tensor.node(arguments[i]) || !PyArray_CheckExact(data)) return false;
-        const int type = PyArray_TYPE(as_array(data));
-        if (PyTypeNum_ISCOMPLEX(type)) return false;
-        if (policy == the.as_given) continue;
+        const int type = PyArray_TYPE(as_array(tensor.data(arguments[i])));
         if (is_wide_float(type) && (floats == NPY_NOTYPE || floats == type)) {
             floats = type;
         } else if (policy != the.match || !(PyTypeNum_ISSIGNED(type) || type == NPY_BOOL)) {
@@ -65,18 +42,13 @@ bool is_plain(PyObject* op, PyObject* const* arguments, Py_ssize_t count) {
 PyObject* forward(PyObject* op, PyObject* inputs) {
     const Py_ssize_t count = PyTuple_GET_SIZE(inputs);
     const bool has_cpu = peek(op, NAME(_has_cpu)) == Py_True;
-    PyObject* few[10];
-    const std::unique_ptr<PyObject*[]> many(count > 8 ? new PyObject*[count + 2] : nullptr);
-    PyObject **arguments = many ? many.get() : few, **next = arguments;
+    Arguments arguments(count + 2);
+    PyObject** next = arguments.data();
     *next++ = op;
     if (!has_cpu) *next++ = the.xp;
     for (Py_ssize_t i = 0; i < count; ++i) *next++ = PyTuple_GET_ITEM(inputs, i);
-
-    const Owned context(PyContext_Copy(the.context));
-    if (!context || PyContext_Enter(context.get()) < 0) return nullptr;
-    Owned out(PyObject_VectorcallMethod(has_cpu ? NAME(cpu) : NAME(forward), arguments,
-                                        next - arguments, nullptr));
-    if (PyContext_Exit(context.get()) < 0) return nullptr;
+    Owned out(call_in_context(has_cpu ? NAME(cpu) : NAME(forward), arguments.data(),
+                              next - arguments.data()));
     if (!out && PyErr_ExceptionMatches(PyExc_ValueError)) {
         PyObject *type, *value, *traceback;
         PyErr_Fetch(&type, &value, &traceback);
@@ -134,11 +106,6 @@ PyObject* saved_values(PyObject* op, PyObject* parents, PyObject* inputs, PyObje
     return saved.release();
 }
 
-PyObject* instance(PyObject* type) {
-    auto* as_type = reinterpret_cast<PyTypeObject*>(type);
-    return type ? as_type->tp_alloc(as_type, 0) : nullptr;
-}
-
 PyObject* link(PyObject* op, PyObject* parents, PyObject* inputs, PyObject* out) {
     Owned made(instance(the.node));
     if (!made) return nullptr;
@@ -146,7 +113,12 @@ PyObject* link(PyObject* op, PyObject* parents, PyObject* inputs, PyObject* out)
     node.op(self) = Py_NewRef(op);
     node.parents(self) = Py_NewRef(parents);
     node.dtype(self) = Py_NewRef(reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(out))));
-    node.complex(self) = Py_NewRef(Py_False);
+    bool complex = PyArray_ISCOMPLEX(as_array(out));
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(parents); ++i) {
+        complex |= PyTuple_GET_ITEM(parents, i) != Py_None &&
+                   PyArray_ISCOMPLEX(as_array(PyTuple_GET_ITEM(inputs, i)));
+    }
+    node.complex(self) = PyBool_FromLong(complex);
     node.watch(self) = Py_NewRef(Py_None);
     const bool complete = (node.saved(self) = saved_values(op, parents, inputs, out)) &&
                           (node.shape(self) = PyObject_GetAttr(out, NAME(shape))) &&
@@ -164,15 +136,8 @@ PyObject* in_python(PyObject* op, PyObject* const* arguments, PyObject* inputs, 
                                         nullptr);
 }
 
-PyObject* record(PyObject*, PyObject* const* all, Py_ssize_t all_count) {
-    PyObject* const* arguments = all + 1;
-    const Py_ssize_t count = all_count - 1;
-    if (count < 0 || !is_plain(all[0], arguments, count)) {
-        return PyErr_Occurred() ? nullptr
-                                : PyObject_Vectorcall(the.in_python, all, all_count, nullptr);
-    }
-    PyObject* op = all[0];
-    const bool recording = peek(the.state, NAME(recording)) == Py_True;
+PyObject* compute(PyObject* op, PyObject* const* arguments, Py_ssize_t count) {
+    const bool recording = setting(NAME(recording)) == Py_True;
     const Owned inputs(PyTuple_New(count)), parents(PyTuple_New(count)), needs(PyTuple_New(count));
     if (!inputs || !parents || !needs) return nullptr;
     bool tracked = false;
@@ -190,23 +155,31 @@ PyObject* record(PyObject*, PyObject* const* all, Py_ssize_t all_count) {
 
     const bool is_view = peek(op, NAME(_is_view)) == Py_True;
     PyArrayObject* array = PyArray_CheckExact(out.get()) ? as_array(out.get()) : nullptr;
-    const bool is_float = array && is_wide_float(PyArray_TYPE(array));
-    if (!array || (tracked && !is_float && !is_whole(array)) ||
-        !(is_view || is_unshared(out.get(), inputs.get()))) {
+    if (!array || !(is_view || is_unshared(out.get(), inputs.get()))) {
         return in_python(op, arguments, inputs.get(), parents.get(), out.get());
     }
     Owned result(instance(peek(the.tensor_base, NAME(_public))));
     if (!result) return nullptr;
     tensor.data(result.get()) = Py_NewRef(out.get());
     tensor.alias(result.get()) = Py_NewRef(Py_None);
-    tensor.node(result.get()) =
-        tracked && is_float ? link(op, parents.get(), inputs.get(), out.get()) : Py_NewRef(Py_None);
+    tensor.node(result.get()) = tracked && !is_whole(array)
+                                    ? link(op, parents.get(), inputs.get(), out.get())
+                                    : Py_NewRef(Py_None);
     if (!tensor.node(result.get())) return nullptr;
-    if (is_view) {
-        PyObject* tie[] = {result.get(), arguments[0], op, PyTuple_GET_ITEM(inputs.get(), 0)};
-        if (!Owned(PyObject_Vectorcall(the.tie_view, tie, 4, nullptr))) return nullptr;
-    }
+    if (is_view &&
+        !tie_view(result.get(), arguments[0], op, PyTuple_GET_ITEM(inputs.get(), 0), recording))
+        return nullptr;
     return result.release();
+}
+
+PyObject* run(PyObject*, PyObject* const* all, Py_ssize_t count) {
+    if (count < 1) return PyErr_Format(PyExc_TypeError, "expected an operation");
+    return (current_trace ? run_traced : run_operation)(all[0], all + 1, count - 1);
+}
+
+PyObject* record(PyObject*, PyObject* const* all, Py_ssize_t count) {
+    if (count > 0 && is_plain(all[0], all + 1, count - 1)) return run(nullptr, all, count);
+    return PyErr_Occurred() ? nullptr : PyObject_Vectorcall(the.record, all, count, nullptr);
 }
 
 PyObject* restore_mode(PyObject* state, PyObject*) {
@@ -218,23 +191,70 @@ PyObject* restore_mode(PyObject* state, PyObject*) {
 
 }  // namespace
 
-PyObject* recorder(PyObject*, PyObject* parts) {
-    static PyMethodDef definition = {
-        "record", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(record)), METH_FASTCALL};
-    if (!PyArg_UnpackTuple(parts, "recorder", 13, 13, &the.in_python, &the.as_tensors, &the.explain,
-                           &the.tie_view, &the.tensor_base, &the.node, &the.state, &the.context,
-                           &the.tick, &the.numpy_kind, &the.xp, &the.as_given, &the.match)) {
-        return nullptr;
+PyObject* thread_settings() {
+    static thread_local std::uint64_t thread = 0;
+    static thread_local PyObject* settings = nullptr;  // `state` keeps it while the thread lives
+    const std::uint64_t id = PyThreadState_GetID(PyThreadState_Get());
+    if (id != thread || !settings) thread = id, settings = peek(the.state, NAME(__dict__));
+    return settings;
+}
+
+PyObject* call_in_context(PyObject* name, PyObject* const* arguments, Py_ssize_t count) {
+    const Owned context(PyContext_Copy(the.context));
+    if (!context || PyContext_Enter(context.get()) < 0) return nullptr;
+    Owned out(PyObject_VectorcallMethod(name, arguments, count, nullptr));
+    return PyContext_Exit(context.get()) < 0 ? nullptr : out.release();
+}
+
+PyObject* run_operation(PyObject* op, PyObject* const* arguments, Py_ssize_t count) {
+    PyObject *kind = peek(op, NAME(_kind)), *targets = peek(op, NAME(_targets));
+    if (!kind || !targets) return nullptr;
+    if ((kind == Py_None || kind == the.numpy_kind) && are_ready(arguments, count)) {
+        PyObject* result = (PyObject_IsTrue(targets) ? overwrite : compute)(op, arguments, count);
+        if (result != Py_NotImplemented) return result;
+        Py_DECREF(result);
     }
-    const bool found =
-        tensor.data.find(the.tensor_base, "_data") && tensor.node.find(the.tensor_base, "_node") &&
-        tensor.alias.find(the.tensor_base, "_alias") && node.op.find(the.node, "op") &&
-        node.parents.find(the.node, "parents") && node.saved.find(the.node, "saved") &&
-        node.shape.find(the.node, "shape") && node.dtype.find(the.node, "dtype") &&
-        node.complex.find(the.node, "complex") && node.tick.find(the.node, "tick") &&
-        node.watch.find(the.node, "watch");
+    Arguments all(count + 1);
+    all[0] = op;
+    std::copy_n(arguments, count, all.data() + 1);
+    return PyObject_Vectorcall(the.run, all.data(), count + 1, nullptr);
+}
+
+PyObject* recorder(PyObject*, PyObject* parts) {
+    static PyMethodDef definitions[] = {
+        {"record", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(record)), METH_FASTCALL},
+        {"run", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(run)), METH_FASTCALL}};
+    bool found = PyTuple_GET_SIZE(parts) == sizeof the / sizeof(PyObject*);
+    if (found) std::memcpy(&the, PySequence_Fast_ITEMS(parts), sizeof the);
+    const auto find = [&](PyObject* type,
+                          std::initializer_list<std::pair<Slot&, const char*>> slots) {
+        for (auto [slot, name] : slots) found = found && slot.find(type, name);
+    };
+    find(the.tensor_base,
+         {{tensor.data, "_data"}, {tensor.node, "_node"}, {tensor.alias, "_alias"}});
+    find(the.node, {{node.op, "op"},
+                    {node.parents, "parents"},
+                    {node.saved, "saved"},
+                    {node.shape, "shape"},
+                    {node.dtype, "dtype"},
+                    {node.complex, "complex"},
+                    {node.tick, "tick"},
+                    {node.watch, "watch"}});
+    find(the.alias, {{alias.history, "history"},
+                     {alias.origin, "origin"},
+                     {alias.path, "path"},
+                     {alias.stamp, "stamp"},
+                     {alias.steps, "steps"},
+                     {alias.storage, "storage"},
+                     {alias.untracked, "untracked"}});
+    find(the.storage, {{storage.array, "array"},
+                       {storage.pinned, "pinned"},
+                       {storage.stamp, "stamp"},
+                       {storage.written, "written"}});
+    find(the.history, {{history.node, "node"}, {history.steps, "steps"}});
     if (!found) return PyErr_Format(PyExc_ImportError, "the extension is stale; rebuild it");
-    return PyCFunction_New(&definition, parts);
+    return Py_BuildValue("NN", PyCFunction_New(&definitions[0], parts),
+                         PyCFunction_New(&definitions[1], parts));
 }
 
 PyObject* mode_restorer(PyObject*, PyObject* state) {

@@ -5,7 +5,7 @@
 
 namespace lucid {
 
-// Returns the twin of `record`, given the Python objects that it works with.
+// Returns the twins of `record` and `run`, given the Python objects that `Core` lists.
 PyObject* recorder(PyObject* module, PyObject* parts);
 
 // Returns an `__exit__` method that puts back the last of `state.outer_modes`.
