@@ -17,7 +17,7 @@ TOOLS  := build/venv-tools/bin
 WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS):$$PATH"
 SUITE  := $(PARITY)/python tests/parity/torch_suite.py --known tests/parity/known.txt -v $(ARGS)
 
-.PHONY: train test test-numpy lint parity bench reference native clean
+.PHONY: train test test-numpy lint parity bench native clean
 .PHONY: sanitize neon macos wine newest oldest
 .PHONY: parity-ops parity-errors parity-modules parity-optim parity-gpu parity-tests
 .PRECIOUS: build/venv-%/ready
@@ -36,10 +36,6 @@ lint: build/venv-test/ready
 	$(TEST)/ruff format --check .
 	$(TEST)/mypy
 	$(TEST)/lint-imports
-	$(TEST)/python tools/api_reference.py --check
-
-reference: build/venv-test/ready
-	$(TEST)/python tools/api_reference.py
 
 # `make -j2 parity` runs these side by side. ARGS="--seed 3 --samples 30" draws other cases.
 parity: parity-ops parity-gpu parity-modules parity-tests parity-errors parity-optim
