@@ -18,8 +18,8 @@ from typing import Any
 
 from machine import cpu_name, peak_gflops
 from memory import peak_after
+from versus_torch import ALL_WORKLOADS, expanded
 from workers import Session, Worker, in_turns, load, parser_for, require_agreement
-from workloads import WORKLOADS
 
 #: A step with less arithmetic than this is bound by other things, and gets no limit.
 LEAST_FLOPS = 1e8
@@ -107,7 +107,7 @@ def draw(rows: list[Row], gflops: float, title: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "lucid", "font.size": 9})
-    figure = Figure((8, 3.8), layout="constrained")
+    figure = Figure((7, 1 + 0.45 * len(rows)), layout="constrained")
     axes = figure.subplots()
     bars = [
         ("lucid", "Lucid", "#1f6feb"),
@@ -118,24 +118,28 @@ def draw(rows: list[Row], gflops: float, title: str, path: Path) -> None:
     for slot, (variant, label, colour) in enumerate(bars):
         speeds = {i + 0.28 * (slot - 1): s for i, r in enumerate(rows) if (s := r.speed(variant))}
         if speeds:
-            handles.append(axes.bar(list(speeds), speeds.values(), 0.27, label=label, color=colour))
+            handles.append(
+                axes.barh(list(speeds), speeds.values(), 0.27, label=label, color=colour)
+            )
             axes.bar_label(handles[-1], fmt="%.1f", padding=2, fontsize=8, bbox=backing)
     heavy = {i: row for i, row in enumerate(rows) if row.flops >= LEAST_FLOPS}
     limits = [row.ms["torch"] * gflops * 1e6 / row.flops for row in heavy.values()]
     starts, ends = ([i + side for i in heavy] for side in (-0.42, 0.42))
-    handles.append(axes.hlines(limits, starts, ends, "black", "dotted", label="Arithmetic limit"))
-    handles.append(axes.axhline(1, color="black", linewidth=0.8, zorder=0, label="PyTorch eager"))
-    axes.set_xticks(range(len(rows)), [row.spec for row in rows])
-    axes.set(title=title, ylabel="Speed over PyTorch eager")
+    handles.append(axes.vlines(limits, starts, ends, "black", "dotted", label="Arithmetic limit"))
+    handles.append(axes.axvline(1, color="black", linewidth=0.8, zorder=0, label="PyTorch eager"))
+    axes.set_yticks(range(len(rows)), [row.spec for row in rows])
+    axes.set(title=title, xlabel="Speed over PyTorch eager", ylim=(len(rows) - 0.4, -0.6))
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(handles=handles, loc="outside lower center", ncols=5, frameon=False)
+    figure.legend(handles=handles, loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(path, metadata={"Date": None})
 
 
 def main() -> None:
     chart = Path(__file__).parents[1] / "docs" / "performance.svg"
     parser = parser_for(__doc__)
-    parser.add_argument("specs", nargs="*", default=list(WORKLOADS), help="NAME or NAME:size=N,...")
+    parser.add_argument(
+        "specs", nargs="*", default=list(ALL_WORKLOADS), help="as for versus_torch.py"
+    )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.4, help="timed seconds in each round")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
@@ -145,7 +149,7 @@ def main() -> None:
         threads = worker.run(thread_count)
     gflops = peak_gflops(threads)
     variants = ["lucid", "torch", "numpy", *([] if args.no_compile else ["compiled"])]
-    rows = [measure(spec, variants, args.rounds, args.seconds) for spec in args.specs]
+    rows = [measure(spec, variants, args.rounds, args.seconds) for spec in expanded(args.specs)]
     gflops = max(gflops, peak_gflops(threads))
     machine = f"{cpu_name()}, {threads} threads"
     print(table(rows, gflops))

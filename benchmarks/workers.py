@@ -11,8 +11,8 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from types import ModuleType
 from typing import Any
 
-from versus_torch import disagreement, first_steps
-from workloads import WORKLOADS, Workload
+from versus_torch import build, disagreement, first_steps
+from workloads import Workload
 
 # These two variables pin NumPy's BLAS to an older kernel, which users would not have.
 for _name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
@@ -61,14 +61,12 @@ class Worker(ProcessPoolExecutor):
 
 def load(session: Session, spec: str) -> dict[str, list[float]]:
     """Build the workload `NAME` or `NAME:size=N,...`, and return what its first steps compute."""
-    name, _, options = spec.partition(":")
-    sizes = {key: int(value) for key, value in (o.split("=") for o in options.split(",") if o)}
-    session.workload = workload = WORKLOADS[name](session.library, **sizes)
+    session.workload = workload = build(session.library, spec)
     if session.variant == "compiled":
         workload.loss = session.library.compile(workload.loss)
         workload.optimizer.step = session.library.compile(workload.optimizer.step)
     session.work = workload.step
-    return first_steps(workload)
+    return first_steps(workload, workload.step)
 
 
 def require_agreement(spec: str, ours: dict[str, Any], theirs: dict[str, Any]) -> None:
