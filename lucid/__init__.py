@@ -66,6 +66,7 @@ if TYPE_CHECKING:
     from lucid import overrides as overrides
     from lucid import profiler as profiler
     from lucid import signal as signal
+    from lucid import sparse as sparse
     from lucid import special as special
     from lucid import testing as testing
     from lucid import torch as torch
@@ -84,6 +85,12 @@ if TYPE_CHECKING:
     from lucid.amp import autocast, get_autocast_dtype, is_autocast_enabled
     from lucid.func import vmap as vmap
     from lucid.profiler import count_flops as count_flops
+    from lucid.sparse._functions import (
+        sparse_coo_tensor,
+        sparse_csc_tensor,
+        sparse_csr_tensor,
+        spmm,
+    )
 
 #: Whether backward on the CPU fuses runs of operations. It is read at each backward.
 ENABLE_FUSION = True
@@ -91,14 +98,14 @@ ENABLE_FUSION = True
 half, float, double = float16, float32, float64
 short, int, long = int16, int32, int64
 cfloat, cdouble = complex64, complex128
-strided = layout.strided
+strided, sparse_coo, sparse_csr, sparse_csc = layout
 contiguous_format, preserve_format, channels_last, channels_last_3d = memory_format
 
 # What is imported on first use: submodules, and names with the modules that define them.
 _SUBMODULES = (
     "amp", "data", "datasets", "distributed", "distributions", "einops", "fft", "func", "gpu",
-    "linalg", "models", "nn", "optim", "overrides", "pickled", "profiler", "signal", "special",
-    "testing", "torch", "transforms", "utils", "visual",
+    "linalg", "models", "nn", "optim", "overrides", "pickled", "profiler", "signal", "sparse",
+    "special", "testing", "torch", "transforms", "utils", "visual",
 )  # fmt: skip
 _DEFERRED = {
     "autocast": "lucid.amp",
@@ -111,6 +118,10 @@ _DEFERRED = {
     "save": "lucid._serialization",
     "set_num_threads": "lucid._config",
     "show_config": "lucid._config",
+    "sparse_coo_tensor": "lucid.sparse._functions",
+    "sparse_csc_tensor": "lucid.sparse._functions",
+    "sparse_csr_tensor": "lucid.sparse._functions",
+    "spmm": "lucid.sparse._functions",
     "vmap": "lucid.func",
     "are_deterministic_algorithms_enabled": "lucid._config",
     "is_deterministic_algorithms_warn_only_enabled": "lucid._config",
@@ -132,6 +143,10 @@ __all__ += [
     "preserve_format", "strided",
 ]  # fmt: skip
 __all__ += ["TypedStorage", "UntypedStorage", "get_default_device", "set_default_device"]
+__all__ += [
+    "sparse_coo", "sparse_coo_tensor", "sparse_csc", "sparse_csc_tensor", "sparse_csr",
+    "sparse_csr_tensor", "spmm",
+]  # fmt: skip
 __all__ += ["autocast", "get_autocast_dtype", "is_autocast_enabled"]
 __all__ += [
     "are_deterministic_algorithms_enabled", "is_deterministic_algorithms_warn_only_enabled",

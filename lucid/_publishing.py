@@ -11,6 +11,7 @@ _METHODS = "lucid._tensor._methods"
 PICKLED = {
     "HookHandle": "lucid._hook_table:HookHandle",
     "tensor": f"{_METHODS}.conversion:rebuild",
+    "sparse_tensor": "lucid.sparse._matrix:assemble",
     "device": "lucid._backend.devices:as_device",
     "Flag": "lucid._tensor.base:Flag",
     "Fusion": "lucid.autograd._fusion:Fusion",

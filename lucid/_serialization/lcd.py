@@ -35,6 +35,8 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if not (isinstance(obj, Tensor) or type(obj) is np.ndarray):
             return NotImplemented
+        if isinstance(obj, Tensor) and obj._is_sparse:
+            raise TypeError("it has a sparse matrix")
         stored = Stored(obj)
         if self._arrays is None:
             return np.empty(0, stored.dtype).__reduce__()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from lucid._backend.dtypes import dtype_of
 from lucid._serialization.source import LoadError
 from lucid._tensor import Tensor
 from lucid._tensor.construction import canonical
+from lucid.sparse._matrix import assemble
 
 MapLocation = str | Device | Mapping | Callable[[Tensor, str], Tensor | None] | None
 
@@ -74,6 +76,20 @@ class Placer:
         if was_on_gpu and not is_double and gpu.is_available():
             return tensor.to("gpu")
         return tensor
+
+
+def sparse_matrix(
+    layout: str, parts: Any, size: Any, is_coalesced: Any, requires_grad: Any
+) -> Tensor:
+    """Put a sparse matrix together from its indices and values, which are not trusted."""
+    try:
+        if not all(isinstance(part, Tensor) and not part._is_sparse for part in parts):
+            raise TypeError("its parts are not dense tensors")
+        *indices, values = parts
+        flags = is_coalesced is True, requires_grad is True
+        return assemble(lucid.layout[layout], [*indices, values.detach()], tuple(size), *flags)
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise LoadError(f"it is damaged: a sparse matrix is malformed ({error})") from None
 
 
 def _from_array(array: np.ndarray) -> Tensor:

@@ -15,7 +15,7 @@ import lucid
 from lucid._serialization.container import DTYPE_NAMES, numpy_dtype
 from lucid._serialization.foreign import ForeignClass, refusal
 from lucid._serialization.pickled_values import PLAIN_VALUES, checked_sizes, finish
-from lucid._serialization.placement import Placer
+from lucid._serialization.placement import Placer, sparse_matrix
 from lucid._serialization.source import LoadError, Source, brief, checked, is_count, read_buffer
 from lucid._serialization.structure import lucid_dtype
 from lucid._serialization.unpickle import Name, unpickle
@@ -68,6 +68,14 @@ class _View:
     parameter: bool = False
 
 
+@dataclasses.dataclass(eq=False)
+class _Sparse:
+    layout: str
+    parts: list[_View]
+    size: tuple[int, ...]
+    is_coalesced: bool
+
+
 def _tensor(
     storage: Any,
     offset: Any,
@@ -111,6 +119,23 @@ def _tensor_with_attributes(rebuild: Any, kind: Any, fields: Any, attributes: An
     return _KNOWN[rebuild.dotted](*checked(fields, tuple))
 
 
+def _sparse_layout(name: Any) -> str:
+    if name not in ("torch.sparse_coo", "torch.sparse_csr", "torch.sparse_csc"):
+        raise LoadError(f"it holds the layout {brief(name)}, which Lucid lacks")
+    return name.removeprefix("torch.")
+
+
+def _sparse(layout: Any, fields: Any) -> _Sparse:
+    count = 2 if layout == "sparse_coo" else 3
+    parts = [checked(part, _View) for part in checked(fields, tuple)[:count]]
+    size, *flags = fields[count:]
+    if len(checked_sizes(size)) != 2 or len(parts[-1].shape) != 1:
+        raise LoadError(
+            f"it holds a sparse tensor of shape {tuple(size)}, and Lucid's are matrices"
+        )
+    return _Sparse(_sparse_layout(f"torch.{checked(layout, str)}"), parts, size, flags == [True])
+
+
 def _device(kind: Any, index: Any = None) -> Any:
     return lucid.device("gpu" if checked(kind, str).startswith(("cuda", "mps")) else "cpu")
 
@@ -123,6 +148,8 @@ _KNOWN: dict[str, Any] = {
     "torch._utils._rebuild_tensor_v3": _tensor_with_dtype,
     "torch._utils._rebuild_parameter": _parameter,
     "torch._utils._rebuild_parameter_with_state": _parameter,
+    "torch._utils._rebuild_sparse_tensor": _sparse,
+    "torch.serialization._get_layout": _sparse_layout,
     "torch._tensor._rebuild_from_type_v2": _tensor_with_attributes,
     "torch.Size": lambda sizes: lucid.Size(checked_sizes(sizes)),
     "torch.device": _device,
@@ -156,6 +183,9 @@ class _Reader:
             return lucid_dtype(_DTYPES[value.dotted])
         if isinstance(value, _Storage):
             raise LoadError("it holds a bare storage, which is not a tensor")
+        if isinstance(value, _Sparse):
+            parts, tracked = list(map(self.convert, value.parts)), value.parts[-1].requires_grad
+            return sparse_matrix(value.layout, parts, value.size, value.is_coalesced, tracked)
         if not isinstance(value, _View):
             return value
         storage = value.storage

@@ -23,11 +23,12 @@ from lucid._backend.devices import CPU, GPU, META, Device
 from lucid._backend.dtypes import DType
 from lucid._serialization.classes import imported, member_named
 from lucid._serialization.container import DTYPE_NAMES, METADATA_KEY, Arrays, numpy_dtype
-from lucid._serialization.placement import Placer
+from lucid._serialization.placement import Placer, sparse_matrix
 from lucid._serialization.source import MAX_DEPTH, LoadError, brief, check_depth, checked
 from lucid._serialization.standard_values import STANDARD
 from lucid._serialization.stored import Stored
 from lucid._tensor import Tensor
+from lucid.sparse._matrix import SparseTensor
 
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _MAPPINGS: dict[str, Any] = {
@@ -149,6 +150,10 @@ class Encoder:
         ]
 
     def _tensor(self, tensor: Tensor, path: tuple[Any, ...]) -> dict[str, Any]:
+        if isinstance(tensor, SparseTensor):
+            parts = [self._tensor(x, (*path, name)) for name, x in tensor._parts().items()]
+            facts = [list(map(self.encode, tensor.shape)), tensor._coalesced, tensor.requires_grad]
+            return {"type": tensor.layout.name, "items": [parts, *facts]}
         stored = Stored(tensor)
         key = identity(tensor, stored.array)
         if key not in self._names:
@@ -261,6 +266,8 @@ class Decoder:
                 return _MAPPINGS[kind](pairs())
             case _ if kind in _STANDARD:
                 return _STANDARD[kind].join(*items())
+            case "sparse_coo" | "sparse_csr" | "sparse_csc":
+                return sparse_matrix(kind, *items())
             case "enum":
                 module, name = checked(node["module"], str), checked(node["class"], str)
                 if (member := member_named(imported(module, name), node["name"])) is not None:

@@ -143,7 +143,9 @@ class ModelEncoder(Encoder):
 
     def _shared(self, value: Any, path: _Path) -> dict[str, Any]:
         if isinstance(value, Tensor):
-            if type(value) not in (Tensor, nn.Parameter, nn.Buffer):
+            if value._is_sparse and not value.is_leaf:
+                raise _Unfit("it holds a sparse matrix that follows other tensors")
+            if type(value) not in (Tensor, nn.Parameter, nn.Buffer) and not value._is_sparse:
                 raise _Unfit(f"it holds a {type(value).__name__}")
             added = [name for name in vars(value) if not hasattr(Tensor, name)]
             if added and (type(value), added) != (nn.Buffer, ["persistent"]):
@@ -176,8 +178,8 @@ class ModelEncoder(Encoder):
         """Views that only overlap load apart, so one would stop following its parameter."""
         groups = collections.defaultdict(list)
         for _, value in self._seen.values():
-            if isinstance(value, Tensor) and value._alias is not None:
-                groups[id(value._alias.storage)].append(value)
+            if isinstance(value, Tensor) and (alias := value._entries._alias) is not None:
+                groups[id(alias.storage)].append(value._entries)
         for group in groups.values():
             for parameter in (t for t in group if isinstance(t, nn.Parameter)):
                 own = identity(parameter, parameter._array)

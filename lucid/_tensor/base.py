@@ -91,6 +91,7 @@ class TensorBase:
     #: The time of the last write that was made through this tensor.
     _written = 0
     _public: ClassVar["type[Tensor]"]
+    #: `record`. A sparse matrix has its own, for the few operations that it takes.
     _record: ClassVar[Any]
     #: For each device, the `xp` that works on tensors.
     _namespaces: ClassVar[Any]
@@ -180,7 +181,7 @@ class TensorBase:
         return KINDS[type(self._data)].device is META
 
     is_cuda = is_mps = is_gpu
-    is_sparse = is_xpu = is_quantized = is_nested = False
+    is_xpu = is_quantized = is_nested = False
 
     @property
     def itemsize(self) -> int:

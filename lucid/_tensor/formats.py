@@ -1,4 +1,4 @@
-"""PyTorch's names for layouts in memory. Lucid chooses layouts itself, so none changes a result."""
+"""PyTorch's names for layouts in memory. Lucid chooses that of a dense tensor itself."""
 
 import enum
 from typing import Any, TypedDict
@@ -22,9 +22,12 @@ class MemoryFormat(enum.Enum):
 
 
 class Layout(enum.Enum):
-    """A value for `layout=`. Every tensor is strided."""
+    """A tensor's `layout`: strided, unless it is a sparse matrix."""
 
     strided = enum.auto()
+    sparse_coo = enum.auto()
+    sparse_csr = enum.auto()
+    sparse_csc = enum.auto()
 
     def __repr__(self) -> str:
         return f"lucid.{self.name}"
@@ -53,5 +56,10 @@ def without_memory_options(name: str, options: dict[str, Any]) -> dict[str, Any]
     for key, kind in (("layout", Layout), ("memory_format", MemoryFormat)):
         if not isinstance(value := options.pop(key, None), kind | None):
             raise TypeError(f"{name}: {key} must be one of {list(kind)}, got {value!r}")
+        if isinstance(value, Layout) and value is not Layout.strided:
+            raise NotImplementedError(
+                f"{name}: it makes only dense tensors, not {value}. Use lucid.{value.name}_tensor, "
+                "or .to_sparse() and .to_dense()."
+            )
     options.pop("pin_memory", None)
     return options

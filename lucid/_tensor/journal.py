@@ -22,6 +22,7 @@ _UNREAD = object()
 
 
 def _root(tensor: Tensor) -> Array:
+    tensor = tensor._entries
     return tensor._data if tensor._alias is None else tensor._alias.storage.array
 
 
@@ -100,7 +101,7 @@ class Journal(Observer):
 
     def note(self, tensor: Tensor) -> _Found | None:
         """Remember a tensor's values, if they come from outside and are new."""
-        root = _root(tensor)
+        tensor, root = tensor._entries, _root(tensor)
         if id(root) in self.made or isinstance(root, Wrapped):  # which ends with its `vmap`
             return None
         if id(tensor) in self.made:  # it has moved

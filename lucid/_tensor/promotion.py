@@ -14,7 +14,7 @@ from lucid._backend.dtypes import HALVES, DType
 from lucid._graph import Dtypes, Operation
 from lucid._graph.modes import state
 from lucid._ops.conversion import Cast, ToMeta, Transfer
-from lucid._tensor.base import Tensor, TensorBase, wrap
+from lucid._tensor.base import Tensor, wrap
 from lucid._tensor.construction import constant, copied
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -60,7 +60,7 @@ def unboxed(value: Any) -> Any:
 
 
 def cast(tensor: Tensor, dtype: DType) -> Tensor:
-    return tensor if tensor.dtype is dtype else TensorBase._record(Cast(dtype), tensor)
+    return tensor if tensor.dtype is dtype else tensor._record(Cast(dtype), tensor)
 
 
 def dtypes_clash(*found: DType) -> bool:
@@ -76,7 +76,7 @@ def dtypes_clash(*found: DType) -> bool:
 
 def moved_to(tensor: Tensor, device: Device) -> Tensor:
     """Return a copy of a tensor on another device."""
-    return TensorBase._record(ToMeta() if device is META else Transfer(), tensor)
+    return tensor._record(ToMeta() if device is META else Transfer(), tensor)
 
 
 def _can_join(tensor: Tensor, device: Device) -> bool:

@@ -21,6 +21,7 @@ from lucid._tensor._methods.ordering import OrderingMethods
 from lucid._tensor._methods.products import ProductsMethods
 from lucid._tensor._methods.reductions import ReductionsMethods
 from lucid._tensor._methods.scattering import ScatteringMethods
+from lucid._tensor._methods.sparse import SparseMethods
 from lucid._tensor._methods.special import SpecialMethods
 from lucid._tensor._methods.statistics import StatisticsMethods
 from lucid._tensor._methods.strided import StridedMethods
@@ -45,6 +46,7 @@ class Tensor(
     ProductsMethods,
     ReductionsMethods,
     ScatteringMethods,
+    SparseMethods,
     SpecialMethods,
     StatisticsMethods,
     StridedMethods,

@@ -206,7 +206,7 @@ def grad(
 
     def one_pass(given: Any, retain: bool) -> list[Any]:
         seeds = _seeds("grad", outputs, given, create_graph)
-        nodes = _nodes("grad", "input", tensors)
+        nodes = _nodes("grad", "input", [x._entries if x._is_sparse else x for x in tensors])
         walk = Walk(set(nodes), accumulate=False, create_graph=create_graph, retain_graph=retain)
         walk.run(seeds, required=() if allow_unused or materialize_grads else nodes)
         return _collected(walk, tensors, nodes, materialize_grads or not allow_unused)
@@ -223,16 +223,18 @@ def grad(
     return results[0]
 
 
-def _collected(walk: Walk, tensors: list[Tensor], nodes: list[Node], zeros: bool) -> list[Any]:
+def _collected(walk: Walk, tensors: list[Any], nodes: list[Node], zeros: bool) -> list[Any]:
     results, given = [], set()
     for tensor, node in zip(tensors, nodes, strict=True):
         found = walk.found.get(node)
         if found is None and zeros:
-            found = tensor.new_zeros(tensor.shape)
+            found = tensor.new_zeros(tensor._entries.shape)
         elif found is not None and node in given:
             found = found.clone()
         given.add(node)
-        results.append(found)
+        results.append(
+            tensor._gradient(found) if tensor._is_sparse and found is not None else found
+        )
     return results
 
 

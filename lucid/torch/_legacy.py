@@ -80,6 +80,7 @@ class TensorType(type):
 
     dtype: lucid.dtype
     device: str
+    layout = lucid.strided
 
     def __call__(cls, *args: Any, size: Any = (), device: Any = None) -> Any:
         if device is not None and lucid.device(device) != cls.device:
@@ -87,7 +88,7 @@ class TensorType(type):
         return _construct(cls.__name__, (*args, *size), cls.dtype, cls.device)
 
     def __instancecheck__(cls, instance: Any) -> bool:
-        is_tensor = isinstance(instance, lucid.Tensor)
+        is_tensor = isinstance(instance, lucid.Tensor) and instance.layout is cls.layout
         return is_tensor and instance.dtype == cls.dtype and instance.device == cls.device
 
 

@@ -23,6 +23,7 @@ _SOURCES = {
     r"torch\.(xpu|backends\.mkl|backends\.mkldnn)": (_HERE + "backends:absent",),
     r"torch\.version": (_HERE + "backends:build",),
     r"torch\.compiler": (_HERE + "functions:compiler",),
+    r"torch\.sparse": (_HERE + "sparse",),
     r"torch\.serialization": (_HERE + "serialization",),
     r"torch\.multiprocessing": (_HERE + "multiprocessing", "multiprocessing"),
     r"torchvision(\.utils)?": (_HERE + "vision",),
@@ -37,7 +38,7 @@ _SOURCES = {
 _OUT_OF_SCOPE = {
     r"torch\.jit\b": "Lucid has no TorchScript: call the model itself, and save its state_dict()",
     r"torch\.onnx\b": "Lucid does not export to ONNX",
-    r".*(\.|_)(sparse|spmm$)": "Lucid has no sparse tensors: use dense ones, or index_add",
+    r".*(\.|_)(sparse|spmm$)": "See docs/sparse.md: most calls need a matrix's .to_dense()",
     r"torchvision\.datasets\.LSUN": "Export its images, and read them with ImageFolder",
 }
 

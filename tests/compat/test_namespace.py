@@ -59,7 +59,7 @@ def test_a_name_is_lucids_own_object_by_attribute_and_by_import(name):
         ("torch.vision.datasets.LSUN", "ImageFolder"),
         ("torch.jit.script", "no TorchScript"),
         ("torch.onnx.export", "ONNX"),
-        ("torch.sparse_coo_tensor", "no sparse"),
+        ("torch.sparse_bsr_tensor", "to_dense"),
     ],
 )
 def test_a_missing_name_says_that_lucid_lacks_it(code, message):

@@ -65,8 +65,8 @@ def test_multiprocessing_spawn_stops_the_rest_when_one_fails(tmp_path):
 
 
 def test_a_missing_method_says_that_lucid_lacks_it(tmp_path):
-    (tmp_path / "main.py").write_text("import torch\ntorch.eye(2).to_sparse()")
-    message = "Lucid lacks Tensor.to_sparse. Lucid has no sparse tensors"
+    (tmp_path / "main.py").write_text("import torch\ntorch.eye(2).sparse_resize_()")
+    message = "Lucid lacks Tensor.sparse_resize_. See docs/sparse.md"
     assert message in on_lucid("main.py", folder=tmp_path, check=False).stderr
 
 

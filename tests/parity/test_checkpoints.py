@@ -62,7 +62,7 @@ def test_a_date_and_an_enum_beside_the_weights(zipped, tmp_path):
     "make, message",
     [
         (lambda: torch.nn.Linear(1, 1), r"torch\.nn\.modules\.linear\.Linear.*state_dict"),
-        (lambda: torch.eye(2).to_sparse(), "sparse"),
+        (lambda: torch.ones(2, 2, 2).to_sparse(), "sparse"),
     ],
 )
 def test_what_is_not_plain_data_is_named(make, message, tmp_path):

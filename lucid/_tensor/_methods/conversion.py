@@ -26,7 +26,6 @@ from lucid._tensor.construction import copied
 from lucid._tensor.formats import MemoryFormat
 from lucid._tensor.numpy_dispatch import dispatch
 from lucid._tensor.promotion import cast, moved_to
-from lucid._tensor.recording import record
 
 _LOCAL = ("_written", "_frozen_leaf")
 
@@ -189,7 +188,7 @@ class ConversionMethods(TensorBase):
 
     def clone(self: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """Return a contiguous copy, through which gradients flow."""
-        return record(Copy(), self)
+        return self._record(Copy(), self)
 
     def _host(self: Tensor, call: str = "this call") -> np.ndarray:
         array = self._array

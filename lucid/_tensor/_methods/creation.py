@@ -62,7 +62,8 @@ class CreationMethods(TensorBase):
 
     def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
         """Overwrite the elements with those of `src`, which is broadcast and converted."""
-        return writes.assign(self, as_values(self, src, "copy_"), "copy_")
+        values = as_values(self, src, "copy_")
+        return writes.assign(self, values.to_dense() if values._is_sparse else values, "copy_")
 
     def fill_(self: Tensor, value: Any) -> Tensor:
         """Overwrite every element with one number."""

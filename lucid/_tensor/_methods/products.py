@@ -24,7 +24,8 @@ from lucid._tensor.writes import update
 def _product(name: str, a: Any, b: Any, ranks: tuple[int, int] | None = None) -> Tensor:
     if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
         a, b = same_device(name, (a, b), lists=True)
-    left, right = (x._data.shape if isinstance(x, Tensor) else () for x in (a, b))
+    left = a._data.shape if isinstance(a, Tensor) else ()
+    right = b._data.shape if isinstance(b, Tensor) else ()
     if ranks and (len(left), len(right)) != ranks:
         raise RuntimeError(
             f"{name}: expected {ranks[0]}-d and {ranks[1]}-d tensors, got shapes {left} and {right}"
@@ -33,6 +34,8 @@ def _product(name: str, a: Any, b: Any, ranks: tuple[int, int] | None = None) ->
         raise RuntimeError(f"{name}: shapes {left} and {right} cannot be multiplied")
     if a.dtype is not b.dtype and not (is_inexact(a.dtype) and is_inexact(b.dtype)):
         raise RuntimeError(f"{name}: expected one dtype, got {a.dtype} and {b.dtype}")
+    if a._is_sparse or b._is_sparse:
+        return (a if a._is_sparse else b)._product(name, a, b)
     if len(right) == 1:
         return _product(name, a, b.unsqueeze(1)).squeeze(-1)
     if len(left) == 1:

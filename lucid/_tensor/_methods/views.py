@@ -145,7 +145,7 @@ class ViewsMethods(TensorBase):
             raise RuntimeError(
                 f"permute: {given} is not an order of the axes of shape {self.shape}"
             )
-        return record(ops.Permute(axes), self)
+        return self._record(ops.Permute(axes), self)
 
     def transpose(self: Tensor, dim0: int, dim1: int) -> Tensor:
         """Swap two axes."""
@@ -153,7 +153,7 @@ class ViewsMethods(TensorBase):
         first, second = axis_of(dim0, len(axes), "transpose"), axis_of(dim1, len(axes), "transpose")
         if axes:
             axes[first], axes[second] = second, first
-        return record(ops.Permute(tuple(axes)), self)
+        return self._record(ops.Permute(tuple(axes)), self)
 
     swapaxes = swapdims = transpose
 
@@ -166,7 +166,7 @@ class ViewsMethods(TensorBase):
     @property
     def T(self: Tensor) -> Tensor:
         """A view with the axes reversed."""
-        return record(ops.Permute(tuple(reversed(range(self.ndim)))), self)
+        return self._record(ops.Permute(tuple(reversed(range(self.ndim)))), self)
 
     @property
     def mT(self: Tensor) -> Tensor:
