@@ -145,7 +145,7 @@ def test_a_write_to_the_values_shows_in_the_product_and_stops_a_stale_backward()
     before = (a @ x).sum()
     a.values()[0] = 5
     assert (a @ x).tolist() == [5, 1]
-    with pytest.raises(RuntimeError, match="__setitem__"):
+    with pytest.raises(RuntimeError, match="changed afterwards by index assignment"):
         before.backward()
 
 
