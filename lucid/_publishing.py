@@ -55,12 +55,12 @@ PICKLED = {
 }
 
 
-def _is_function(value: Any) -> bool:
+def is_function(value: Any) -> bool:
     return isinstance(value, FunctionType) or type(value).__name__ == "function"  # or a shortcut
 
 
 def _place(value: Any, module: str, name: str, inherits: bool = False) -> None:
-    if not (isinstance(value, type) or _is_function(value)) or "._" not in value.__module__:
+    if not (isinstance(value, type) or is_function(value)) or "._" not in value.__module__:
         return
     if not value.__module__.startswith("lucid."):
         return
@@ -68,7 +68,7 @@ def _place(value: Any, module: str, name: str, inherits: bool = False) -> None:
     owners = () if not isinstance(value, type) else value.__mro__ if inherits else (value,)
     for owner in owners:
         for key, member in vars(owner).items():
-            if _is_function(member) and getattr(value, key) is member:
+            if is_function(member) and getattr(value, key) is member:
                 _place(member, module, f"{name}.{key}")
 
 

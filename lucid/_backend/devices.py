@@ -3,6 +3,8 @@
 import threading
 from typing import Any, Self, TypeAlias
 
+from lucid._native import extension
+
 __all__ = ["CPU", "GPU", "META", "Device", "DeviceLike", "DeviceMismatchError", "as_device"]
 
 #: The device that each accepted name means. `lucid.torch` adds PyTorch's names.
@@ -58,6 +60,7 @@ class Device:
         return as_device, (self.type,)
 
     def __enter__(self) -> Self:
+        defaults.note_use()
         defaults.blocks.append(as_device(self))
         return self
 
@@ -78,12 +81,19 @@ def as_device(spec: DeviceLike | None) -> Device:
 
 
 class _Defaults(threading.local):
+    #: Whether any thread has ever had a default.
+    is_used = False
+
     def __init__(self) -> None:
         #: What `set_default_device` was given, and then the device of each open `with` block.
         self.blocks: list[Device | None] = [None]
 
+    def note_use(self) -> None:
+        if not _Defaults.is_used and extension is not None:
+            extension.forget_shortcuts()
+        _Defaults.is_used = True
 
-#: Only the public functions that make tensors read it: `defaults.blocks[-1]`.
+
 defaults = _Defaults()
 
 
@@ -94,4 +104,5 @@ def get_default_device() -> Device:
 
 def set_default_device(device: DeviceLike | None) -> None:
     """Choose that device, outside `with lucid.device(...)` blocks. None restores the CPU."""
+    defaults.note_use()
     defaults.blocks[0] = None if device is None else as_device(device)

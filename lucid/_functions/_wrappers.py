@@ -7,8 +7,9 @@ from typing import Any, Concatenate, Protocol, overload
 
 import numpy as np
 
-from lucid._backend.devices import defaults
+from lucid._backend.devices import Device, defaults
 from lucid._backend.dtypes import can_cast
+from lucid._graph.modes import state
 from lucid._tensor import Tensor
 from lucid._tensor.formats import without_memory_options
 from lucid._tensor.keywords import P, R, R_co, WithAxis
@@ -109,6 +110,12 @@ def _as_input(name: str, value: Any, args: tuple[Any, ...], kwargs: dict[str, An
     return common(name, value, *tensors)[0]
 
 
+def default_device() -> Device | None:
+    """Return this thread's default device, which a shortcut could not tell from another's."""
+    state.looked |= defaults.is_used
+    return defaults.blocks[-1]
+
+
 def makes_tensor(create: Callable[P, Tensor]) -> WithOut[P, Tensor]:
     """Accept `out=` and the keywords about memory, and supply the default device."""
     follows_input = create.__name__.endswith("_like")
@@ -117,8 +124,8 @@ def makes_tensor(create: Callable[P, Tensor]) -> WithOut[P, Tensor]:
         if kwargs:
             kwargs = without_memory_options(create.__name__, kwargs)
         if out is None:
-            if defaults.blocks[-1] and kwargs.get("device") is None and not follows_input:
-                kwargs["device"] = defaults.blocks[-1]
+            if kwargs.get("device") is None and not follows_input and (place := default_device()):
+                kwargs["device"] = place
             try:
                 return create(*args, **kwargs)
             except Exception:

@@ -6,11 +6,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from lucid._backend import dtypes
-from lucid._backend.devices import CPU, META, DeviceLike, as_device, defaults
+from lucid._backend.devices import CPU, META, DeviceLike, as_device
 from lucid._backend.dtypes import DType, as_dtype, get_default_dtype
 from lucid._backend.meta import blank
 from lucid._backend.types import Number
-from lucid._functions._wrappers import makes_tensor
+from lucid._functions._wrappers import default_device, makes_tensor
 from lucid._graph.modes import kernel_context
 from lucid._tensor import Tensor, storages
 from lucid._tensor.arguments import sizes
@@ -47,7 +47,7 @@ def tensor(
     >>> lucid.tensor([[1.5, 2]])
     tensor([[1.5000, 2.0000]])
     """
-    return Tensor(data, requires_grad, dtype, defaults.blocks[-1] if device is None else device)
+    return Tensor(data, requires_grad, dtype, default_device() if device is None else device)
 
 
 def from_numpy(ndarray: np.ndarray) -> Tensor:
@@ -62,7 +62,7 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
 
 def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
     """Return `data` as a tensor, sharing its memory and history where possible."""
-    device = defaults.blocks[-1] if device is None else device
+    device = default_device() if device is None else device
     if (
         isinstance(data, np.ndarray)
         and dtypes.is_supported(data.dtype)

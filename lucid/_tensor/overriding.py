@@ -13,6 +13,9 @@ from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FunctionType
 from typing import Any, TypeVar, cast
 
+from lucid._graph.modes import state as _thread
+from lucid._native import extension
+from lucid._publishing import is_function
 from lucid._tensor.base import TensorBase
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -76,7 +79,7 @@ def overriders(values: Iterable[Any]) -> list[Any]:
 
 def handled(func: Any, operands: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Offer a call to the innermost mode and then to each operand, until one takes it."""
-    types = tuple(map(type, operands))
+    func, types = _public_forms().get(func, func), tuple(map(type, operands))
     if state.anything and (modes := state.modes):
         state.modes = modes[:-1]
         try:
@@ -94,13 +97,13 @@ def handled(func: Any, operands: list[Any], args: tuple[Any, ...], kwargs: dict[
     )
 
 
-def _public_functions() -> Iterator[FunctionType]:
+def _public_functions() -> Iterator[Any]:
     tensor = TensorBase._public
     members = [(n, getattr(tensor, n)) for n in dir(tensor) if n[0] != "_" or n.endswith("__")]
     members += [(n, getattr(tensor, n).fget) for n in _VIEWS]
     for module in (importlib.import_module(f"lucid{name}") for name in _MODULES):
         members += [(name, vars(module).get(name)) for name in module.__all__]
-    wanted = {f: None for n, f in members if type(f) is FunctionType and n not in _NOT_OVERRIDDEN}
+    wanted = {f: None for n, f in members if is_function(f) and n not in _NOT_OVERRIDDEN}
     return (function for function in wanted if function is not disabled)
 
 
@@ -131,7 +134,7 @@ def rescued(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], out: Any =
     operands = overriders((*args, *kwargs.values()))
     if all(isinstance(operand, TensorBase) for operand in operands) or _is_nested():
         raise
-    return handled(_public_forms().get(func, func), operands, args, kwargs)
+    return handled(func, operands, args, kwargs)
 
 
 def declined(method: Any, tensor: Any, other: Any) -> Any:
@@ -192,7 +195,7 @@ def _forwarding_code(free_variables: int) -> CodeType:
 
 
 def _checked(function: Any, plain: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    operands = overriders((*args, *kwargs.values()))
+    operands, _thread.looked = overriders((*args, *kwargs.values())), True
     if operands or (state.modes and state.anything):
         return handled(function, operands, args, kwargs)
     return plain(*args, **kwargs)
@@ -200,7 +203,7 @@ def _checked(function: Any, plain: Any, args: tuple[Any, ...], kwargs: dict[str,
 
 _intercepting = threading.Lock()
 #: Each function that has been intercepted, and a copy of it as it was.
-originals: dict[FunctionType, FunctionType] = {}
+originals: dict[Any, FunctionType] = {}
 
 
 def intercept() -> None:
@@ -211,13 +214,16 @@ def intercept() -> None:
     """
     functions = [] if originals else list(_public_functions())
     with _intercepting:
-        for function in functions if not originals else ():
+        for public in functions if not originals else ():
+            function = public if type(public) is FunctionType else public.__wrapped__
             code, cells = function.__code__, function.__closure__
             plain = FunctionType(code, function.__globals__, None, function.__defaults__, cells)
             plain.__kwdefaults__ = function.__kwdefaults__
             plain.__annotations__ = function.__annotations__
-            originals[function] = plain
-            to = functools.partial(_checked, function, plain)
+            originals[public] = plain
+            to = functools.partial(_checked, public, plain)
             vars(function).setdefault("__wrapped__", plain)  # which has the signature
             function.__kwdefaults__ = {**(plain.__kwdefaults__ or {}), "_to": to}
             function.__code__ = _forwarding_code(len(cells or ()))
+        if functions and extension is not None:
+            extension.forget_shortcuts()

@@ -21,11 +21,15 @@ _PROTOCOLS = ("__array", "__copy", "__deepcopy", "__dlpack", "__iter", "__reduce
 
 
 def shortcut(function: _Function) -> _Function:
+    """Return the one shortcut of a function."""
     if extension is None or type(function) is not FunctionType:
         return function
-    return cast(
-        _Function, functools.update_wrapper(extension.shortcut(function, Size, DType), function)
-    )
+    return cast(_Function, _made(function))
+
+
+@functools.cache
+def _made(function: Any) -> Any:
+    return functools.update_wrapper(extension.shortcut(function, Size, DType), function)
 
 
 def _gives_tensors(function: Any) -> bool:
@@ -37,17 +41,17 @@ def _gives_tensors(function: Any) -> bool:
 
 def add_shortcuts(family: type) -> None:
     """Give one to each public method or property of a class that gives tensors, or assigns."""
-    made = functools.cache(shortcut)
     for name, member in list(vars(family).items()):
         function = member.fget if type(member) is property and not member.fset else member
         is_other = name.startswith(_PROTOCOLS) or (name[0] == "_" and name[1] != "_")
         if (_gives_tensors(function) and not is_other) or name == "__setitem__":
             setattr(
-                family, name, made(function) if function is member else property(made(function))
+                family,
+                name,
+                shortcut(function) if function is member else property(shortcut(function)),
             )
 
 
 def add_function_shortcuts(names: dict[str, Any], public: list[str]) -> None:
     """Give one to each public function of a module that gives tensors."""
-    made = functools.cache(shortcut)
-    names.update({name: made(names[name]) for name in public if _gives_tensors(names[name])})
+    names.update({name: shortcut(names[name]) for name in public if _gives_tensors(names[name])})

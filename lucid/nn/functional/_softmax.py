@@ -10,11 +10,11 @@ from lucid.nn.functional._arguments import checked_axis, require_floating, requi
 __all__ = ["gumbel_softmax", "log_softmax", "softmax", "softmin"]
 
 
-def _dim(name: str, input: Tensor, dim: int | None, stacklevel: int) -> int:
+def _dim(name: str, input: Tensor, dim: int | None) -> int:
     require_tensor(name, input)
     if dim is None:
         dim = 0 if input.ndim in (0, 1, 3) else 1
-        warn(f"{name}: no dim was given, so dim={dim} is used. Pass dim." + 1)
+        warn(f"{name}: no dim was given, so dim={dim} is used. Pass dim.")
     return checked_axis(name, input, dim)
 
 
@@ -27,7 +27,7 @@ def softmax(
     >>> F.softmax(lucid.tensor([900.0, 900.0, -float("inf")]), dim=0).tolist()
     [0.5, 0.5, 0.0]
     """
-    dim = _dim("softmax", input, dim, _stacklevel)
+    dim = _dim("softmax", input, dim)
     return input.softmax(dim, dtype)
 
 
@@ -40,7 +40,7 @@ def log_softmax(
     >>> F.log_softmax(lucid.tensor([0.0, -500.0]), dim=0).tolist()
     [0.0, -500.0]
     """
-    dim = _dim("log_softmax", input, dim, _stacklevel)
+    dim = _dim("log_softmax", input, dim)
     return input.log_softmax(dim, dtype)
 
 
@@ -49,7 +49,7 @@ def softmin(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
 ) -> Tensor:
     """Return `softmax(-input)`."""
-    dim = _dim("softmin", input, dim, _stacklevel)
+    dim = _dim("softmin", input, dim)
     return (-(input if dtype is None else input.to(dtype))).softmax(dim, dtype)
 
 
