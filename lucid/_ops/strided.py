@@ -9,7 +9,9 @@ from numpy.lib.stride_tricks import as_strided
 from lucid._backend import numpy_xp
 from lucid._backend.gpu import mx
 from lucid._backend.memory import owner
+from lucid._backend.twins.linalg import triangle_of
 from lucid._backend.types import Array, Namespace, Shape
+from lucid._graph import Complex, Operation
 from lucid._ops.arithmetic import Grads
 from lucid._ops.indexing import IndexPut
 from lucid._ops.views import Reshape, Slice, View, replay
@@ -94,3 +96,25 @@ class Diagonal(View):
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
         steps = xp.arange(self.source[-1])
         return (xp.where(steps[:, None] == steps, grad[..., None], xp.zeros((), grad.dtype)),)
+
+
+class Triangle(Operation):
+    """Keep the elements of each matrix that are on a diagonal or on one side of it."""
+
+    saves, _linear = (), (0,)
+    _complex = Complex.OWN
+    _per_example, _takes_stacks = (0,), True
+
+    def __init__(self, upper: bool, diagonal: int) -> None:
+        self.upper, self.diagonal = upper, diagonal
+
+    def cpu(self, x: np.ndarray) -> Array:
+        return triangle_of(x, self.upper, self.diagonal)
+
+    def gpu(self, x: Array) -> Array:
+        offsets = mx.arange(x.shape[-1]) - mx.arange(x.shape[-2])[:, None]
+        kept = offsets >= self.diagonal if self.upper else offsets <= self.diagonal
+        return mx.where(kept, x, mx.zeros((), x.dtype))
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return (xp.apply(Triangle(self.upper, self.diagonal), grad),)

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import dtypes
-from lucid._backend.wrapped import Wrapped, innermost
 from lucid._graph import Operation
-from lucid._ops.linalg.base import LinAlgError
+from lucid._ops.linalg.base import Fallible, LinAlgError
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import broadcast
 from lucid._tensor.construction import placed
@@ -40,16 +39,11 @@ def system(name: str, a: Tensor, b: Tensor, left: bool = True) -> None:
     broadcast(name, a.shape[:-2], b.shape[:-2])
 
 
-def status(name: str, info: np.ndarray, problem: str, check: bool, like: Tensor) -> Tensor:
-    """Return LAPACK's `info` as a tensor. With `check`, raise `problem` if any is not 0."""
-    if isinstance(info, Wrapped):
-        status(name, innermost(info), problem, check, like)
-        return placed(info, dtypes.int32, like.device)
-    if check and info.any():
-        place = tuple(np.argwhere(info)[0].tolist())
-        which = f"matrix {list(place)} of the stack" if place else "the matrix"
-        raise LinAlgError(f"{name}: {which} {problem.format(info[place])}")
-    return placed(info.copy(), dtypes.int32, like.device)
+def status(op: Fallible, like: Tensor) -> Tensor:
+    """Return the `info` of an operation that has run, for matrices `like`."""
+    if op.caller is not None:  # it would have raised
+        return like.new_zeros(like.shape[:-2], dtype=dtypes.int32)
+    return placed(op.info, dtypes.int32, like.device).clone()
 
 
 def converged(name: str, op: Operation, a: Tensor) -> Any:

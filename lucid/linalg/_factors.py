@@ -58,12 +58,9 @@ def _identity(rows: int, columns: int, like: Tensor) -> Tensor:
     return eye(rows, columns, dtype=like.dtype, device=like.device)
 
 
-def _cholesky(name: str, a: Tensor, upper: bool, check: bool) -> CholeskyResult:
+def _cholesky(name: str, op: Cholesky, a: Tensor, upper: bool) -> Tensor:
     checks.matrices(name, a, square=True)
-    op = Cholesky()
-    factor = op(a.mT).mT if upper else op(a)
-    problem = "is not positive definite: its leading minor of order {} is not positive"
-    return CholeskyResult(factor, checks.status(name, op.info, problem, check, a))
+    return op(a.mT).mT if upper else op(a)
 
 
 @takes_out
@@ -76,13 +73,15 @@ def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     >>> lucid.linalg.cholesky(lucid.tensor([[4.0, 2.0], [2.0, 10.0]])).tolist()
     [[2.0, 0.0], [1.0, 3.0]]
     """
-    return _cholesky("linalg.cholesky", A, upper, True).L
+    return _cholesky("linalg.cholesky", Cholesky("linalg.cholesky"), A, upper)
 
 
 @takes_out
 def cholesky_ex(A: Tensor, *, upper: bool = False, check_errors: bool = False) -> CholeskyResult:
     """Return `cholesky`, and an `info` with the order of each first minor that is not positive."""
-    return _cholesky("linalg.cholesky_ex", A, upper, check_errors)
+    name = "linalg.cholesky_ex"
+    op = Cholesky(name if check_errors else None)
+    return CholeskyResult(_cholesky(name, op, A, upper), checks.status(op, A))
 
 
 def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Tensor:
@@ -100,9 +99,9 @@ def cholesky_inverse(factor: Tensor, upper: bool) -> Tensor:
 
 
 def _lu_factor(name: str, a: Tensor, pivot: bool, check: bool) -> LuFactorsAndInfo:
-    op = Lu(pivot)
+    op = Lu(pivot, name if check else None)
     packed = op(checks.matrices(name, a))
-    info = checks.status(name, op.info, "is singular: its pivot {} is zero", check, a)
+    info = checks.status(op, a)
     return LuFactorsAndInfo(packed, placed(op.pivots, dtypes.int32, a.device).clone(), info)
 
 

@@ -24,10 +24,9 @@ class LdlFactorsAndInfo(NamedTuple):
 
 
 def _factor(name: str, a: Tensor, hermitian: bool, check: bool) -> LdlFactorsAndInfo:
-    op = LdlFactor(hermitian)
+    op = LdlFactor(hermitian, name if check else None)
     packed, pivots = op(checks.matrices(name, a, square=True))
-    info = checks.status(name, op.info, "is singular: its pivot {} is zero", check, a)
-    return LdlFactorsAndInfo(packed, pivots, info)
+    return LdlFactorsAndInfo(packed, pivots, checks.status(op, a))
 
 
 @takes_out

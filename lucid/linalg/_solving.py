@@ -21,8 +21,6 @@ __all__ = [
     "tensorinv", "tensorsolve",
 ]  # fmt: skip
 
-_SINGULAR = "is singular: its pivot {} is zero"
-
 
 class SolveResult(NamedTuple):
     result: Tensor
@@ -51,15 +49,13 @@ def holds_vectors(a: Tensor, b: Tensor) -> bool:
     return isinstance(b, Tensor) and (b.ndim == 1 or b.shape == a.shape[:-1])
 
 
-def _solve(name: str, a: Tensor, b: Tensor, left: bool, check: bool) -> SolveResult:
+def _solve(name: str, op: Solve, a: Tensor, b: Tensor, left: bool) -> Tensor:
     vectors = holds_vectors(checks.matrices(name, a, square=True), b)
     if vectors:
         b = b.unsqueeze(-1 if left else -2)
     checks.system(name, a, b, left)
-    op = Solve()
     x = op(a, b) if left else op(a.mT, b.mT).mT
-    info = checks.status(name, op.info, _SINGULAR, check, a)
-    return SolveResult(x.squeeze(-1 if left else -2) if vectors else x, info)
+    return x.squeeze(-1 if left else -2) if vectors else x
 
 
 @takes_out
@@ -72,13 +68,15 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     >>> lucid.linalg.solve(lucid.tensor([[2.0, 0.0], [1.0, 1.0]]), lucid.tensor([2.0, 3.0]))
     tensor([1., 2.])
     """
-    return _solve("linalg.solve", A, B, left, True).result
+    return _solve("linalg.solve", Solve("linalg.solve"), A, B, left)
 
 
 @takes_out
 def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> SolveResult:
     """Return `solve`, and an `info` that is not 0 for each singular matrix, whose result is NaN."""
-    return _solve("linalg.solve_ex", A, B, left, check_errors)
+    name = "linalg.solve_ex"
+    op = Solve(name if check_errors else None)
+    return SolveResult(_solve(name, op, A, B, left), checks.status(op, A))
 
 
 @takes_out
@@ -96,22 +94,22 @@ def solve_triangular(
     return SolveTriangular(not upper, unitriangular)(A.mT, B.mT).mT
 
 
-def _inverse(name: str, a: Tensor, check: bool) -> InverseResult:
-    op = Inverse()
-    inverse = op(checks.matrices(name, a, square=True))
-    return InverseResult(inverse, checks.status(name, op.info, _SINGULAR, check, a))
+def _inverse(name: str, a: Tensor) -> Tensor:
+    return Inverse(name)(checks.matrices(name, a, square=True))
 
 
 @takes_out
 def inv(A: Tensor) -> Tensor:
     """Return the inverse of each matrix. A singular one raises `LinAlgError`."""
-    return _inverse("linalg.inv", A, True).inverse
+    return _inverse("linalg.inv", A)
 
 
 @takes_out
 def inv_ex(A: Tensor, *, check_errors: bool = False) -> InverseResult:
     """Return `inv`, and an `info` that is not 0 for each singular matrix, whose result is NaN."""
-    return _inverse("linalg.inv_ex", A, check_errors)
+    name = "linalg.inv_ex"
+    op = Inverse(name if check_errors else None)
+    return InverseResult(op(checks.matrices(name, A, square=True)), checks.status(op, A))
 
 
 @takes_out
@@ -216,7 +214,7 @@ def tensorinv(A: Tensor, ind: int = 2) -> Tensor:
     size = math.prod(A.shape[:ind])
     if ind <= 0 or size != math.prod(A.shape[ind:]):
         raise RuntimeError(f"linalg.tensorinv: shape {A.shape} is not square for ind={ind}")
-    inverse = _inverse("linalg.tensorinv", A.reshape(size, size), True).inverse
+    inverse = _inverse("linalg.tensorinv", A.reshape(size, size))
     return inverse.reshape(A.shape[ind:] + A.shape[:ind])
 
 
@@ -228,5 +226,5 @@ def tensorsolve(A: Tensor, B: Tensor, dims: Sequence[int] | None = None) -> Tens
     size, shape = B.numel(), A.shape[B.ndim :]
     if not size == math.prod(shape) == math.prod(A.shape[: B.ndim]):
         raise RuntimeError(f"linalg.tensorsolve: shape {A.shape} is not square for {B.shape}")
-    x = _solve("linalg.tensorsolve", A.reshape(size, size), B.reshape(size), True, True).result
-    return x.reshape(shape)
+    name = "linalg.tensorsolve"
+    return _solve(name, Solve(name), A.reshape(size, size), B.reshape(size), True).reshape(shape)

@@ -3,8 +3,10 @@
 import numpy as np
 
 from lucid._backend.dtypes import BY_NATIVE, DType
+from lucid._backend.twins.linalg import require_success
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Dtypes, HostOperation
+from lucid._ops.strided import Triangle
 
 
 class LinAlgError(RuntimeError, np.linalg.LinAlgError):
@@ -21,6 +23,27 @@ class MatrixOperation(HostOperation):
 
     def _can_fold(self, *arrays: Array) -> bool:
         return len({x.ndim for x in arrays}) == 1
+
+
+class Fallible(MatrixOperation):
+    """A factorization that leaves LAPACK's `info`. Given its caller's name, it raises instead."""
+
+    problem = "is singular: its pivot {} is zero"
+
+    def __init__(self, caller: str | None = None) -> None:
+        self.caller, self._repeats = caller, caller is not None
+
+    def report(self, info: np.ndarray) -> None:
+        if self.caller is None:
+            self.info = info
+            return
+        try:
+            require_success(info)
+        except ValueError:
+            place = tuple(np.argwhere(info)[0].tolist())
+            which = f"matrix {list(place)} of the stack" if place else "the matrix"
+            problem = self.problem.format(info[place])
+            raise LinAlgError(f"{self.caller}: {which} {problem}") from None
 
 
 def is_complex(x: Array) -> bool:
@@ -42,11 +65,11 @@ def offsets(xp: Namespace, rows: int, columns: int) -> Array:
 
 
 def tril(xp: Namespace, a: Array, diagonal: int = 0) -> Array:
-    return xp.where(offsets(xp, *a.shape[-2:]) <= diagonal, a, 0)
+    return xp.apply(Triangle(False, diagonal), a)
 
 
 def triu(xp: Namespace, a: Array, diagonal: int = 0) -> Array:
-    return xp.where(offsets(xp, *a.shape[-2:]) >= diagonal, a, 0)
+    return xp.apply(Triangle(True, diagonal), a)
 
 
 def diagonal(xp: Namespace, a: Array) -> Array:

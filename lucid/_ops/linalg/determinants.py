@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from lucid._backend.twins.linalg import determinants
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex
 from lucid._ops.arithmetic import Grads
@@ -18,11 +19,11 @@ class Det(MatrixOperation):
     def cpu(self, a: np.ndarray) -> Array:
         if a.shape[-1] == 1:
             return a[..., 0, 0].copy()
-        if a.shape[-1] == 2:  # NumPy goes through a logarithm, which spoils exact results
+        if a.shape[-1] == 2:  # elimination divides, which spoils exact results
             wide = a.astype(np.promote_types(a.dtype, np.float64))
             det = wide[..., 0, 0] * wide[..., 1, 1] - wide[..., 0, 1] * wide[..., 1, 0]
             return det.astype(a.dtype)
-        return np.linalg.det(a)
+        return determinants(a)[0]
 
     def __grad__(self, xp: Namespace, grad: Array, a: Array) -> Grads:
         return (grad[..., None, None] * xp.apply(Cofactors(), a),)
@@ -73,7 +74,7 @@ class RegularShift(MatrixOperation):
         shift = _lift(u, values, vh, lifted)
         stuck = values[..., -2] == 0
         for node, _ in _interpolation(1):
-            stuck = stuck | (np.linalg.slogdet(a + node * shift).sign == 0)
+            stuck = stuck | (determinants(a + node * shift)[1] == 0)
         negligible = values <= values[..., :1] * size * np.finfo(a.dtype).eps
         lifted = lifted | (stuck[..., None] & negligible)
         self.rank = int(lifted.sum(-1).max(initial=1))
@@ -90,8 +91,7 @@ class SignAndLogDet(MatrixOperation):
     saves = (0, "out")
 
     def cpu(self, a: np.ndarray) -> tuple[Array, Array]:
-        sign, log = np.linalg.slogdet(a)
-        return sign, log
+        return determinants(a)[1:]
 
     def __grad__(self, xp: Namespace, grads: Grads, a: Array, out: tuple[Array, Array]) -> Grads:
         by_sign, by_log = grads

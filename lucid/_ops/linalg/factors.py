@@ -4,14 +4,16 @@ import math
 
 import numpy as np
 
+from lucid._backend.twins import linalg as kernels
 from lucid._backend.types import Array, Namespace
 from lucid._backend.wrapped import innermost, run
 from lucid._ops.arithmetic import Grads
-from lucid._ops.linalg import routines
 from lucid._ops.linalg.base import (
+    Fallible,
     MatrixOperation,
     adjoint,
     hermitian_from_lower,
+    is_complex,
     offsets,
     tril,
     triu,
@@ -19,14 +21,21 @@ from lucid._ops.linalg.base import (
 from lucid._ops.linalg.solving import SolveTriangular, over_adjoint
 
 
-class Cholesky(MatrixOperation):
-    """The lower factor. Afterwards `info` says which matrices were not positive definite."""
+class Cholesky(Fallible):
+    """The lower factor."""
 
     saves = ("out",)
+    problem = "is not positive definite: its leading minor of order {} is not positive"
 
     def cpu(self, a: np.ndarray) -> np.ndarray:
-        factor, self.info = routines.cholesky(a)
+        factor, info = kernels.cholesky(a)
+        self.report(info)
         return factor
+
+    def __grad_cpu__(self, grad: Array, factor: Array) -> Grads:
+        if is_complex(factor):
+            return super().__grad_cpu__(grad, factor)
+        return (kernels.cholesky_backward(grad, factor),)
 
     def __grad__(self, xp: Namespace, grad: Array, factor: Array) -> Grads:
         upper = adjoint(xp, factor)
@@ -37,16 +46,17 @@ class Cholesky(MatrixOperation):
         return a.shape[-1] * math.prod(a.shape) // 3
 
 
-class Lu(MatrixOperation):
-    """`L` and `U` packed in one matrix. Afterwards it has the `pivots` and `info` too."""
+class Lu(Fallible):
+    """`L` and `U` packed in one matrix. Afterwards it has the `pivots` too."""
 
     saves = ("out",)
 
-    def __init__(self, pivot: bool) -> None:
-        self.pivot = pivot
+    def __init__(self, pivot: bool, caller: str | None) -> None:
+        self.pivot, self.caller = pivot, caller
 
     def cpu(self, a: np.ndarray) -> np.ndarray:
-        packed, self.pivots, self.info = routines.lu_factor(a, self.pivot)
+        packed, self.pivots, info = kernels.lu_factor(a, self.pivot)
+        self.report(info)
         return packed
 
     def __grad__(self, xp: Namespace, grad: Array, packed: Array) -> Grads:
@@ -63,7 +73,9 @@ class Lu(MatrixOperation):
         elif rows > k:
             rest = over_adjoint(xp, grad[..., k:, :], upper)
             by_upper = by_upper - triu(xp, adjoint(xp, packed[..., k:, :]) @ rest)
-        middle = tril(xp, lower_h @ by_lower, -1) + triu(xp, by_upper @ adjoint(xp, upper))
+        middle = tril(xp, xp.matmul(lower_h, by_lower), -1) + triu(
+            xp, xp.matmul(by_upper, adjoint(xp, upper))
+        )
         result = over_adjoint(xp, xp.apply(under_lower, lower_h, middle), upper)
         if rows != columns:
             result = xp.concat([result, rest], -1 if columns > k else -2)
@@ -78,8 +90,7 @@ class RowOrder(MatrixOperation):
         self.rows, self.inverse = rows, inverse
 
     def cpu(self, pivots: np.ndarray) -> np.ndarray:
-        order = routines.row_order(pivots, self.rows)
-        return order.argsort(-1) if self.inverse else order
+        return kernels.row_order(pivots, self.rows, self.inverse)
 
 
 class Qr(MatrixOperation):

@@ -6,14 +6,14 @@ import numpy as np
 
 from lucid._backend.types import Namespace
 from lucid._extras import require
-from lucid._ops.linalg.base import MatrixOperation
+from lucid._ops.linalg.base import Fallible
 
 
-class _Indefinite(MatrixOperation):
+class _Indefinite(Fallible):
     saves = ()
 
-    def __init__(self, hermitian: bool) -> None:
-        self.hermitian = hermitian
+    def __init__(self, hermitian: bool, caller: str | None = None) -> None:
+        self.hermitian, self.caller = hermitian, caller
 
     def routine(self, step: str, a: np.ndarray) -> Any:
         family = "he" if self.hermitian and a.dtype.kind == "c" else "sy"
@@ -26,9 +26,10 @@ class _Indefinite(MatrixOperation):
 class LdlFactor(_Indefinite):
     def cpu(self, a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         packed, pivots = np.zeros_like(a), np.zeros(a.shape[:-1], np.int32)
-        self.info, factor = np.zeros(a.shape[:-2], np.int32), self.routine("trf", a)
+        info, factor = np.zeros(a.shape[:-2], np.int32), self.routine("trf", a)
         for i in np.ndindex(a.shape[:-2] if a.size else (0,)):
-            packed[i], pivots[i], self.info[i] = factor(np.tril(a[i]), lower=1)
+            packed[i], pivots[i], info[i] = factor(np.tril(a[i]), lower=1)
+        self.report(info)
         return packed, pivots
 
 

@@ -5,19 +5,24 @@ import math
 import numpy as np
 
 from lucid._backend.ranges import unit_of
+from lucid._backend.twins import linalg as kernels
 from lucid._backend.types import Array, Namespace
 from lucid._ops.arithmetic import Grads
 from lucid._ops.linalg import routines
-from lucid._ops.linalg.base import MatrixOperation, adjoint, tril, triu
+from lucid._ops.linalg.base import Fallible, MatrixOperation, adjoint, tril, triu
 
 
-class Solve(MatrixOperation):
-    """The `x` of `a @ x = b`. Afterwards `info` says which matrices were singular."""
+class Solve(Fallible):
+    """The `x` of `a @ x = b`."""
 
     saves = (0, "out")
 
     def cpu(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        x, self.info = routines.solve(a, b)
+        return routines.in_one_system(self._solved, a, b)
+
+    def _solved(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        x, info = kernels.solve(a, b)
+        self.report(info)
         return x
 
     def __grad__(self, xp: Namespace, grad: Array, a: Array, x: Array) -> Grads:
@@ -33,19 +38,23 @@ def _by_matrix(xp: Namespace, a: Array, by_b: Array, x: Array) -> Array:
     if a.ndim == 2 and x.ndim > 2:
         shape = (a.shape[0], math.prod(x.shape[:-2]) * x.shape[-1])
         by_b, x = (xp.reshape(xp.moveaxis(part, -2, 0), shape) for part in (by_b, x))
-    return -(by_b @ adjoint(xp, x))
+    return xp.matmul(xp.negative(by_b), adjoint(xp, x))
 
 
 class SolveTriangular(MatrixOperation):
     """`Solve`, reading one triangle of `a`. With `unit`, its diagonal counts as ones."""
 
     saves = (0, "out")
+    _repeats = True
 
     def __init__(self, upper: bool, unit: bool = False) -> None:
         self.upper, self.unit = upper, unit
 
     def cpu(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return routines.solve_triangular(a, b, self.upper, self.unit)
+        return routines.in_one_system(self._solved, a, b)
+
+    def _solved(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return kernels.solve_triangular(a, b, self.upper, self.unit)
 
     def __grad__(self, xp: Namespace, grad: Array, a: Array, x: Array) -> Grads:
         by_b = xp.apply(SolveTriangular(not self.upper, self.unit), adjoint(xp, a), grad)
@@ -63,18 +72,17 @@ def over_adjoint(xp: Namespace, b: Array, upper: Array) -> Array:
     return adjoint(xp, xp.apply(SolveTriangular(True), upper, adjoint(xp, b)))
 
 
-class Inverse(MatrixOperation):
-    """The inverse. Afterwards `info` says which matrices were singular."""
-
+class Inverse(Fallible):
     saves = ("out",)
 
     def cpu(self, a: np.ndarray) -> np.ndarray:
-        inverse, self.info = routines.solve(a, None)
+        inverse, info = kernels.solve(a, None)
+        self.report(info)
         return inverse
 
     def __grad__(self, xp: Namespace, grad: Array, inverse: Array) -> Grads:
         flipped = adjoint(xp, inverse)
-        return (-(flipped @ grad @ flipped),)
+        return (xp.negative(xp.matmul(xp.matmul(flipped, grad), flipped)),)
 
     def __flops__(self, a: Array) -> int:
         return 2 * a.shape[-1] * math.prod(a.shape)

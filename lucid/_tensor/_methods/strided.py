@@ -7,19 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from lucid._backend import dtypes, numpy_xp
+from lucid._backend import numpy_xp
 from lucid._backend.types import Number
 from lucid._graph import Leaf
 from lucid._graph.modes import enable_grad, state
-from lucid._ops.strided import Diagonal, Restride, extent
+from lucid._ops.strided import Diagonal, Restride, Triangle, extent
 from lucid._ops.views import ReshapeCopy, replay
 from lucid._tensor import aliasing
-from lucid._tensor._methods.comparison import where
 from lucid._tensor._methods.indexing import counting
 from lucid._tensor._methods.joining import with_part
 from lucid._tensor.arguments import Dims, axis_of, integer, sizes
 from lucid._tensor.base import Tensor, TensorBase, wrap
-from lucid._tensor.construction import placed
 from lucid._tensor.formats import Layout, MemoryFormat
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.layout import is_contiguous, pin, reported
@@ -65,10 +63,7 @@ def _triangle(name: str, x: Tensor, diagonal: int) -> Tensor:
         raise RuntimeError(f"{name}: expected at least 2 dimensions, got shape {x.shape}")
     rows, columns = x._data.shape[-2:]
     first = min(max(integer(diagonal, name), -rows), columns)
-    narrow = dtypes.int16 if rows + columns < 2**15 else dtypes.int64  # which compares faster
-    across = placed(np.arange(columns), narrow, x.device)
-    edge = placed(np.arange(first, first + rows)[:, None], narrow, x.device)
-    return where(across <= edge if name == "tril" else across >= edge, x, False)
+    return record(Triangle(name == "triu", first), x)
 
 
 def _two_axes(name: str, dim1: int, dim2: int, ndim: int) -> tuple[int, int]:
