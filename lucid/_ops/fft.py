@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lucid._backend.fourier import transform
 from lucid._backend.gpu import mx
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, HostOperation
@@ -16,7 +17,10 @@ _LONGEST_ON_GPU = 1 << 18
 
 
 class Transform(HostOperation):
-    """A transform of signals of `length`, divided by `length ** power`."""
+    """A transform of signals of `length`, divided by `length ** power`.
+
+    In a half spectrum, the frequencies that stand for their mirror images too count `paired` times.
+    """
 
     saves, _linear = (), (0,)
     _complex = Complex.OWN
@@ -24,21 +28,20 @@ class Transform(HostOperation):
     routine: str
     inverse = False
 
-    def __init__(self, axis: int, length: int, power: float) -> None:
-        self.axis, self.length, self.power = axis, length, power
+    def __init__(self, axis: int, length: int, power: float, paired: float = 1.0) -> None:
+        self.axis, self.length, self.power, self.paired = axis, length, power, paired
 
     def __batch__(self, xp: Namespace, batched: Flags, x: Array) -> Array:
         return xp.apply(self._with(axis=self.axis + 1), x)
 
     def cpu(self, x: np.ndarray) -> Array:
-        # Unless it divides, NumPy works in double precision. Dividing by a power of 2 is exact.
-        detour = not self.power and x.real.itemsize == 4 and self.length.bit_count() == 1
-        norms = ("backward", "ortho", "forward")[:: -1 if self.inverse else 1]
-        norm = norms[2 if detour else int(2 * self.power)]
-        out = getattr(np.fft, self.routine)(x, self.length, self.axis, norm)
-        return np.multiply(out, self.length, out=out) if detour else out
+        scale = self.length**-self.power
+        return transform(self.routine, x, self.axis, self.length, scale, self.paired)
 
     def gpu(self, x: Array) -> Array:
+        return self._on_gpu(x)
+
+    def _on_gpu(self, x: Array) -> Array:
         if self.length > _LONGEST_ON_GPU or not x.size:
             return super().gpu(x)
         if self.length == 1:  # one sample is its own spectrum
@@ -49,14 +52,16 @@ class Transform(HostOperation):
             out if self.power == self.inverse else out * self.length ** (self.inverse - self.power)
         )
 
-    def _applied(self, xp: Namespace, kind: "type[Transform]", x: Array) -> Any:
-        return xp.apply(kind(self.axis, self.length, self.power), x)
+    def _applied(
+        self, xp: Namespace, kind: "type[Transform]", x: Array, paired: float = 1.0
+    ) -> Any:
+        return xp.apply(kind(self.axis, self.length, self.power, paired), x)
 
-    def _paired(self, xp: Namespace, half: Array) -> Array:
+    def _paired(self, half: Array) -> Array:
         """Tell which frequencies of a half spectrum stand for their mirror images too."""
-        frequencies = xp.arange(self.length // 2 + 1)
+        frequencies = mx.arange(self.length // 2 + 1)
         paired = (frequencies != 0) & (2 * frequencies != self.length)
-        return xp.reshape(paired, (paired.shape[0], *[1] * (half.ndim - 1 - self.axis)))
+        return mx.reshape(paired, (paired.shape[0], *[1] * (half.ndim - 1 - self.axis)))
 
     def __flops__(self, x: Array) -> int:
         signals = math.prod(x.shape) // x.shape[self.axis]
@@ -81,8 +86,12 @@ class Ifft(Transform):
 class Rfft(Transform):
     routine = "rfft"
 
+    def gpu(self, x: Array) -> Array:
+        half = self._with(paired=1.0)._on_gpu(x)
+        return half if self.paired == 1 else mx.where(self._paired(half), half * self.paired, half)
+
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
-        return (self._applied(xp, Irfft, xp.where(self._paired(xp, grad), grad * 0.5, grad)),)
+        return (self._applied(xp, Irfft, grad, self.paired / 2),)
 
 
 class Irfft(Transform):
@@ -90,8 +99,9 @@ class Irfft(Transform):
 
     def gpu(self, x: Array) -> Array:
         # A GPU kernel may count on the unpaired frequencies being real.
-        return super().gpu(mx.where(self._paired(mx, x), x, mx.real(x)))
+        return self._with(paired=1.0)._on_gpu(
+            mx.where(self._paired(x), x * self.paired, mx.real(x))
+        )
 
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
-        half = self._applied(xp, Rfft, grad)
-        return (xp.where(self._paired(xp, half), half * 2, half),)
+        return (self._applied(xp, Rfft, grad, self.paired * 2),)
