@@ -15,6 +15,9 @@ LENGTHS = [0, 1, 1, 2, 3, 5, 6, 7, 9, 13, 16, 17, 31, 48, 64, 65, 100, 130]
 # Rows, depth, columns: each reaches another way of blocking or of sharing among threads.
 LARGE = [
     (1, 1100, 300),
+    (8, 70, 101),
+    (24, 1100, 150),
+    (140, 1030, 600),
     (300, 1100, 1),
     (3, 300, 515),
     (11, 290, 333),

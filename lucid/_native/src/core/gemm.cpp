@@ -2,6 +2,7 @@
 // read where they lie, pass over it from L1.
 #include "core/gemm.h"
 
+#include "core/gemm_dots.h"
 #include "core/parallel.h"
 #include "core/walk.h"
 
@@ -53,64 +54,6 @@ void pack_panel(Matrix<const T> b, T* to) {
     }
 }
 
-// Where the microkernel finds each panel of a block of b: in place, or packed.
-template <class T>
-struct Panels {
-    const T* data;
-    Index panel_step, row_step;
-    const T* last;  // the final panel, if it is narrower than the others
-    Index last_row_step;
-
-    static Panels of(Packed<T> b, Index first_row) {
-        const Index whole = b.columns / panel_width<T> * panel_width<T>;
-        const Index narrow = round_up(b.columns - whole, lanes<T>);
-        return {b.data + first_row * panel_width<T>, b.rows * panel_width<T>, panel_width<T>,
-                b.data + whole * b.rows + first_row * narrow, narrow};
-    }
-};
-
-// Runs the tile's rows of a against every panel.
-template <class T>
-LUCID_INLINE void sweep(Tile<T>& tile, const Panels<T>& b, Index columns, Epilogue<T>& epilogue) {
-    const T* const bias = epilogue.bias;
-    tile.b = b.data;
-    tile.b_step = b.row_step;
-    tile.columns = panel_width<T>;
-    for (; columns >= panel_width<T>; columns -= panel_width<T>) {
-        gemm_tile(tile, epilogue);
-        tile.b += b.panel_step;
-        tile.c += panel_width<T>;
-        if (bias) epilogue.bias += panel_width<T>;
-    }
-    if (columns > 0) {
-        tile.b = b.last;
-        tile.b_step = b.last_row_step;
-        tile.columns = int(columns);
-        gemm_tile(tile, epilogue);
-    }
-    epilogue.bias = bias;
-}
-
-// Two tiles of middling height are faster than a full one and a sliver.
-int next_tile_rows(Index left) {
-    return int(left <= tile_rows ? left : left < tile_rows + 4 ? (left + 1) / 2 : tile_rows);
-}
-
-template <class T>
-void multiply_rows(Matrix<const T> a, const Panels<T>& b, Matrix<T> c, Epilogue<T> epilogue) {
-    const T* rows[tile_rows];
-    Tile<T> tile = {
-        .taps = 1, .depth = a.columns, .a = rows, .a_step = a.column_step, .c_step = c.row_step};
-    for (Index i = 0; i < a.rows; i += tile.rows) {
-        tile.rows = next_tile_rows(a.rows - i);
-        tile.c = &c(i, 0);
-        LUCID_UNROLL
-        for (int r = 0; r < tile_rows; ++r)
-            rows[r] = a.data + std::min(i + r, a.rows - 1) * a.row_step;
-        sweep(tile, b, c.columns, epilogue);
-    }
-}
-
 template <class T>
 void multiply_block(Matrix<const T> a, const Panels<T>& b, Matrix<T> c,
                     const Epilogue<T>& epilogue) {
@@ -118,7 +61,7 @@ void multiply_block(Matrix<const T> a, const Panels<T>& b, Matrix<T> c,
     // again. If there are many panels, or the sets are very few, copy each tile's rows together.
     const Index gap = a.column_step * Index(sizeof(T));
     const bool scattered = gap >= 4096 || (gap >= 256 && c.columns > 4 * panel_width<T>);
-    if (a.row_step != 1 || !scattered || a.columns <= 32) return multiply_rows(a, b, c, epilogue);
+    if (a.row_step != 1 || !scattered || a.columns <= 32) return gemm_tiles(a, b, c, epilogue);
     constexpr Index most_tiles = 8;
     const Index tile_size = round_up(tile_rows * a.columns, 128 / sizeof(T)) + 64 / sizeof(T);
     const Scratch<T> copy(most_tiles * tile_size);
@@ -132,11 +75,11 @@ void multiply_block(Matrix<const T> a, const Panels<T>& b, Matrix<T> c,
                 std::memcpy(to + t * tile_size, from + t * tile_rows, tile_rows * sizeof(T));
         }
         for (Index t = 0; t < tiles; ++t, i += tile_rows) {
-            multiply_rows<T>({&copy[t * tile_size], tile_rows, a.columns, 1, tile_rows}, b,
-                             c.row_range(i, tile_rows), epilogue);
+            gemm_tiles<T>({&copy[t * tile_size], tile_rows, a.columns, 1, tile_rows}, b,
+                          c.row_range(i, tile_rows), epilogue);
         }
     }
-    multiply_rows(a.row_range(i, a.rows - i), b, c.row_range(i, a.rows - i), epilogue);
+    gemm_tiles(a.row_range(i, a.rows - i), b, c.row_range(i, a.rows - i), epilogue);
 }
 
 // Calls block(k, depth, j, width) for each block of a b with this shape.
@@ -151,54 +94,20 @@ void for_each_block(Index rows, Index columns, Index deepest, Block block) {
     }
 }
 
-// Dot products of `few` rows of x with four rows of y, all contiguous.
-template <class T, int few>
-void dot_rows(Matrix<const T> x, const T* const (&y)[4], T (&dots)[4][4]) {
-    Vec<T> sums[few][4] = {};
-    vector_loop<T>(x.columns, [&](auto at) {
-        LUCID_UNROLL
-        for (int j = 0; j < 4; ++j) {
-            const Vec<T> value = at.load(y[j]);
-            LUCID_UNROLL
-            for (int i = 0; i < few; ++i) sums[i][j] += at.load(x.data + i * x.row_step) * value;
-        }
-    });
-    LUCID_UNROLL
-    for (int i = 0; i < few; ++i) {
-        LUCID_UNROLL
-        for (int j = 0; j < 4; ++j) dots[i][j] = reduce_sum(sums[i][j]);
-    }
-}
-
-// For a product with very few rows or columns whose operands both run along the summed dimension.
+// Computes the transpose of c, so that b's columns are read where they lie, and only a is packed.
 template <class T>
-void multiply_by_dots(Matrix<const T> a, Matrix<const T> b, Matrix<T> c,
-                      const Epilogue<T>& epilogue) {
-    constexpr int most = vector_registers / 8;
-    const bool flipped = a.rows > b.columns;
-    const Matrix<const T> x = flipped ? b.transposed() : a, y = flipped ? a : b.transposed();
-    const auto finish = [&](Index i, Index j, T dot) {
-        T value = dot * epilogue.scale + (epilogue.bias ? epilogue.bias[j] : 0);
-        if (epilogue.accumulate) value += c(i, j);
-        c(i, j) = epilogue.relu && value < 0 ? 0 : value;
-    };
-    for (Index j = 0; j < y.rows; j += 4) {
-        const Index width = std::min<Index>(4, y.rows - j);
-        const T* y_rows[4];
-        for (Index r = 0; r < 4; ++r) y_rows[r] = &y(j + std::min(r, width - 1), 0);
-        for (Index i = 0, few; i < x.rows; i += few) {
-            few = x.rows - i >= most ? most : x.rows - i >= 2 ? 2 : 1;
-            T dots[4][4];
-            const auto kernel = few == most ? dot_rows<T, most>
-                                : few == 2  ? dot_rows<T, 2>
-                                            : dot_rows<T, 1>;
-            kernel(x.row_range(i, few), y_rows, dots);
-            for (Index r = 0; r < few; ++r) {
-                for (Index s = 0; s < width; ++s) {
-                    flipped ? finish(j + s, i + r, dots[r][s]) : finish(i + r, j + s, dots[r][s]);
-                }
-            }
-        }
+void multiply_transposed(Matrix<const T> a, Matrix<const T> b, Matrix<T> c,
+                         const Epilogue<T>& epilogue) {
+    constexpr Index strip = 8 * tile_rows;
+    const Scratch<T> memory(Packed<T>::size_for(a.columns, a.rows));
+    const Scratch<T> sums(strip * c.rows), rows(c.rows * strip);
+    const Packed<T> packed = pack<T>(a.transposed(), memory.data());
+    for (Index j = 0; j < c.columns; j += strip) {
+        const Index width = std::min(strip, c.columns - j);
+        gemm_serial(b.column_range(j, width).transposed(), packed,
+                    Matrix<T>{sums.data(), width, c.rows, c.rows});
+        transpose_block(rows.data(), strip, sums.data(), c.rows, width, c.rows);
+        for (Index i = 0; i < c.rows; ++i) epilogue.finish(&c(i, 0), &rows[i * strip], j, width);
     }
 }
 
@@ -231,9 +140,14 @@ void gemm_serial(Operand<T> a, Operand<T> b, Matrix<T> c, const Epilogue<T>& epi
     require_product(a, b.rows, b.columns, c);
     if (c.rows == 0 || c.columns == 0) return;
     if (a.column_step == 1 && b.row_step == 1 && b.rows >= 2 * lanes<T>) {
+        const bool fills_lanes = vector_bytes == 32 && c.rows % lanes<T> == 0 && c.rows <= 32;
+        if (fills_lanes && std::min(c.columns, b.rows) >= 4 * c.rows)
+            return multiply_transposed(a, b, c, epilogue);
         const bool few_rows = c.rows <= (b.rows >= 256 ? 8 : 2);
         const bool few_columns = c.columns <= (b.rows >= 128 ? lanes<T> / 2 : 1);
-        if (few_rows || few_columns) return multiply_by_dots(a, b, c, epilogue);
+        if ((few_rows || few_columns) && c.rows > c.columns)
+            return multiply_by_dots(b.transposed(), a, c.transposed(), epilogue, true);
+        if (few_rows || few_columns) return multiply_by_dots(a, b.transposed(), c, epilogue, false);
     }
     if (c.columns == 1 && c.rows > 1 && c.row_step == 1 && a.row_step == 1 && !epilogue.bias) {
         return gemm_serial<T>(b.transposed(), a.transposed(), {c.data, 1, c.rows, c.rows},
@@ -257,8 +171,7 @@ void gemm_serial(Operand<T> a, Operand<T> b, Matrix<T> c, const Epilogue<T>& epi
         Panels<T> panels = Panels<T>::of({memory.data(), depth, width - kept}, 0);
         if (in_place)
             panels = {block.data, panel_width<T>, b.row_step, panels.last, panels.last_row_step};
-        if (kept == width)
-            panels = {block.data, panel_width<T>, b.row_step, block.data + whole, b.row_step};
+        if (kept == width) panels = Panels<T>::in_place(block);
         multiply_block(a.column_range(k, depth), panels, c.column_range(j, width),
                        partial(epilogue, k, depth, b.rows, j));
     });

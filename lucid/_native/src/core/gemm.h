@@ -43,6 +43,16 @@ struct Epilogue {
     T scale = 1;
     bool accumulate = false;
     bool relu = false;
+
+    // Stores `count` sums to a row of c, from column `first` on.
+    void finish(T* row, const T* sums, Index first, Index count) const {
+        vector_loop<T>(count, [&](auto at) {
+            Vec<T> value = at.load(sums) * scale;
+            if (bias) value += at.load(bias + first);
+            if (accumulate) value += at.load(row + first);
+            at.store(row + first, relu ? max(Vec<T>{}, value) : value);
+        });
+    }
 };
 
 // The register tile is tile_rows by panel_width<T>.
@@ -106,23 +116,28 @@ void gemm_serial(Operand<T> a, Operand<T> b, Matrix<T> c, const Epilogue<T>& epi
 template <class T>
 void gemm_serial(Operand<T> a, Packed<T> b, Matrix<T> c, const Epilogue<T>& epilogue = {});
 
-// The microkernel's operands. For r below `rows` and j below `columns`, it sums
-//     a[r * taps + t][k * a_step] * b[(t * depth + k) * b_step + j]
-// over t below `taps` and k below `depth`, and stores that to c[r * c_step + j].
-// It reads each row of b in whole vectors, but no more of c or the bias than `columns`.
+// Where the microkernel finds each panel of b: in place, or packed. It reads rows in whole vectors.
 template <class T>
-struct Tile {
-    int rows, columns;  // from 1 to tile_rows, and from 1 to panel_width<T>
-    Index taps, depth;
-    const T* const* a;
-    Index a_step;
-    const T* b;
-    Index b_step;
-    T* c;
-    Index c_step;
+struct Panels {
+    const T* data;
+    Index panel_step, row_step;
+    const T* last;  // the final panel, if it is narrower than the others
+    Index last_row_step;
+
+    static Panels in_place(Matrix<const T> b) {
+        const Index whole = b.columns / panel_width<T> * panel_width<T>;
+        return {b.data, panel_width<T>, b.row_step, b.data + whole, b.row_step};
+    }
+    static Panels of(Packed<T> b, Index first_row) {
+        const Index whole = b.columns / panel_width<T> * panel_width<T>;
+        const Index narrow = round_up(b.columns - whole, lanes<T>);
+        return {b.data + first_row * panel_width<T>, b.rows * panel_width<T>, panel_width<T>,
+                b.data + whole * b.rows + first_row * narrow, narrow};
+    }
 };
 
+// The product straight from the microkernel, with no checks, blocks or copies.
 template <class T>
-void gemm_tile(const Tile<T>& tile, const Epilogue<T>& epilogue = {});
+void gemm_tiles(Operand<T> a, const Panels<T>& b, Matrix<T> c, const Epilogue<T>& epilogue = {});
 
 }  // namespace lucid

@@ -153,14 +153,13 @@ void multiply_in_parts(Matrix<const T> a, Matrix<const T> b, Matrix<T> c,
     multiply<T>({.parts = count}, a, b, {parts.data(), c.rows, c.columns, c.columns}, size, {});
     parallel_for(c.rows, grain_for(c.columns * count), [&](Index begin, Index end) {
         for (Index i = begin; i < end; ++i) {
-            vector_loop<T>(c.columns, [&](auto at) {
-                Vec<T> sum = {};
-                for (Index t = 0; t < count; ++t) sum += at.load(&parts[t * size + i * c.columns]);
-                sum *= epilogue.scale;
-                if (epilogue.bias) sum += at.load(epilogue.bias);
-                if (epilogue.accumulate) sum += at.load(&c(i, 0));
-                at.store(&c(i, 0), epilogue.relu ? max(Vec<T>{}, sum) : sum);
-            });
+            T* sums = &parts[i * c.columns];
+            for (Index t = 1; t < count; ++t) {
+                vector_loop<T>(c.columns, [&](auto at) {
+                    at.store(sums, at.load(sums) + at.load(sums + t * size));
+                });
+            }
+            epilogue.finish(&c(i, 0), sums, 0, c.columns);
         }
     });
 }
@@ -172,10 +171,12 @@ void gemm(Operand<T> a, Operand<T> b, Matrix<T> c, const Epilogue<T>& epilogue) 
     require_product(a, b.rows, b.columns, c);
     const Index threads = useful_threads<T>(c.rows, b.rows, c.columns);
     if (threads == 1) return gemm_serial(a, b, c, epilogue);
-    if (b.rows >= threads * std::max({c.rows, c.columns, Index(64)}) &&
-        c.rows * c.columns <= 1 << 17) {
+    const Index size = c.rows * c.columns;
+    const bool long_sum = b.rows >= threads * std::max({c.rows, c.columns, Index(64)});
+    // In a weight's gradient, the parts of the sum are the rows that each thread made itself.
+    const bool own_rows = threads == 2 && a.row_step == 1 && b.rows >= 1024 && size <= 256 * b.rows;
+    if ((long_sum && size <= 1 << 17) || (own_rows && size <= 1 << 18))
         return multiply_in_parts(a, b, c, epilogue, threads);
-    }
     multiply(cheapest_grid(c, b.rows, threads, 1.5), a, b, c, 0, epilogue);
 }
 

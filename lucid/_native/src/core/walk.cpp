@@ -35,6 +35,39 @@ Walk Walk::without(int dim) const {
     return Walk(layouts, operands);
 }
 
+namespace {
+
+template <class T>
+LUCID_INLINE void transpose_square(T* to, Index to_step, const T* from, Index from_step) {
+    Vec<T> block[lanes<T>];
+    LUCID_UNROLL
+    for (Index r = 0; r < lanes<T>; ++r) block[r] = load(from + r * from_step);
+    transpose(block);
+    LUCID_UNROLL
+    for (Index r = 0; r < lanes<T>; ++r) store(to + r * to_step, block[r]);
+}
+
+#if defined(__AVX2__) && !defined(__AVX512F__)
+// AVX2 is slow to move lanes between the halves of a vector, so the loads do that part.
+LUCID_INLINE void transpose_square(float* to, Index to_step, const float* from, Index from_step) {
+    LUCID_UNROLL
+    for (int half = 0; half < 2; ++half, from += 4, to += 4 * to_step) {
+        __m256 x[4];
+        LUCID_UNROLL
+        for (int r = 0; r < 4; ++r)
+            x[r] = _mm256_loadu2_m128(from + (r + 4) * from_step, from + r * from_step);
+        const __m256 a = _mm256_unpacklo_ps(x[0], x[1]), b = _mm256_unpacklo_ps(x[2], x[3]);
+        const __m256 c = _mm256_unpackhi_ps(x[0], x[1]), d = _mm256_unpackhi_ps(x[2], x[3]);
+        _mm256_storeu_ps(to, _mm256_shuffle_ps(a, b, 0x44));
+        _mm256_storeu_ps(to + to_step, _mm256_shuffle_ps(a, b, 0xee));
+        _mm256_storeu_ps(to + 2 * to_step, _mm256_shuffle_ps(c, d, 0x44));
+        _mm256_storeu_ps(to + 3 * to_step, _mm256_shuffle_ps(c, d, 0xee));
+    }
+}
+#endif
+
+}  // namespace
+
 template <class T>
 void transpose_block(T* to, Index to_step, const T* from, Index from_step, Index rows,
                      Index columns) {
@@ -45,12 +78,7 @@ void transpose_block(T* to, Index to_step, const T* from, Index from_step, Index
             T* target = to + j * to_step + i;
             const Index height = std::min(side, rows - i), width = std::min(side, columns - j);
             if (height == side && width == side) {
-                Vec<T> block[side];
-                LUCID_UNROLL
-                for (Index r = 0; r < side; ++r) block[r] = load(source + r * from_step);
-                transpose(block);
-                LUCID_UNROLL
-                for (Index r = 0; r < side; ++r) store(target + r * to_step, block[r]);
+                transpose_square(target, to_step, source, from_step);
             } else if (height * width >= 4 * side && side > 4) {
                 Vec<T> block[side];
                 for (Index r = 0; r < side; ++r) {

@@ -1,6 +1,6 @@
 // Tiles of attention scores: their product, masks and dropout.
-#include "core/walk.h"
 #include "kernels/attention/tiles.h"
+#include "core/walk.h"
 
 namespace lucid::attention {
 namespace {
@@ -155,21 +155,6 @@ void to_lanes(ConstRows rows, float* tile) {
     }
     for (Index j = 0; j < rows.columns; ++j) {
         for (Index i = 0; i < rows.rows; ++i) tile[j * query_block + i] = rows(i, j);
-    }
-}
-
-void multiply(ConstRows a, ConstRows b, Rows c, const Epilogue<float>& epilogue) {
-    const float* rows[tile_rows];
-    for (Index i = 0, count; i < c.rows; i += count) {
-        const Index left = c.rows - i;
-        count = left <= tile_rows ? left : left < tile_rows + 4 ? (left + 1) / 2 : tile_rows;
-        for (Index r = 0; r < count; ++r) rows[r] = a.data + (i + r) * a.row_step;
-        for (Index j = 0; j < c.columns; j += panel_width<float>) {
-            const int columns = int(std::min<Index>(panel_width<float>, c.columns - j));
-            gemm_tile<float>({int(count), columns, 1, a.columns, rows, a.column_step, b.data + j,
-                              b.row_step, &c(i, j), c.row_step},
-                             epilogue);
-        }
     }
 }
 

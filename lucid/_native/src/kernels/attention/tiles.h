@@ -108,7 +108,9 @@ class QueryBlock {
 void to_lanes(ConstRows rows, float* tile);
 
 // The product on this thread, straight from the microkernel. It reads b's rows in whole vectors.
-void multiply(ConstRows a, ConstRows b, Rows c, const Epilogue<float>& epilogue = {});
+inline void multiply(ConstRows a, ConstRows b, Rows c, const Epilogue<float>& epilogue = {}) {
+    gemm_tiles(a, Panels<float>::in_place(b.column_range(0, c.columns)), c, epilogue);
+}
 
 // exp(x) for x <= 0, in half the steps that any x would need. Tiny weights become 0: they could not
 // change a sum, and subnormal ones would slow the next product.
