@@ -14,6 +14,7 @@ from lucid._backend.dtypes import HALVES, DType
 from lucid._graph import Dtypes, Operation
 from lucid._graph.modes import state
 from lucid._ops.conversion import Cast, ToMeta, Transfer
+from lucid._ops.halves import can_take_halves, take_halves
 from lucid._tensor.base import Tensor, wrap
 from lucid._tensor.construction import constant, copied
 
@@ -168,7 +169,10 @@ def _is_plain(op: Operation, args: tuple[Any, ...]) -> bool:
 
 
 def conform(op: Operation, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], DType | None]:
-    """Return the arguments that `op` should run on, and a 16-bit dtype to give its result."""
+    """Return the arguments that `op` should run on, and a 16-bit dtype to give its result.
+
+    On NumPy's 16-bit floats, most operations are instead made to take and give those themselves.
+    """
     if _is_plain(op, args):
         return args, None
     policy = op._dtypes
@@ -188,16 +192,39 @@ def conform(op: Operation, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], DTyp
             )
         if not (found and found[0] in HALVES and not tensors[0].is_gpu):
             return tuple(operands), None
+        if _are_numpy(tensors) and can_take_halves(op):
+            return _in_halves(op, found[0], operands), None
         return tuple(_widened(operand) for operand in operands), found[0]
     dtype = _common_dtype(name, operands)
     if policy is Dtypes.FLOAT and not dtypes.is_inexact(dtype):
         dtype = dtypes.get_default_dtype()
     if dtype in HALVES and policy is not Dtypes.COMMON:
+        is_given = any(tensor.dtype is dtype for tensor in tensors)
+        if is_given and _are_numpy(tensors) and can_take_halves(op):
+            return _in_halves(op, dtype, [_half_or_float32(x, dtype) for x in operands]), None
         # On the GPU only a total or a number calls for float32: it may be out of the 16-bit range.
         unbounded = op._totals or any(isinstance(operand, NUMBERS) for operand in operands)
         if unbounded or not tensors[0].is_gpu:
             return tuple(_converted(operands, dtypes.float32)), dtype
     return tuple(_converted(operands, dtype)), None
+
+
+def _are_numpy(tensors: list[Tensor]) -> bool:
+    return all(type(tensor._data) is np.ndarray for tensor in tensors)
+
+
+def _in_halves(op: Operation, half: DType, operands: list[Any]) -> tuple[Any, ...]:
+    take_halves(op, half.numpy, [x._data if isinstance(x, Tensor) else None for x in operands])
+    return tuple(operands)
+
+
+def _half_or_float32(operand: Any, half: DType) -> Any:
+    if isinstance(operand, Tensor):
+        return operand if operand.dtype is half else cast(operand, dtypes.float32)
+    if operand is None:
+        return None
+    with np.errstate(over="ignore"):
+        return _fixed(np.array(operand, np.float32))
 
 
 def _widened(operand: Any) -> Any:

@@ -11,6 +11,7 @@ import lucid
 from lucid import Tensor, nn
 from lucid.models._language_model import KeyValueCache, LanguageModel, causal_attention, split_heads
 from lucid.nn import functional as F
+from lucid.nn._kernel.rotary import rotate
 
 Rotation = tuple[Tensor, Tensor]  # the cosines and the signed sines, each (T, head_dim)
 
@@ -33,8 +34,8 @@ class Attention(nn.Module):
         self.o_proj = nn.Linear(heads * head_dim, width, bias=False)
 
     def forward(self, x: Tensor, rotation: Rotation, cache: KeyValueCache | None) -> Tensor:
-        q = _rotate(split_heads(self.q_proj(x), self.head_dim), *rotation)
-        k = _rotate(split_heads(self.k_proj(x), self.head_dim), *rotation)
+        q = rotate(split_heads(self.q_proj(x), self.head_dim), *rotation)
+        k = rotate(split_heads(self.k_proj(x), self.head_dim), *rotation)
         v = split_heads(self.v_proj(x), self.head_dim)
         return self.o_proj(causal_attention(self, q, k, v, cache, self.dropout))
 
@@ -129,11 +130,6 @@ class Llama(LanguageModel):
         for block in self.layers:
             x = block(x, rotation, cache)
         return self.norm(x)
-
-
-def _rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """Turn each pair of features i and i + head_dim / 2 by its position's angle."""
-    return x * cos + lucid.cat(x.chunk(2, dim=-1)[::-1], dim=-1) * sin
 
 
 def _frequencies(head_dim: int, scaling: Mapping[str, Any]) -> np.ndarray:

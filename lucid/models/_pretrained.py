@@ -28,15 +28,21 @@ _WIDTHS = (
 
 
 def from_pretrained(
-    name_or_folder: str | os.PathLike[str], *, revision: str | None = None
+    name_or_folder: str | os.PathLike[str],
+    *,
+    revision: str | None = None,
+    dtype: lucid.dtype = lucid.float32,
 ) -> nn.Module:
-    """Return a pretrained GPT-2, Llama or ResNet: in float32, on the CPU and in eval mode.
+    """Return a pretrained GPT-2, Llama or ResNet, on the CPU and in eval mode.
 
     Args:
         name_or_folder: A folder with `config.json` and the weights, or else the name of a model
             on the Hugging Face hub, such as "distilbert/distilgpt2", which is downloaded once.
         revision: A branch, tag or commit of the hub's repository.
+        dtype: That of the model. A language model generates faster in 16 bits.
     """
+    if not (isinstance(dtype, lucid.dtype) and dtype.is_floating_point):
+        raise TypeError(f"from_pretrained: dtype must be a floating-point dtype, got {dtype!r}")
     if isinstance(name_or_folder, os.PathLike) or os.path.exists(name_or_folder):
         if revision is not None:
             raise ValueError(f"from_pretrained: the folder {name_or_folder} has no revisions")
@@ -61,7 +67,7 @@ def from_pretrained(
         weights = {k.removeprefix("model."): v for k, v in weights.items() if "rotary_emb" not in k}
         _settle_tying(weights, "embed_tokens.weight", options, default=False)
     model: Any = nn.utils.skip_init(family.build, **options)  # type: ignore[arg-type]
-    model.load_state_dict(weights)
+    model.to(dtype).load_state_dict(weights)
     if isinstance(model, LanguageModel):
         if (folder / "generation_config.json").is_file():
             config |= read_json(folder / "generation_config.json")

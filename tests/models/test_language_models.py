@@ -14,6 +14,7 @@ from safetensors.numpy import load_file, save_file
 
 import lucid
 from lucid.models import GPT2, KeyValueCache, from_pretrained
+from lucid.nn._kernel.rotary import rotate
 
 VOCABULARY, WIDTH, CONTEXT = 23, 16, 12
 CLOSE = {"rtol": 1e-3, "atol": 1e-4}
@@ -126,6 +127,18 @@ class TestFamily:
             pieces = lucid.tensor(IDS, device=device).split([2, 1, 3, 1], dim=1)
             logits = lucid.cat([model(piece, cache) for piece in pieces], dim=1)
         assert_allclose(logits.numpy(), [reference(ids) for ids in IDS], **CLOSE)
+
+    @pytest.mark.parametrize("dtype", [lucid.bfloat16, lucid.float16], ids=str)
+    def test_in_16_bits(self, family, dtype, tmp_path):
+        reference = write_checkpoint(tmp_path, family)
+        model, cache = from_pretrained(tmp_path, dtype=dtype), KeyValueCache()
+        with lucid.no_grad():
+            pieces = lucid.tensor(IDS).split([5, 1, 1], dim=1)
+            logits = lucid.cat([model(piece, cache) for piece in pieces], dim=1)
+        assert logits.dtype is dtype
+        expected = np.array([reference(ids) for ids in IDS])
+        error = np.linalg.norm(logits.float().numpy() - expected) / np.linalg.norm(expected)
+        assert error < 8 * lucid.finfo(dtype).eps
 
     def test_generation_takes_the_likeliest_token(self, family, device, tmp_path):
         reference = write_checkpoint(tmp_path, family)
@@ -285,7 +298,14 @@ def test_loading_leaves_later_modules_their_initial_values(tmp_path):
     assert lucid.nn.Linear(3, 2).weight.tolist() == expected
 
 
+def test_the_gradients_of_rotary_positions(rng):
+    x, cos, sin = (lucid.tensor(rng.normal(size=s)) for s in ((2, 3, 4), (3, 4), (3, 4)))
+    lucid.testing.check_gradients(lambda x: rotate(x, cos, sin) ** 2, x, order=2)
+
+
 def test_broken_folders(tmp_path):
+    with pytest.raises(TypeError, match="floating-point dtype"):
+        from_pretrained(tmp_path, dtype=lucid.int8)
     with pytest.raises(FileNotFoundError, match="no folder"):
         from_pretrained(str(tmp_path / "absent"))
     write_checkpoint(tmp_path, "gpt2")

@@ -8,8 +8,10 @@ from lucid._backend import numpy_xp
 from lucid._backend.gpu import mx
 from lucid._backend.kinds import is_array, mlx_xp
 from lucid._backend.twins import attention as kernels
+from lucid._backend.twins.halves import attend_once_halves
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
+from lucid._ops.halves import BITS, Direct
 
 Gradients = tuple[Array, Array, Array, Array | None]
 
@@ -149,6 +151,18 @@ class Attention(Operation):
         columns = lib.arange(keys, dtype=lib.uint32)
         kept = kernels.survives_dropout(numbers, columns, self.dropout, self.seed)
         return xp.astype(xp.asarray(kept), weights.dtype) * kernels.dropout_gain(self.dropout)
+
+
+@Direct.form_of(Attention)
+class _AttentionInHalves(Direct):
+    def cpu(self, query: Array, key: Array, value: Array, mask: Array | None) -> Array:
+        is_plain = mask is None and not (self.causal or self.dropout)
+        if not (query.dtype is self.half and query.shape[2] == 1 and is_plain):
+            return super().cpu(query, key, value, mask)
+        bits = query.view(BITS), key.view(BITS), value.view(BITS)
+        out, shift, norm = attend_once_halves(*bits, self.scale, self.bfloat)
+        self.save(shift=shift, norm=norm)
+        return self._swap(numpy_xp, out.view(self.half))
 
 
 def _is_narrow(x: Array) -> bool:

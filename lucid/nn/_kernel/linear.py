@@ -3,14 +3,20 @@
 import math
 from typing import Any
 
+from lucid._backend import numpy_xp
 from lucid._backend.gpu import mx
 from lucid._backend.meta import blank
 from lucid._backend.twins import matmul as kernels
+from lucid._backend.twins.dispatch import without_wrapper
+from lucid._backend.twins.halves import linear_halves
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 from lucid._ops.arithmetic import product_rule
 from lucid._ops.batching import Flags, aligned
+from lucid._ops.halves import BITS, Direct
 from lucid._ops.products import Matmul
+
+_linear, _linear_halves = without_wrapper(kernels.linear), without_wrapper(linear_halves)
 
 
 class _Product(Operation):
@@ -39,7 +45,7 @@ class Linear(_Product):
     _serves = (1, 0)
 
     def cpu(self, x: Array, weight: Array, bias: Array | None) -> Array:
-        return kernels.linear(x, weight, bias)
+        return _linear(x, weight, bias)
 
     def _outline(self, x: Array, weight: Array, bias: Array | None) -> Array:
         return blank((*x.shape[:-1], weight.shape[0]), x.dtype)
@@ -78,6 +84,26 @@ class Linear(_Product):
     def __flops__(self, x: Array, weight: Array, bias: Array | None) -> int:
         outputs = math.prod(x.shape[:-1]) * weight.shape[0]
         return outputs * (2 * weight.shape[1] + (bias is not None))
+
+
+@Direct.form_of(Linear)
+class _LinearInHalves(Direct):
+    def cpu(self, x: Array, weight: Array, bias: Array | None) -> Array:
+        if x.dtype is not self.half:
+            return super().cpu(x, weight, bias)
+        bias = bias if bias is None else bias.view(BITS)
+        return _linear_halves(x.view(BITS), weight.view(BITS), bias, self.bfloat).view(self.half)
+
+    def __grad_cpu__(self, grad: Array, x: Array, weight: Array) -> Any:
+        if grad.dtype is not self.half:
+            return super().__grad_cpu__(grad, x, weight)
+        wants_x, wants_weight, wants_bias = self.needs_input_grad
+        rows = _matrices(numpy_xp, grad, False)
+        return (
+            self.cpu(grad, weight.T, None) if wants_x else None,
+            self.cpu(rows.T, _matrices(numpy_xp, x, False).T, None) if wants_weight else None,
+            numpy_xp.astype(grad, numpy_xp.float32) if wants_bias else None,
+        )
 
 
 class RowsTimesMatrix(_Product):

@@ -5,6 +5,7 @@
 
 from lucid._backend.gpu import mx
 from lucid._backend.ranges import centered, inverse_deviation
+from lucid._backend.twins.halves import layer_norm_halves
 from lucid._backend.twins.normalization import (
     group_norm,
     group_norm_backward,
@@ -13,6 +14,7 @@ from lucid._backend.twins.normalization import (
 )
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Dtypes, Operation
+from lucid._ops.halves import BITS, Direct
 
 __all__ = ["GroupNorm", "LayerNorm", "RmsNorm"]
 
@@ -99,6 +101,20 @@ class LayerNorm(_Normalization):
             grad.reshape(rows), x.reshape(rows), weight, self.statistics, self.center
         )
         return self._wanted(slope.reshape(x.shape), weight_grad, bias_grad)
+
+
+@Direct.form_of(LayerNorm)
+class _LayerNormInHalves(Direct):
+    def cpu(self, x: Array, weight: Array, bias: Array) -> Array:
+        if x.dtype is not self.half:
+            return super().cpu(x, weight, bias)
+        weight = weight if weight is None else weight.view(BITS)
+        bias = bias if bias is None else bias.view(BITS)
+        out, statistics = layer_norm_halves(
+            x.view(BITS), self.width, weight, bias, self.eps, self.center, self.bfloat
+        )
+        self.save(statistics=statistics)
+        return out.view(self.half)
 
 
 class RmsNorm(LayerNorm):

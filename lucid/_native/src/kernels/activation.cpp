@@ -1,4 +1,5 @@
 // The activations and their gradients, in float32. The twins' FORMULAS define them.
+#include "core/halves.h"
 #include "kernels/lines.h"
 
 namespace lucid {
@@ -180,22 +181,70 @@ Result with_formula(std::string_view name, const std::vector<float>& o, Use use)
     return decline;
 }
 
-Result activate(std::string_view name, In<float> x, const std::vector<float>& options) {
-    return with_formula(name, options, [&](auto formula) {
-        return map([formula](Floats v) { return formula.value(v); }, x);
+using Run = Callback<float*, const float* const*, Index>;
+
+template <class Formula>
+struct Values {
+    Formula formula;
+    void operator()(float* y, const float* const* x, Index count) const {
+        vector_loop<float>(
+            count, [y, f = formula, from = x[0]](auto at) { at.store(y, f.value(at.load(from))); });
+    }
+};
+
+// Its inputs are x and the gradient.
+template <class Formula>
+struct Slopes {
+    Formula formula;
+    void operator()(float* y, const float* const* x, Index count) const {
+        vector_loop<float>(count, [y, f = formula, from = x[0], grad = x[1]](auto at) {
+            at.store(y, f.gradient(at.load(grad), at.load(from)));
+        });
+    }
+};
+
+// Each loop is compiled once, for float32 arrays and for blocks of 16-bit ones.
+template <template <class> class Loop, class Use>
+Result with_loop(std::string_view name, const std::vector<float>& options, Use use) {
+    return with_formula(name, options, [&]<class Formula>(Formula formula) -> Result {
+        return use(Loop<Formula>{formula});
     });
+}
+
+// The result is laid out as the first input is, which is what the layer before will want.
+Result mapped(const In<float>* inputs, int count, Run run) {
+    const Layout* const operands[] = {inputs, inputs + count - 1};
+    const Array<float> out = empty_like<float>(result_layout(operands, count));
+    map_runs<float>(out, inputs, count, run);
+    return out;
+}
+
+Result activate(std::string_view name, In<float> x, const std::vector<float>& options) {
+    return with_loop<Values>(name, options, [&](Run run) { return mapped(&x, 1, run); });
 }
 LUCID_KERNEL(activate, activate);
 
-// The result is laid out as `x` is, which is what the layer before will want.
 Result activate_backward(std::string_view name, In<float> grad, In<float> x,
                          const std::vector<float>& options) {
     if (grad.shape != x.shape) return decline;
-    return with_formula(name, options, [&](auto formula) {
-        return map([formula](Floats v, Floats g) { return formula.gradient(g, v); }, x, grad);
-    });
+    const In<float> inputs[] = {x, grad};
+    return with_loop<Slopes>(name, options, [&](Run run) { return mapped(inputs, 2, run); });
 }
 LUCID_KERNEL(activate_backward, activate_backward);
+
+Result activate_halves(std::string_view name, In<Half> x, const std::vector<float>& options,
+                       bool bfloat) {
+    return with_loop<Values>(name, options, [&](Run run) { return map_halves({x}, bfloat, run); });
+}
+LUCID_KERNEL(activate_halves, activate_halves);
+
+Result activate_halves_backward(std::string_view name, In<Half> grad, In<Half> x,
+                                const std::vector<float>& options, bool bfloat) {
+    if (grad.shape != x.shape) return decline;
+    return with_loop<Slopes>(name, options,
+                             [&](Run run) { return map_halves({x, grad}, bfloat, run); });
+}
+LUCID_KERNEL(activate_halves_backward, activate_halves_backward);
 
 }  // namespace
 }  // namespace lucid

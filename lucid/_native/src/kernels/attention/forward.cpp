@@ -1,4 +1,5 @@
 // Attention's forward pass, with a softmax that is corrected as each tile of keys arrives.
+#include "core/halves.h"
 #include "core/walk.h"
 #include "kernels/attention/tiles.h"
 
@@ -69,16 +70,12 @@ void attend(const Problem& problem, const QueryBlock& block, Rows out, float* sh
 
 // One query a head, as in generation, would fill one lane. So here the keys run along the lanes,
 // and the heads of a group share one pass over its keys and values.
-void attend_once(const Problem& problem, Index batch, Index group, const Array<float>& out,
+void attend_once(ConstRows queries, ConstRows all_keys, ConstRows values, float scale, Rows out,
                  float* shift, float* norm) {
-    const Index heads = problem.heads / problem.groups, first = group * heads, keys = problem.keys;
-    const auto by_head = [&](const auto& x) {
-        return head_of(x.permuted({0, 2, 1, 3}), batch, 0).row_range(first, heads);
-    };
+    const Index heads = queries.rows, keys = all_keys.rows;
     const Scratch<float> memory(heads * keys);
     const Rows scores = {memory.data(), heads, keys, keys};
-    gemm_serial(by_head(problem.query), head_of(problem.key, batch, group).transposed(), scores,
-                {.scale = problem.scale});
+    gemm_serial(queries, all_keys.transposed(), scores, {.scale = scale});
     for (Index h = 0; h < heads; ++h) {
         float* row = &scores(h, 0);
         Floats peak = splat(-infinity<float>), total = {};
@@ -92,10 +89,26 @@ void attend_once(const Problem& problem, Index batch, Index group, const Array<f
         });
         const Floats factor = norm_for(splat(reduce_sum(total)));
         vector_loop<float>(keys, [&](auto at) { at.store(row, at.load(row) * factor); });
-        shift[batch * problem.heads + first + h] = offset[0];
-        norm[batch * problem.heads + first + h] = factor[0];
+        shift[h] = offset[0], norm[h] = factor[0];
     }
-    gemm_serial(scores, head_of(problem.value, batch, group), by_head(out));
+    gemm_serial(scores, values, out);
+}
+
+// Calls body(batch, group, by_head, first) for each group. by_head(x) is the group's rows of a
+// (B, H, 1, E) array, and `first` counts the heads before them.
+template <class Body>
+void for_each_group(const Dims& query, const Dims& value, Body body) {
+    const Index groups = value[1], heads = query[1] / groups;
+    const Index work = std::min<Index>(value[2], 1 << 14) * (query[3] + value[3] + 16);
+    parallel_for(query[0] * groups, grain_for(work), [&](Index begin, Index end) {
+        for (Index i = begin; i < end; ++i) {
+            const Index batch = i / groups, group = i % groups;
+            const auto by_head = [&](const auto& x) {
+                return head_of(x.permuted({0, 2, 1, 3}), batch, 0).row_range(group * heads, heads);
+            };
+            body(batch, group, by_head, i * heads);
+        }
+    });
 }
 
 Result run(const Problem& problem) {
@@ -105,13 +118,12 @@ Result run(const Problem& problem) {
                norm = empty<float>(shift.shape);
     const bool plain = !(problem.bias || problem.visible || problem.causal || problem.dropout > 0);
     if (length == 1 && plain && problem.keys > 0 && out.size() > 0) {
-        parallel_for(problem.batches * problem.groups, problem.grain(),
-                     [&](Index begin, Index end) {
-                         for (Index i = begin; i < end; ++i) {
-                             attend_once(problem, i / problem.groups, i % problem.groups, out,
-                                         shift.data, norm.data);
-                         }
-                     });
+        const auto attend_group = [&](Index batch, Index group, auto by_head, Index first) {
+            attend_once(by_head(problem.query), head_of(problem.key, batch, group),
+                        head_of(problem.value, batch, group), problem.scale, by_head(out),
+                        shift.data + first, norm.data + first);
+        };
+        for_each_group(problem.query.shape, problem.value.shape, attend_group);
         return {out, shift, norm};
     }
     const Index blocks = ceil_div(length, query_block);
@@ -132,8 +144,36 @@ Result forward(In<float> query, In<float> key, In<float> value, std::optional<In
     return run(Problem(query, key, value, mask, scale, causal, dropout, seed));
 }
 
+ConstRows widened_rows(Matrix<const Half> x, bool bfloat, float* memory) {
+    const bool joined = x.row_step == x.columns;
+    for (Index i = 0; i < (joined ? 1 : x.rows); ++i)
+        widen(memory + i * x.columns, &x(i, 0), x.columns * (joined ? x.rows : 1), bfloat);
+    return {memory, x.rows, x.columns, x.columns};
+}
+
+// A step of generation on 16-bit floats. Keys and values are widened a group at a time.
+Result attend_once_halves(In<Half> query, In<Half> key, In<Half> value, float scale, bool bfloat) {
+    const Dims &q = query.shape, &k = key.shape, &v = value.shape;
+    if (q.size() != 4 || k.size() != 4 || v.size() != 4 || q[2] != 1) return decline;
+    if (query.size() == 0 || key.size() == 0 || value.size() == 0) return decline;
+    if (k != Dims{q[0], v[1], v[2], q[3]} || v[0] != q[0] || q[1] % k[1] != 0) return decline;
+    if (key.strides[3] != 1) key = contiguous(key);
+    if (value.strides[3] != 1) value = contiguous(value);
+    const In<float> queries = widened(query, bfloat);
+    const Array<float> out = empty_by_position({q[0], q[1], 1, v[3]});
+    const auto shift = empty<float>({q[0], q[1], 1}), norm = empty<float>(shift.shape);
+    for_each_group(q, v, [&](Index batch, Index group, auto by_head, Index first) {
+        const Scratch<float> keys(k[2] * k[3]), values(v[2] * v[3]);
+        attend_once(by_head(queries), widened_rows(head_of(key, batch, group), bfloat, keys.data()),
+                    widened_rows(head_of(value, batch, group), bfloat, values.data()), scale,
+                    by_head(out), shift.data + first, norm.data + first);
+    });
+    return {narrowed(out, bfloat), shift, norm};
+}
+
 }  // namespace
 
 LUCID_KERNEL(attention, forward<float>, forward<bool>);
+LUCID_KERNEL(attend_once_halves, attend_once_halves);
 
 }  // namespace lucid::attention

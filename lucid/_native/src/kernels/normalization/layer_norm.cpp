@@ -1,52 +1,93 @@
 // Layer and RMS normalization of rows, in float32.
+#include "core/halves.h"
 #include "kernels/normalization/statistics.h"
 
 namespace lucid {
 namespace {
+
+struct Normalizer {
+    Index width;
+    const float *weight, *bias;
+    float eps;
+    bool center;
+
+    // Each stage waits for the one before, so several rows go through a stage together.
+    Index group() const { return std::clamp<Index>(2048 / width, 1, 8); }
+
+    // Calls body(first, count) on each group of rows.
+    void for_each_group(Index rows, Callback<Index, Index> body) const {
+        parallel_for(rows, grain_for(width + 32), [&](Index begin, Index end) {
+            const Index step = group();
+            for (Index i = begin; i < end; i += step) body(i, std::min(step, end - i));
+        });
+    }
+
+    void run(const float* all, float* out, float* known, Index rows) const {
+        const Row<float> row = {0, width};
+        const double share = 1.0 / double(width);
+        for (Index i = 0; i < rows; ++i) {
+            const float* x = all + i * width;  // about its first value, a constant row is exact
+            const auto value = [x, origin = *x](auto at) { return at.load(x) - origin; };
+            known[2 * i] = center ? float(*x + row.total(value) * share) : 0;
+        }
+        for (Index i = 0; i < rows; ++i) {
+            const auto square = [x = all + i * width, mean = known[2 * i]](auto at) {
+                const Floats centered = at.load(x) - mean;
+                return centered * centered;
+            };
+            const float variance = float(row.total(square) * share) + eps;
+            known[2 * i + 1] = 1 / std::sqrt(variance);
+            if (is_in_range(variance)) continue;
+            statistics_in_double(known + 2 * i, all + i * width, 1, 0, width, 1, eps, center);
+        }
+        for (Index i = 0; i < rows; ++i) {
+            const float *x = all + i * width, mean = known[2 * i], scale = known[2 * i + 1];
+            row.each([x, mean, scale, y = out + i * width, w = weight, b = bias](auto at) {
+                Floats value = (at.load(x) - mean) * scale;
+                if (w) value *= at.load(w);
+                at.store(y, b ? value + at.load(b) : value);
+            });
+        }
+    }
+};
 
 Result layer_norm(In<float> input, std::optional<In<float>> weight, std::optional<In<float>> bias,
                   float eps, bool center) {
     if (input.ndim() != 2 || input.shape[1] == 0) return decline;
     const Index rows = input.shape[0], width = input.shape[1];
     if (!absent_or_vector(weight, width) || !absent_or_vector(bias, width)) return decline;
-    const float *all = contiguous(input).data, *w = data_or_null(weight), *b = data_or_null(bias);
+    const Normalizer normalizer = {width, data_or_null(weight), data_or_null(bias), eps, center};
+    const float* all = contiguous(input).data;
     const auto out = empty<float>(input.shape), statistics = empty<float>({rows, 2});
-    const Row<float> row = {0, width};
-    const double share = 1.0 / double(width);
-    parallel_for(rows, grain_for(width + 32), [&](Index begin, Index end) {
-        // Each stage waits for the one before, so several rows go through a stage together.
-        const Index group = std::clamp<Index>(2048 / width, 1, 8);
-        for (Index first = begin; first < end; first += group) {
-            const Index last = std::min(end, first + group);
-            float* known = statistics.data;
-            for (Index i = first; i < last; ++i) {
-                const float* x = all + i * width;  // about its first value, a constant row is exact
-                const auto value = [x, origin = *x](auto at) { return at.load(x) - origin; };
-                known[2 * i] = center ? float(*x + row.total(value) * share) : 0;
-            }
-            for (Index i = first; i < last; ++i) {
-                const auto square = [x = all + i * width, mean = known[2 * i]](auto at) {
-                    const Floats centered = at.load(x) - mean;
-                    return centered * centered;
-                };
-                const float variance = float(row.total(square) * share) + eps;
-                known[2 * i + 1] = 1 / std::sqrt(variance);
-                if (is_in_range(variance)) continue;
-                statistics_in_double(known + 2 * i, all + i * width, 1, 0, width, 1, eps, center);
-            }
-            for (Index i = first; i < last; ++i) {
-                const float *x = all + i * width, mean = known[2 * i], scale = known[2 * i + 1];
-                row.each([=, y = out.data + i * width](auto at) {
-                    Floats value = (at.load(x) - mean) * scale;
-                    if (w) value *= at.load(w);
-                    at.store(y, b ? value + at.load(b) : value);
-                });
-            }
-        }
+    normalizer.for_each_group(rows, [&](Index i, Index count) {
+        normalizer.run(all + i * width, out.data + i * width, statistics.data + 2 * i, count);
     });
     return {out, statistics};
 }
 LUCID_KERNEL(layer_norm, layer_norm);
+
+Result layer_norm_halves(In<Half> input, Index width, std::optional<In<Half>> weight,
+                         std::optional<In<Half>> bias, float eps, bool center, bool bfloat) {
+    if (width <= 0 || input.size() % width != 0) return decline;
+    if ((weight && weight->shape != Dims{width}) || (bias && bias->shape != Dims{width}))
+        return decline;
+    const auto wide = [&](const std::optional<In<Half>>& x) {
+        return x ? widened(contiguous(*x), bfloat).data : nullptr;
+    };
+    const Normalizer normalizer = {width, wide(weight), wide(bias), eps, center};
+    const Index rows = input.size() / width;
+    const Half* all = contiguous(input).data;
+    const auto out = empty<Half>(input.shape);
+    const auto statistics = empty<float>({rows, 2});
+    normalizer.for_each_group(rows, [&](Index i, Index count) {
+        const Scratch<float> block(count * width);
+        widen(block.data(), all + i * width, count * width, bfloat);
+        normalizer.run(block.data(), block.data(), statistics.data + 2 * i, count);
+        narrow(out.data + i * width, block.data(), count * width, bfloat);
+    });
+    return {out, statistics};
+}
+LUCID_KERNEL(layer_norm_halves, layer_norm_halves);
 
 Result layer_norm_backward(In<float> grad, In<float> input, std::optional<In<float>> weight,
                            In<float> statistics, bool center) {
