@@ -124,20 +124,23 @@ class Inquiry:
             check.function(*xs)
         self.steps = trace.steps
 
-    def findings(self, users_only: bool = False) -> Iterator[Finding]:
-        """Check each operation alone, or the first call of each of the user's, in their order."""
+    def named_steps(self, users_only: bool) -> Iterator[tuple[Step, str]]:
+        """List the operations, or the first call of each of the user's, in their order."""
         recorded, seen = [step for step in self.steps if step.tracked], set()
         for number, step in enumerate(recorded, 1):
             name = name_of(step.op)
-            if users_only and (not step.is_users or name in seen):
-                continue
+            if not users_only or (step.is_users and name not in seen):
+                yield step, f"{name} (operation {number} of {len(recorded)}, at {step.line})"
             seen.add(name)
+
+    def findings(self, users_only: bool = False) -> Iterator[Finding]:
+        """Check each of those alone."""
+        for step, which in self.named_steps(users_only):
             try:
                 flaw, mismatch = self._examine(step)
             except (RuntimeError, ValueError):  # it is not defined here, or has no such derivative
                 continue
             if flaw is not None:
-                which = f"{name} (operation {number} of {len(recorded)}, at {step.line})"
                 yield Finding(flaw, step, which, mismatch)
 
     def _check(self, function: Function, point: Sequence[Tensor]) -> Check:

@@ -1,8 +1,8 @@
 """Comparing a function's recorded gradients with finite differences, in float64.
 
 Both give a table of slopes, with a column for each probe of the inputs and a row for each output.
-A fast check has a few random probes and sums of outputs in place of single elements. Any other
-source of such a table can be judged by `Comparison.judge` too.
+A fast check has a few random probes and sums of outputs in place of single elements. Backward
+fills the table by rows, and forward mode by columns.
 """
 
 import functools
@@ -17,6 +17,7 @@ from lucid._graph.modes import Observer
 from lucid._tensor import Tensor
 from lucid.autograd._calls import grad
 from lucid.autograd._differences import FIRST_STEP, ROUNDING, Cause, Probe, Verdict
+from lucid.autograd._forward import pushed
 from lucid.autograd._widening import (
     Function,
     flat,
@@ -51,6 +52,8 @@ class Settings:
     nondet_tol: float = 0.0
     #: Whether to try larger steps on inputs that seem to have no effect.
     thorough: bool = False
+    #: Whether the slopes come from forward mode rather than from backward.
+    forward: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,16 @@ def pulled(
     return list(grad(outputs, xs, vectors, True, graph, materialize_grads=True))
 
 
-class _Largest(Observer):
+def tangents_of(function: Function, xs: list[Tensor], tangents: list[Tensor]) -> list[Tensor]:
+    """Return the tangents of the floating-point results, in forward mode."""
+
+    def outputs(duals: list[Tensor]) -> Any:
+        return tensors_in(function(*[x.clone() for x in duals])), None
+
+    return pushed("gradcheck", outputs, xs, tangents)[1]
+
+
+class Largest(Observer):
     """Finds the largest finite number that a function works with."""
 
     value = 0.0
@@ -144,7 +156,7 @@ class Comparison:
         return xs, tensors_in(self.function(*[x.clone() for x in xs]))
 
     def _claims(self, graphs: Sequence[bool]) -> list[np.ndarray]:
-        """Choose the rows and the probes, and return backward's table for each of `graphs`."""
+        """Choose the rows and the probes, and return the rules' table for each of `graphs`."""
         xs, self.ys = self._evaluate(self.point)
         self.values = flat(self.ys)
         if np.isnan(self.values).any():
@@ -160,11 +172,21 @@ class Comparison:
                 self.rows[span] = number % _MOST_SUMS
         else:
             self.weights = np.ones(self.values.size)
-        self.gradients = {graph: self._gradients(xs, graph) for graph in graphs}
-        return [
-            np.stack([rows[:, probe.places] @ probe.direction for probe in self.probes], 1)
-            for rows in self.gradients.values()
-        ]
+        if self.settings.forward:
+            graphs = [False]
+        else:
+            self.gradients = {graph: self._gradients(xs, graph) for graph in graphs}
+        return [np.stack([self._claim(p, graph) for p in self.probes], 1) for graph in graphs]
+
+    def _claim(self, probe: Probe, graph: bool) -> np.ndarray:
+        """Return the slope of each row along a probe."""
+        if not self.settings.forward:
+            return self.gradients[graph][:, probe.places] @ probe.direction
+        direction = np.zeros_like(self.point)
+        direction[probe.places] = probe.direction
+        xs = [x.requires_grad_() for x in shaped(self.point, self.inputs)]
+        slopes = flat(tangents_of(self.function, xs, shaped(direction, xs)))
+        return np.bincount(self.rows, self.weights * slopes)
 
     def _gradients(self, xs: list[Tensor], graph: bool) -> np.ndarray:
         rows = []
@@ -215,7 +237,7 @@ class Comparison:
 
     @functools.cached_property
     def largest(self) -> float:
-        with _Largest() as largest:
+        with Largest() as largest:
             self._evaluate(self.point)
         return largest.value
 
@@ -302,10 +324,9 @@ class Comparison:
 
     def _mismatch(self, row: int, step: float, cause: Cause, probe: Probe, graph: bool) -> Mismatch:
         """Halve a failing probe down to one element, and describe that."""
-        gradient = self.gradients[graph][row]
 
         def gap(part: Probe) -> float:
-            claimed = gradient[part.places] @ part.direction
+            claimed = self._claim(part, graph)[row]
             return np.nan_to_num(abs(self._slope(part, step)[row] - claimed), nan=np.inf)
 
         while (half := len(probe.places) // 2) > 0:
@@ -319,8 +340,10 @@ class Comparison:
             else f"output {output} at {list(index)}"
         )
         subject += " under create_graph=True" if graph else ""
+        subject += " in forward mode" if self.settings.forward else ""
+        analytic = self._claim(probe, graph)[row] / probe.direction[0]
         numeric = self._slope(probe, step)[row] / probe.direction[0]
-        return self._located(probe.places[0], gradient[probe.places[0]], numeric, subject, cause)
+        return self._located(probe.places[0], analytic, numeric, subject, cause)
 
     def _located(self, place: int, ours: Any, theirs: Any, subject: str, cause: Cause) -> Mismatch:
         position, index, part = locate(int(place), self.inputs)
@@ -330,7 +353,7 @@ class Comparison:
     @np.errstate(all="ignore")
     def _against_float64(self) -> Mismatch | None:
         """Check the GPU's own rules, which cannot run in float64, against the CPU's."""
-        if not any(x.is_gpu for x in self.inputs):
+        if self.settings.forward or not any(x.is_gpu for x in self.inputs):
             return None
         weights, reference = self.weights, self.gradients[False].sum(0)
         if not self.settings.fast:

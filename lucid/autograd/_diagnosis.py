@@ -131,6 +131,7 @@ def raise_for(name: str, labels: Sequence[str], check: Check, found: Mismatch) -
 def raise_if_hidden(name: str, check: Check) -> None:
     """Look for a user's wrong rule whose share of the gradient is too small to show."""
     on_gpu = any(x.is_gpu for x in check.inputs)
+    mode = " in forward mode" if check.settings.forward else ""
     for finding in Inquiry(check, check.orders[-1], on_gpu).findings(users_only=True):
         if finding.flaw is not Flaw.WRONG or (found := finding.mismatch) is None:
             continue
@@ -139,7 +140,7 @@ def raise_if_hidden(name: str, check: Check) -> None:
         closer = replace(check, orders=orders, settings=replace(check.settings, fast=True))
         if found.cause is Cause.DEVICE or not all(c.is_exact() for _, c in closer.comparisons()):
             raise _error(
-                f"{name}: the derivative of order {order} is wrong, by too little to show beside "
-                f"the rest of the function.\n{_blamed(finding)}",
+                f"{name}: the derivative of order {order} is wrong{mode}, by too little to show "
+                f"beside the rest of the function.\n{_blamed(finding)}",
                 finding,
             )

@@ -9,6 +9,7 @@ from lucid._backend.dtypes import is_inexact
 from lucid._graph.modes import enable_grad
 from lucid._tensor import Tensor
 from lucid._tensor.untracking import user_frame
+from lucid.autograd._batch_check import check_batches
 from lucid.autograd._comparison import ATOL, Settings
 from lucid.autograd._diagnosis import GradcheckError, raise_for, raise_if_hidden
 from lucid.autograd._differences import FIRST_STEP
@@ -64,12 +65,18 @@ def check(
     *,
     everything: bool = False,
     seeds: Any = None,
+    backward: bool = True,
+    forward: bool = False,
+    batched: Sequence[str] = (),
 ) -> None:
     """Raise `GradcheckError` unless the derivatives of these orders match finite differences.
 
     With `everything`, inputs need not require grad, and a user's wrong rule is an error even if
-    only a closed-over weight meets it.
+    only a closed-over weight meets it. `backward` and `forward` choose the modes, and `batched`
+    what `check_batches` puts under `vmap`.
     """
+    if not (backward or forward):
+        raise ValueError(f"{name}: with backward's check off, forward mode's must be on")
     given = list(inputs) if isinstance(inputs, tuple | list) else [inputs]
     function, labels, args = with_parameters(func)
     labels += [f"input {place}" for place in range(len(given))]
@@ -87,10 +94,15 @@ def check(
     if not survey.outputs:
         raise ValueError(f"{name}: the function returned no floating-point tensor")
     whole = Check(survey.function, point, orders, settings, tensors_in(seeds) or None)
-    _run(name, labels, whole, survey)
+    modes = [whole] * backward + [
+        replace(whole, settings=replace(settings, forward=True))
+    ] * forward
+    for mode in modes:
+        _run(name, labels, mode, survey)
+    check_batches(name, labels, whole, batched)
     try:
-        if survey.weights:
-            _run_on_weights(name, labels, whole, survey)
+        for mode in modes if survey.weights else ():
+            _run_on_weights(name, labels, mode, survey)
     except (RuntimeError, ValueError, TypeError) as error:
         if everything and getattr(error, "_blames_user", False):
             raise
@@ -109,13 +121,6 @@ def _passes(raise_exception: bool, *args: Any, **kwargs: Any) -> bool:
             raise
         return False
     return True
-
-
-def _refuse(name: str, **lacking: bool) -> None:
-    if asked := [option for option, wanted in lacking.items() if wanted]:
-        raise NotImplementedError(
-            f"{name}: only backward's rules can be checked, so {asked[0]} must keep its default"
-        )
 
 
 def gradcheck(
@@ -143,21 +148,18 @@ def gradcheck(
     of the whole Jacobian. Unless they are passed, `eps` and `atol` follow the scale. Two calls may
     differ by `nondet_tol`.
 
+    `check_forward_ad` checks forward mode too. `check_batched_grad` and
+    `check_batched_forward_grad` compare `vmap` over seeds, and over tangents, with a loop.
     `check_undefined_grad`, `check_grad_dtypes` and `masked` change nothing: backward fills in and
-    casts gradients itself, and no tensor is sparse. Forward-mode and batched checks are refused.
+    casts gradients itself, and inputs must be dense.
 
     >>> lucid.autograd.gradcheck(lucid.sin, lucid.rand(3, requires_grad=True))
     True
     """
-    _refuse(
-        "gradcheck",
-        check_batched_grad=check_batched_grad,
-        check_batched_forward_grad=check_batched_forward_grad,
-        check_forward_ad=check_forward_ad,
-        check_backward_ad=not check_backward_ad,
-    )
     settings = settings_from(eps, atol, rtol, fast_mode, nondet_tol)
-    return _passes(raise_exception, "gradcheck", func, inputs, range(1, 2), settings)
+    batched = ["seeds"] * bool(check_batched_grad) + ["tangents"] * bool(check_batched_forward_grad)
+    modes = {"backward": check_backward_ad, "forward": check_forward_ad, "batched": batched}
+    return _passes(raise_exception, "gradcheck", func, inputs, range(1, 2), settings, **modes)
 
 
 def gradgradcheck(
@@ -183,13 +185,8 @@ def gradgradcheck(
 
     `gen_non_contig_grad_outputs` changes nothing, since a tensor's layout is Lucid's own choice.
     """
-    _refuse(
-        "gradgradcheck",
-        check_batched_grad=check_batched_grad,
-        check_fwd_over_rev=check_fwd_over_rev,
-        check_rev_over_rev=not check_rev_over_rev,
-    )
     settings = settings_from(eps, atol, rtol, fast_mode, nondet_tol)
-    return _passes(
-        raise_exception, "gradgradcheck", func, inputs, range(2, 3), settings, seeds=grad_outputs
-    )
+    batched = ["seeds"] * bool(check_batched_grad)
+    options = {"backward": check_rev_over_rev, "forward": check_fwd_over_rev, "batched": batched}
+    options["seeds"] = grad_outputs
+    return _passes(raise_exception, "gradgradcheck", func, inputs, range(2, 3), settings, **options)

@@ -11,8 +11,11 @@ from lucid.autograd._comparison import Comparison, Mismatch, Settings, pulled
 from lucid.autograd._widening import Function, flat, shaped, tensors_in
 
 
-def _derivative(
-    function: Function, inputs: Sequence[Tensor], seeds: Sequence[Tensor] | None = None
+def derivative(
+    function: Function,
+    inputs: Sequence[Tensor],
+    seeds: Sequence[Tensor] | None = None,
+    graph: bool = True,
 ) -> tuple[Function, list[Tensor]]:
     """Return the function from inputs and seeds to gradients, and a point at which to check it."""
     if seeds is None:
@@ -22,7 +25,7 @@ def _derivative(
 
     def gradients(*args: Tensor) -> list[Tensor]:
         xs = list(args[: len(inputs)])
-        return pulled(tensors_in(function(*[x.clone() for x in xs])), xs, args[len(xs) :], True)
+        return pulled(tensors_in(function(*[x.clone() for x in xs])), xs, args[len(xs) :], graph)
 
     return gradients, [*inputs, *seeds]
 
@@ -46,7 +49,7 @@ class Check:
         function, inputs = self.function, self.inputs
         for order in range(1, self.orders.stop):
             if order > 1:
-                function, inputs = _derivative(function, inputs, self.seeds if order == 2 else None)
+                function, inputs = derivative(function, inputs, self.seeds if order == 2 else None)
             if order in self.orders:
                 yield order, Comparison(function, inputs, self.settings)
 

@@ -302,8 +302,8 @@ def test_pytorchs_other_keywords():
     x = wide_leaf([0.3])
     assert gradcheck(Noisy(), x, nondet_tol=1e-7, check_undefined_grad=False, masked=False)
     assert gradgradcheck(Sine(), x, gen_non_contig_grad_outputs=True, check_batched_grad=False)
-    with pytest.raises(NotImplementedError, match="check_forward_ad"):
-        gradcheck(Sine(), x, check_forward_ad=True)
+    with pytest.raises(ValueError, match="forward mode's must be on"):
+        gradcheck(Sine(), x, check_backward_ad=False)
 
 
 def test_handles_randomness_buffers_closures_and_integer_inputs(rng):
