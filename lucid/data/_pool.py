@@ -8,7 +8,6 @@ import itertools
 import multiprocessing
 import multiprocessing.connection
 import os
-import pickle
 import signal
 import time
 import weakref
@@ -16,6 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from lucid.data._fetch import Exhausted, Fetcher
+from lucid.data._transport import Parcel, receive
 from lucid.data._worker import Failure, Task, run_worker
 
 _SECONDS_TO_STOP = 0.5
@@ -54,7 +54,7 @@ class Pool:
     def start_epoch(self) -> None:
         for worker in range(self.size):
             while self._unanswered[worker]:  # left from an epoch that was abandoned
-                self.receive(worker)
+                self.receive(worker).discard()
         self.epoch = object()
 
     def send(self, worker: int, task: Task) -> None:
@@ -62,7 +62,7 @@ class Pool:
             self._connections[worker].send(task)
         self._unanswered[worker] += 1
 
-    def receive(self, worker: int) -> bytes:
+    def receive(self, worker: int) -> Parcel:
         if not self.close.alive:
             raise RuntimeError("DataLoader: its workers have stopped. Start a new epoch.")
         try:
@@ -73,7 +73,7 @@ class Pool:
         self._unanswered[worker] -= 1
         return message
 
-    def _wait_for(self, worker: int) -> bytes:
+    def _wait_for(self, worker: int) -> Parcel:
         connection = self._connections[worker]
         sentinels = [process.sentinel for process in self._processes]
         deadline = time.monotonic() + (self._timeout or float("inf"))
@@ -81,7 +81,7 @@ class Pool:
             wait = min(left, _SECONDS_BETWEEN_CHECKS)
             if connection in multiprocessing.connection.wait([connection, *sentinels], wait):
                 try:
-                    return connection.recv_bytes()
+                    return receive(connection)
                 except (EOFError, OSError):
                     raise self._death(worker) from None
             for other, process in enumerate(self._processes):
@@ -138,7 +138,7 @@ class PoolEpoch:
             message = self._pool.receive(worker)
             self._pending.popleft()
             try:
-                batch = pickle.loads(message)
+                batch = message.open()
             except Exception as error:
                 batch = Failure.of(error)
             if batch is Exhausted:

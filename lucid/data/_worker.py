@@ -16,6 +16,7 @@ import numpy as np
 import lucid
 from lucid._tensor.generator import default_generator
 from lucid.data._fetch import Fetcher
+from lucid.data._transport import Parcel, send
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def run_worker(
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process deals with Ctrl-C
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     lucid.set_num_threads(1)
-    send = _start_sender(connection)
+    post = _start_sender(connection)
     salts: list[int] = []
     while (task := _receive(connection)) is not None:
         try:
@@ -97,9 +98,9 @@ def run_worker(
             # A batch's random numbers do not depend on the batches before it, so that a resumed
             # epoch can skip those.
             _seed(*(salt + task.number for salt in salts))
-            send(pickle.dumps(fetcher.fetch(task.key), protocol=5))
+            post(Parcel.of(fetcher.fetch(task.key)))
         except Exception as error:
-            send(pickle.dumps(Failure.of(error)))
+            post(Parcel.of(Failure.of(error)))
 
 
 def _receive(connection: Any) -> Task | None:
@@ -121,16 +122,16 @@ def _draw_salts() -> list[int]:
     return [default_generator.next_seed() >> 2, random.getrandbits(62), for_numpy]
 
 
-def _start_sender(connection: Any) -> Callable[[bytes], None]:
+def _start_sender(connection: Any) -> Callable[[Parcel], None]:
     """Send from a thread, so that the next batch is made while this one waits to be read."""
     import queue
 
-    outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    outbox: queue.SimpleQueue[Parcel] = queue.SimpleQueue()
 
     def send_all() -> None:
         try:
             while True:
-                connection.send_bytes(outbox.get())
+                send(connection, outbox.get())
         except OSError:
             return  # the main process has closed its end
 

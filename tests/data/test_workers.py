@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import signal
+import socket
 import time
 
 import numpy as np
@@ -136,3 +137,52 @@ def test_a_forked_worker_refuses_the_gpu_instead_of_hanging():
         with pytest.raises(RuntimeError, match="fork"):
             next(epoch)
     assert list(epoch) == []
+
+
+def large(index):
+    values = lucid.arange(2**17 + 3) % 100 + index
+    grid = values[: 2**17].reshape(2, -1)
+    return {
+        "odd": values.to(lucid.bfloat16),
+        "strided": grid.float().T,
+        "array": np.asfortranarray(grid.numpy()),
+        "tracked": values.float().requires_grad_(),
+        "small": values[:3],
+    }
+
+
+def forbidden(name):
+    raise PermissionError(name)
+
+
+@pytest.mark.parametrize("way", ["shared", "forbidden", "missing"])
+def test_large_batches_arrive_whole_and_may_be_kept_and_written(way, monkeypatch):
+    if way == "forbidden":
+        monkeypatch.setattr(os, "memfd_create", forbidden, raising=False)
+    elif way == "missing":
+        monkeypatch.delattr(os, "memfd_create", raising=False)
+    monkeypatch.setattr("lucid.data._transport._MOST_MAPPINGS", 2)
+    loader = forked(large, batch_size=None, collate_fn=lambda x: x, sampler=range(5))
+    socket.setdefaulttimeout(30)  # which must not leave the pipes non-blocking
+    try:
+        batches = list(loader)
+    finally:
+        socket.setdefaulttimeout(None)
+    assert len(batches) == 5
+    for index, batch in enumerate(batches):
+        batch["odd"] += 1
+        batch["array"] += 1
+        for name, sent in large(index).items():
+            assert type(batch[name]) is type(sent) and batch[name].dtype == sent.dtype
+            assert (batch[name] == sent + (name in ("odd", "array"))).all()
+        assert batch["tracked"].requires_grad
+
+
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="batches go through the pipe")
+def test_large_batches_leave_no_files_open():
+    loader = forked(lambda index: lucid.ones(2**17), persistent_workers=True)
+    assert sum(batch.sum().item() for batch in loader) == 12 * 2**17
+    before = len(os.listdir("/proc/self/fd"))
+    next(iter(loader))  # the next epoch drops what this one left
+    assert sum(batch.sum().item() for batch in loader) == 12 * 2**17
+    assert len(os.listdir("/proc/self/fd")) <= before
