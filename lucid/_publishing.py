@@ -19,6 +19,7 @@ PICKLED = {
     "MantissaAndExponent": f"{_METHODS}.elementwise:MantissaAndExponent",
     "MinAndMax": f"{_METHODS}.reductions:MinAndMax",
     "SingularValuesAndVectors": f"{_METHODS}.linalg:SingularValuesAndVectors",
+    "SolutionAndMatrix": f"{_METHODS}.linalg:SolutionAndMatrix",
     "ValuesAndIndices": f"{_METHODS}.reductions:ValuesAndIndices",
     **{
         name: f"lucid.linalg.{home}:{name}"

@@ -33,12 +33,17 @@ baddbmm = function(Tensor.baddbmm)
 
 
 @overridable
-def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) -> Tensor:
+def tensordot(
+    a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None, *, axes: Any = None
+) -> Tensor:
     """Contract the last `dims` axes of `a` with the first of `b`, or two lists of axes.
+
+    `axes` is NumPy's name for `dims`.
 
     >>> lucid.tensordot(lucid.ones(2, 3, 4), lucid.ones(4, 5, 3), ([1, 2], [2, 0])).shape
     lucid.Size([2, 5])
     """
+    dims = dims if axes is None else axes
     if isinstance(dims, Tensor):
         dims = dims.item() if dims.numel() == 1 else dims.tolist()
     if not isinstance(dims, list | tuple):

@@ -24,6 +24,7 @@ from lucid._serialization.placement import Placer
 from lucid._serialization.source import MAX_DEPTH, LoadError, brief, check_depth, checked
 from lucid._serialization.structure import Decoder, Encoder, identity
 from lucid._tensor import Tensor
+from lucid.nn._modules.lookup import TABLES
 
 _Path = tuple[Any, ...]
 
@@ -165,6 +166,8 @@ class ModelEncoder(Encoder):
             raise _Unfit(f"the class {kind.__qualname__} cannot be found by its name")
         _module_class(kind.__module__, kind.__qualname__)
         for name, value in vars(module).items():
+            if name in TABLES:  # views of the other attributes
+                continue
             _check_attribute(kind, name)
             is_empty_table = (
                 type(self._defaults.get(name)) is type(value) in (dict, set) and not value

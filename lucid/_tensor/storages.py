@@ -110,6 +110,10 @@ class UntypedStorage:
         """Return False: Lucid keeps no tensors in memory shared between processes."""
         return False
 
+    def untyped(self) -> UntypedStorage:
+        """Return the same memory as bytes."""
+        return storage_of(self._whole())
+
     def tolist(self) -> list[Any]:
         """Return the elements."""
         return self._as(self.dtype).tolist()
@@ -131,10 +135,6 @@ class TypedStorage(UntypedStorage):
 
     def __init__(self, *, wrap_storage: UntypedStorage, dtype: dtypes.DType) -> None:
         self._memory, self.dtype = wrap_storage._memory, dtype
-
-    def untyped(self) -> UntypedStorage:
-        """Return the same memory as bytes."""
-        return storage_of(self._whole())
 
 
 def _over(array: np.ndarray) -> UntypedStorage:

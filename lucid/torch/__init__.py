@@ -2,7 +2,7 @@
 
 The tensors and modules are Lucid's own. A name is looked up first among the few spellings
 that differ, which this package defines, and then in Lucid. Importing it makes "cuda" and "mps"
-names for the "gpu" device throughout the process.
+names for the "gpu" device throughout the process. `activate()` makes `import torch` give it.
 """
 
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from lucid._backend.devices import NAMES as _DEVICE_NAMES
 from lucid._publishing import publish as _publish
 from lucid.torch import _mirror
+from lucid.torch._activation import activate as activate
 from lucid.torch._version import Version as _Version
 
 __version__ = _Version("2.13.0+lucid")  # the release whose API this follows, for scripts that check
@@ -28,4 +29,4 @@ def __dir__() -> list[str]:
 
 
 globals().update(_mirror.contents("torch"))
-_publish(__name__)
+_publish("lucid.torch")

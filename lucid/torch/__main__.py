@@ -2,19 +2,18 @@
 
 usage: python -m lucid.torch SCRIPT [ARGS...]
        python -m lucid.torch -m MODULE [ARGS...]
+       python -m lucid.torch --install      make `import torch` mean Lucid in this environment
+       python -m lucid.torch --uninstall    undo that
 """
 
 import os
 import runpy
 import sys
-from pathlib import Path
 
 from lucid import Tensor
 from lucid.distributed._launch import export_torchrun_variables
+from lucid.torch._activation import activate_for_runner
 from lucid.torch._sources import lacks
-
-# Its torch.py and torchvision.py come before any real ones. Spawned workers inherit `sys.path`.
-_STAND_INS = str(Path(__file__).with_name("_stand_ins"))
 
 
 def main(arguments: list[str]) -> None:
@@ -22,8 +21,15 @@ def main(arguments: list[str]) -> None:
     match arguments:
         case ["-h" | "--help", *_]:
             print(__doc__)
+        case ["--install" | "--uninstall" as option]:
+            from lucid.torch._installing import Refused, install, uninstall
+
+            try:
+                print(install() if option == "--install" else uninstall())
+            except (Refused, OSError) as error:
+                sys.exit(f"python -m lucid.torch {option}: {error}")
         case ["-m", module, *rest]:
-            sys.path.insert(0, _STAND_INS)
+            activate_for_runner(0)
             sys.argv[:] = [module, *rest]
             runpy.run_module(module, run_name="__main__", alter_sys=True)
         case [script, *_] if not script.startswith("-"):
@@ -31,7 +37,7 @@ def main(arguments: list[str]) -> None:
                 sys.exit(f"python -m lucid.torch: there is no script {script!r}")
             if not sys.flags.safe_path:  # as `python SCRIPT` does, in place of the current folder
                 sys.path[0] = os.path.dirname(os.path.realpath(script))
-            sys.path.insert(0 if sys.flags.safe_path else 1, _STAND_INS)
+            activate_for_runner(0 if sys.flags.safe_path else 1)
             sys.argv[:] = arguments
             runpy.run_path(os.path.abspath(script), run_name="__main__")
         case _:

@@ -22,6 +22,7 @@ enabled = True
 is_built = is_available
 
 build = SimpleNamespace(cuda=None, hip=None)
+nothing = SimpleNamespace()
 absent = SimpleNamespace(is_available=lambda: False)
 
 

@@ -6,22 +6,25 @@ import functools
 import importlib
 import re
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
+from lucid.torch._mentioned import mentioned
 from lucid.torch._sources import lacks, sources_of
 
 #: For each name that can be imported, such as "lucid.torch", the PyTorch name it stands for.
 _served: dict[str, str] = {}
+_mirrors: list[Mirror] = []
+_has_real_torchvision = False
 
 
 class Mirror(ModuleType):
     """A submodule, such as `torch.nn`."""
 
     def __init__(self, stands_for: str, doc: str | None) -> None:
-        # `from module import missing` imports by `__name__`, which must not reach the real PyTorch.
-        super().__init__("lucid." + stands_for.replace("torchvision", "torch.vision", 1), doc)
+        super().__init__(_own_name(stands_for), doc)
+        _mirrors.append(self)
         self.__path__ = []
         self._stands_for = stands_for
         vars(self).update(contents(stands_for))
@@ -33,6 +36,13 @@ class Mirror(ModuleType):
 
     def __dir__(self) -> list[str]:
         return public_names(self._stands_for)
+
+
+def _own_name(module: str) -> str:
+    """`from module import missing` imports by `__name__`, which must not reach the real PyTorch."""
+    if is_served("torch") and not module.startswith("torchvision"):
+        return module
+    return "lucid." + module.replace("torchvision", "torch.vision", 1)
 
 
 def resolve(module: str, name: str) -> Any:
@@ -48,7 +58,17 @@ def resolve(module: str, name: str) -> Any:
             return value
     if found := mirror(f"{module}.{name}"):
         return found
+    if name in (listed := mentioned(module) or {}):
+        return listed[name]
+    if _has_real_torchvision and module.startswith("torchvision"):
+        return getattr(importlib.import_module(module), name)
     raise AttributeError(lacks(f"{module}.{name}"))
+
+
+def fall_back_on_real_torchvision() -> None:
+    """Take from the installed torchvision the names that Lucid's lacks."""
+    global _has_real_torchvision
+    _has_real_torchvision = True
 
 
 def public_names(module: str) -> list[str]:
@@ -73,7 +93,9 @@ def mirror(module: str) -> ModuleType | None:
     if _spelled_out(module) != module:
         return mirror(_spelled_out(module))
     sources = _sources(module)
-    return Mirror(module, sources[-1].__doc__) if sources else None
+    if not sources and mentioned(module) is None:
+        return None
+    return Mirror(module, sources[-1].__doc__ if sources else None)
 
 
 def _spelled_out(name: str) -> str:
@@ -109,17 +131,26 @@ def serve(prefix: str, as_: str) -> None:
     _served[prefix] = as_
     if _Importer not in sys.meta_path:
         sys.meta_path.insert(0, _Importer)
+    sys.modules["lucid.torch"].__name__ = _own_name("torch")
+    for module in _mirrors:
+        module.__name__ = _own_name(module._stands_for)
+
+
+def is_served(prefix: str) -> bool:
+    return prefix in _served
 
 
 class _Importer:
     @classmethod
     def find_spec(cls, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if fullname.startswith("lucid.torch._"):  # this package's own files
-            return None
+        if fullname.startswith("lucid.torch._") and PathFinder.find_spec(fullname, path):
+            return None  # one of this package's own files
         for prefix, name in _served.items():
             if f"{fullname}.".startswith(f"{prefix}."):
                 name += fullname.removeprefix(prefix)
                 if (module := mirror(name)) is None:
+                    if sys._getframe(2).f_globals["__name__"] == "importlib.util":  # only a probe
+                        return None
                     # With no `name=`, so that `from torch import x` shows this message too.
                     raise ModuleNotFoundError(lacks(_spelled_out(name)))
                 return ModuleSpec(fullname, cls, loader_state=module, is_package=True)  # type: ignore[arg-type]

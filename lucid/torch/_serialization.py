@@ -9,7 +9,14 @@ import lucid
 import lucid.models  # `load` imports nothing, and a script expects torchvision to bring its classes
 from lucid import load
 
-__all__ = ["add_safe_globals", "load", "safe_globals", "save"]
+__all__ = [
+    "add_safe_globals",
+    "clear_safe_globals",
+    "get_safe_globals",
+    "load",
+    "safe_globals",
+    "save",
+]
 
 
 def save(
@@ -30,3 +37,12 @@ def add_safe_globals(safe_globals: list[Any]) -> None:
 def safe_globals(safe_globals: list[Any]) -> contextlib.AbstractContextManager[None]:
     """As `add_safe_globals`, for a `with` block."""
     return contextlib.nullcontext()
+
+
+def get_safe_globals() -> list[Any]:
+    """Return no classes, since `add_safe_globals` allows nothing more."""
+    return []
+
+
+def clear_safe_globals() -> None:
+    """Do nothing, since `add_safe_globals` allows nothing more."""

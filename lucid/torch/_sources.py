@@ -6,7 +6,26 @@ _HERE = "lucid.torch._"
 
 #: Patterns, and the places to look in order. After those, `torch.x` is `lucid.x`.
 _SOURCES = {
-    r"torch": (_HERE + "functions", _HERE + "legacy", _HERE + "settings"),
+    r"torch": tuple(
+        _HERE + name
+        for name in ("functions", "variants", "legacy", "settings", "dtypes", "internals")
+    ),
+    r"torch\.(_C(\._nn)?|_tensor|_utils|storage)": (_HERE + "internals", _HERE + "legacy"),
+    r"torch\._vendor(\.packaging)?": (_HERE + "backends:nothing",),
+    r"torch\._vendor\.packaging\.version": ("packaging.version",),
+    r"torch\.torch_version": (_HERE + "internals",),
+    r"torch\.(types|nn\.common_types)": (_HERE + "annotations",),
+    r"torch\.(hub|utils\.model_zoo)": (_HERE + "hub",),
+    r"torch\.distributed(\.tensor(\.placement_types)?)?": (_HERE + "distributed",),
+    r"torch\.distributed\.distributed_c10d": ("lucid.distributed",),
+    r"torch\.library": (_HERE + "custom_operations",),
+    r"torch\.utils\._pytree": (_HERE + "pytree",),
+    r"torch\.utils\.hooks": (_HERE + "nn_internals",),
+    r"torch\.utils\.flop_counter": (_HERE + "flop_counter",),
+    r"torch\.utils\.tensorboard(\.writer)?": (_HERE + "tensorboard",),
+    r"torch\.utils\.tensorboard\.summary": (_HERE + "summaries",),
+    r"torch\.nn\.attention": (_HERE + "attention",),
+    r"torch\.utils\.data\.dataloader": (_HERE + "nn_internals", "lucid.data"),
     r"torch\.autograd(\.function|\.variable|\.grad_mode)?": (_HERE + "autograd", "lucid.autograd"),
     r"torch\.autograd\.profiler": ("lucid.profiler",),
     r"torch\.nn(\.modules)?": (_HERE + "nn", "lucid.nn"),
@@ -15,7 +34,7 @@ _SOURCES = {
     r"torch\.nn\.parallel(\.distributed)?": (_HERE + "nn", "lucid.nn.parallel"),
     r"torch\.nn\.utils\.clip_grad": ("lucid.nn.utils",),
     r"torch\.optim\.(sgd|adam|adamw|rmsprop|adagrad|adadelta|lbfgs)": ("lucid.optim",),
-    r"torch\.utils\.data\.(dataset|dataloader|sampler|_utils|_utils\.collate)": ("lucid.data",),
+    r"torch\.utils\.data\.(dataset|sampler|_utils|_utils\.collate)": ("lucid.data",),
     r"torch\.(cuda|mps|accelerator)": (_HERE + "devices", "lucid.gpu"),
     r"torch\.amp\.(autocast_mode|grad_scaler)": ("lucid.amp",),
     r"torch\.cuda\.amp": (_HERE + "amp",),

@@ -51,7 +51,13 @@ def make_grid(
 
 def _to_unit_range(images: Tensor, bounds: tuple[float, float] | None) -> Tensor:
     low, high = bounds or (images.min().item(), images.max().item())
-    return (images.clamp(low, high) - low) / max(high - low, 1e-5)
+    scaled = (_widened(images).clamp(low, high) - low) / max(high - low, 1e-5)
+    return scaled.to(images.dtype) if images.is_floating_point() else scaled
+
+
+def _widened(images: Tensor) -> Tensor:
+    """Sixteen bits cannot hold every step of 255 and a half."""
+    return images.float() if images.dtype in (lucid.float16, lucid.bfloat16) else images
 
 
 def save_image(
@@ -60,5 +66,5 @@ def save_image(
     """Write images with values in [0, 1] as one picture. `kwargs` go to `make_grid`."""
     from lucid.transforms.functional import to_pil_image
 
-    pixels = (make_grid(tensor, **kwargs) * 255 + 0.5).clamp(0, 255).to(lucid.uint8)
+    pixels = (_widened(make_grid(tensor, **kwargs)) * 255 + 0.5).clamp(0, 255).to(lucid.uint8)
     to_pil_image(pixels).save(fp, format=format)

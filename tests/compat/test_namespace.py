@@ -53,12 +53,12 @@ def test_a_name_is_lucids_own_object_by_attribute_and_by_import(name):
         ("torch.nonesuch", r"Lucid lacks torch\.nonesuch\."),
         ("torch.nn.Nonesuch", r"Lucid lacks torch\.nn\.Nonesuch\."),
         ("from lucid.torch.nn import Nonesuch", r"Lucid lacks torch\.nn\.Nonesuch\."),
-        ("import lucid.torch.utils.tensorboard", r"Lucid lacks torch\.utils\.tensorboard\."),
+        ("import lucid.torch.utils.mkldnn", r"Lucid lacks torch\.utils\.mkldnn\."),
         ("torch.vision.models.alexnet", r"Lucid lacks torchvision\.models\.alexnet\."),
         ("from lucid.torch.vision.models import alexnet", r"lacks torchvision\.models\.alexnet"),
         ("torch.vision.datasets.LSUN", "ImageFolder"),
-        ("torch.jit.script", "no TorchScript"),
-        ("torch.onnx.export", "ONNX"),
+        ("torch.jit.freeze", "no TorchScript"),
+        ("torch.onnx.verification", "ONNX"),
         ("torch.sparse_bsr_tensor", "to_dense"),
     ],
 )
@@ -108,6 +108,7 @@ def test_types():
     assert isinstance(x, torch.FloatTensor) and not isinstance(x, torch.LongTensor)
     assert isinstance(x, torch.autograd.Variable) and torch.Tensor.add(x, 1).item() == 2
     assert x.type(torch.LongTensor).dtype == x.type("torch.LongTensor").dtype == lucid.int64
+    assert x.long().type(torch.Tensor).dtype == lucid.float32
     assert x.type(torch.cuda.FloatTensor).is_gpu and x.type() == "torch.FloatTensor"
 
     class Mine(torch.Tensor):
@@ -211,6 +212,13 @@ def test_image_grids():
     expected = np.full((5, 5, 3), 255)
     expected[1, 1], expected[1, 3] = 0, 128
     assert (np.asarray(Image.open(file)) == expected).all()
+
+
+def test_sixteen_bit_images_are_rounded_once():
+    images, file = torch.linspace(0, 1, 200).bfloat16().reshape(1, 1, 200), io.BytesIO()
+    torch.vision.utils.save_image(images, file, "PNG")
+    expected = np.floor(images.double().numpy()[0] * 255 + 0.5)
+    assert (np.asarray(Image.open(file))[..., 0] == expected).all()
 
 
 def test_transforms_v2():

@@ -123,6 +123,8 @@ class ConversionMethods(TensorBase):
         """Convert to a dtype, or with no argument name the tensor's type as PyTorch does."""
         if dtype is None:
             return f"torch.{'cuda.' * self.is_gpu}{_TYPE_NAMES[self.dtype]}Tensor"
+        if isinstance(dtype, builtins.type) and issubclass(dtype, TensorBase):
+            return self.to(CPU, dtypes.get_default_dtype())
         if isinstance(dtype, str) and dtype.endswith("Tensor"):
             wanted = _TYPES.get(dtype.rpartition(".")[2].removesuffix("Tensor"), dtype)
             return self.to(GPU if ".cuda." in dtype else CPU, dtypes.as_dtype(wanted))

@@ -14,6 +14,11 @@ class SingularValuesAndVectors(NamedTuple):
     V: Tensor
 
 
+class SolutionAndMatrix(NamedTuple):
+    solution: Tensor
+    cloned_coefficient: Tensor
+
+
 def _linalg() -> Any:
     from lucid import linalg
 
@@ -85,3 +90,25 @@ class LinalgMethods(TensorBase):
     ) -> Tensor:
         """Multiply `input3` by the `Q` of the `geqrf` result `(self, input2)`, or its adjoint."""
         return _linalg()._factors.ormqr(self, input2, input3, left, transpose)
+
+    def lu(self: Tensor, pivot: bool = True, get_infos: bool = False) -> Any:
+        """Return `linalg.lu_factor`, and with `get_infos` the `info` of `lu_factor_ex`."""
+        return tuple(_linalg().lu_factor_ex(self, pivot=pivot))[: 2 + bool(get_infos)]
+
+    def lu_solve(self: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
+        """Return `linalg.lu_solve(LU_data, LU_pivots, self)`."""
+        return _linalg().lu_solve(LU_data, LU_pivots, self)
+
+    def qr(self: Tensor, some: bool = True) -> Any:
+        """Return `linalg.qr`, in mode `"reduced"` if `some` and otherwise `"complete"`."""
+        return _linalg().qr(self, "reduced" if some else "complete")
+
+    def triangular_solve(
+        self: Tensor, A: Tensor, upper: bool = True, transpose: bool = False,
+        unitriangular: bool = False,
+    ) -> SolutionAndMatrix:  # fmt: skip
+        """Return the `X` of `A @ X = self`, or of `A.mT @ X = self`, and a copy of `A`."""
+        solution = _linalg().solve_triangular(
+            A.mT if transpose else A, self, upper=upper != transpose, unitriangular=unitriangular
+        )
+        return SolutionAndMatrix(solution, A.expand(*solution.shape[:-2], -1, -1).clone())

@@ -211,9 +211,12 @@ class ReductionsMethods(TensorBase):
     def logsumexp(self: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
         """Return `log(exp(x).sum(dim))`, computed without overflow."""
         axes = axes_of(dim, self.ndim, "logsumexp")
-        check_real("logsumexp", self)
         if not self.numel():
             return self.sum(axes, keepdim).log()
+        if self.is_complex():
+            shift = self.real.detach().amax(axes, keepdim=True).nan_to_num(0, 0, 0)
+            result = (self - shift).exp().sum(axes, keepdim).log()
+            return result + shift.reshape(result.shape)
         return record(ops.LogSumExp(axes, keepdim), self)
 
     @numpy_keywords

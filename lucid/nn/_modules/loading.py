@@ -42,11 +42,15 @@ class _Write:
     value: Any
     assign: bool
 
+    def _target(self) -> Any:
+        """Return the tensor itself, whatever the module's `__getattr__` would make of it."""
+        return vars(self.module)[self.name]
+
     def commit(self) -> None:
         if self.name == EXTRA_STATE:
             self.module.set_extra_state(self.value)
             return
-        target, value = getattr(self.module, self.name), self.value
+        target, value = self._target(), self.value
         if self.assign:
             if isinstance(target, Parameter):
                 value = value if isinstance(value, Parameter) else Parameter(value, False)
@@ -66,7 +70,7 @@ class _Write:
         if self.name == EXTRA_STATE:
             state = copy.deepcopy(self.module.get_extra_state())
             return partial(self.module.set_extra_state, state)
-        target = getattr(self.module, self.name)
+        target = self._target()
         if self.assign:
             return partial(setattr, self.module, self.name, target)
         if not isinstance(target, Uninitialized):

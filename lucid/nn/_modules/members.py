@@ -6,7 +6,7 @@ attribute. Three ordered tables hold only the names, and say which kind each one
 
 from __future__ import annotations
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from lucid._graph.modes import state
@@ -47,8 +47,28 @@ class MemberView(MutableMapping[str, Any]):
     def __len__(self) -> int:
         return len(self._names)
 
+    def copy(self) -> dict[str, Any]:
+        return dict(self)
+
     def __repr__(self) -> str:
         return repr(dict(self))
+
+
+def _table(kind: str) -> Any:
+    """Return the property that PyTorch has as a dict, such as `_parameters`."""
+    table = _TABLES[kind]
+
+    def read(self: Members) -> MemberView:
+        return MemberView(self.__dict__, getattr(self, table))
+
+    def replace(self: Members, members: Mapping[str, Any]) -> None:
+        members, attributes = dict(members), self.__dict__
+        for name in attributes.get(table, ()):
+            del attributes[name]
+        attributes[table] = dict.fromkeys(members)  # a shallow copy of the module shares the old
+        attributes.update(members)
+
+    return property(read, replace)
 
 
 def _join(prefix: str, name: str) -> str:
@@ -71,17 +91,9 @@ class Members:
 
         def __getattr__(self, name: str) -> Any: ...
 
-    @property
-    def _parameters(self) -> MemberView:
-        return MemberView(self.__dict__, self._parameter_names)
-
-    @property
-    def _buffers(self) -> MemberView:
-        return MemberView(self.__dict__, self._buffer_names)
-
-    @property
-    def _modules(self) -> MemberView:
-        return MemberView(self.__dict__, self._module_names)
+    _parameters: MemberView = _table("parameter")
+    _buffers: MemberView = _table("buffer")
+    _modules: MemberView = _table("module")
 
     # Registration
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import lucid
@@ -11,7 +12,7 @@ from lucid._backend.dtypes import DType
 from lucid._graph.modes import state as _thread
 from lucid._hook_table import Hook, HookHandle, HookTable
 from lucid._tensor import Tensor
-from lucid.nn._modules import loading
+from lucid.nn._modules import loading, lookup
 from lucid.nn._modules.hooks import (
     call_with_hooks,
     derived_attributes,
@@ -42,6 +43,10 @@ class Module(Members):
     """
 
     _version = 1
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        lookup.provide_for(cls)
 
     def __init__(self) -> None:
         super().__init__()
@@ -89,7 +94,8 @@ class Module(Members):
     def __getstate__(self) -> dict[str, Any]:
         with lucid.no_grad():  # a history cannot be copied
             derived = {hook.name: hook.current(self) for hook in derived_attributes(self)}
-        return self.__dict__ | derived
+        own = {name: value for name, value in vars(self).items() if name not in lookup.TABLES}
+        return own | derived
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -356,6 +362,18 @@ class Module(Members):
         unexpected_keys, error_msgs)` before loading. It may edit `state_dict`, a copy."""
         return HookHandle(self._load_state_dict_pre_hooks, hook)
 
+    def _register_state_dict_hook(self, hook: Hook) -> HookHandle:
+        """As `register_state_dict_post_hook`, but the hook may return the state to use."""
+        return HookHandle(self._state_dict_hooks, partial(_in_place, hook))
+
+    def _register_load_state_dict_pre_hook(
+        self, hook: Hook, with_module: bool = False
+    ) -> HookHandle:
+        """As `register_load_state_dict_pre_hook`, but the hook gets the module only if asked."""
+        return self.register_load_state_dict_pre_hook(
+            hook if with_module else partial(_without_module, hook)
+        )
+
     def register_load_state_dict_post_hook(self, hook: Hook) -> HookHandle:
         """Call `hook(module, incompatible_keys)` after loading. It may edit the two lists."""
         return HookHandle(self._load_state_dict_post_hooks, hook)
@@ -379,3 +397,13 @@ class Module(Members):
             return f"{self._get_name()}({''.join(lines)})"
         body = "\n".join(lines + children).replace("\n", "\n  ")
         return f"{self._get_name()}(\n  {body}\n)"
+
+
+def _in_place(hook: Hook, module: Module, state: dict[str, Any], *rest: Any) -> None:
+    if (found := hook(module, state, *rest)) is not None and found is not state:
+        state.clear()
+        state.update(found)
+
+
+def _without_module(hook: Hook, module: Module, *rest: Any) -> None:
+    hook(*rest)

@@ -1,1 +1,1 @@
-"""A folder that `python -m lucid.torch` puts on `sys.path`."""
+"""A folder that `activate` and `python -m lucid.torch` put on `sys.path`."""

@@ -1,10 +1,6 @@
-"""What `import torch` finds under `python -m lucid.torch`."""
+"""What `import torch` finds in a worker of a process in which Lucid stands for PyTorch."""
 
-import sys
-
-from lucid.torch._mirror import serve
+from lucid.torch._activation import answer
 
 if __name__ == "torch":
-    serve("torch", as_="torch")
-    del sys.modules["torch"]
-    __import__("torch")
+    answer(__name__)

@@ -1,10 +1,6 @@
-"""What `import torchvision` finds under `python -m lucid.torch`."""
+"""What `import torchvision` finds in a worker of a process in which Lucid stands for PyTorch."""
 
-import sys
-
-from lucid.torch._mirror import serve
+from lucid.torch._activation import answer
 
 if __name__ == "torchvision":
-    serve("torchvision", as_="torchvision")
-    del sys.modules["torchvision"]
-    __import__("torchvision")
+    answer(__name__)
