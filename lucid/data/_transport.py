@@ -86,7 +86,7 @@ class _Pickler(pickle.Pickler):
             return NotImplemented
         if type(value._data) is not np.ndarray or value._data.nbytes < _LEAST_SHARED_BYTES:
             return NotImplemented
-        array = np.require(value._array, requirements="CW")
+        array = np.require(value._array, requirements=["C", "W"])
         return _tensor_of, (array.reshape(-1).view(np.uint8), value.dtype, array.shape)
 
 
