@@ -62,7 +62,8 @@ def prepared(lib: Any, call: Call, side: int) -> tuple[Callable[[], Any], int]:
 
     def both() -> Any:
         result = forward()
-        results = [r for r in (result if isinstance(result, tuple) else [result]) if r.requires_grad]
+        parts = result if isinstance(result, tuple) else [result]
+        results = [part for part in parts if part.requires_grad]
         return lib.autograd.grad(results, leaves, [r.detach() for r in results], allow_unused=True)
 
     if call.backward and all(grad is None for grad in both()):

@@ -4,13 +4,13 @@
 """
 
 import builtins
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy import (
     conj,
-    cosh,
     expand_dims,
     flip,
     imag,
@@ -20,9 +20,7 @@ from numpy import (
     moveaxis,
     ones_like,
     real,
-    sinh,
     take_along_axis,
-    tan,
     zeros_like,
 )
 
@@ -72,6 +70,8 @@ where = without_wrapper(_elementwise.elementwise_where, np.where)
 rsqrt = without_wrapper(_elementwise.elementwise_rsqrt)
 sigmoid = without_wrapper(_elementwise.elementwise_sigmoid)
 erf = without_wrapper(_elementwise.elementwise_erf)
+_elementary = without_wrapper(_elementwise.elementary)
+tan, sinh, cosh = (functools.partial(_elementary, name) for name in ("tan", "sinh", "cosh"))
 add_into = without_wrapper(_elementwise.add_into)
 assign = without_wrapper(_copy.assign)
 broadcast_to = without_wrapper(_copy.broadcast_view, np.broadcast_to)

@@ -5,11 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from lucid._backend import numpy_xp
 from lucid._backend.dtypes import dtype_of, is_inexact
 from lucid._backend.gpu import mx
 from lucid._backend.meta import blank, corner
-from lucid._backend.twins.compound import add_product, division_remainder, interpolate
-from lucid._backend.twins.elementwise import scaled_product
+from lucid._backend.twins.compound import (
+    add_product,
+    division_remainder,
+    floored_quotient,
+    interpolate,
+)
+from lucid._backend.twins.elementwise import elementary_pair, scaled_product
 from lucid._backend.types import Array, Namespace
 from lucid._backend.wrapped import kind_for, namespace_for, run
 from lucid._graph import Complex, Dtypes, HostOperation, Operation
@@ -248,6 +254,11 @@ class Power(Elementwise):
         whole = base ** xp.where(exponent < 0, exponent & 1, exponent)
         return xp.where((exponent < 0) & (xp.abs(base) != 1), xp.zeros_like(whole), whole)
 
+    def cpu(self, base: np.ndarray, exponent: np.ndarray) -> Array:
+        if base.dtype.kind == "f":
+            return elementary_pair("power", base, exponent)
+        return super().cpu(base, exponent)
+
     def __grad__(
         self, xp: Namespace, grad: Array, base: Array, exponent: Array, out: Array
     ) -> Grads:
@@ -277,7 +288,13 @@ class FixedPower(Elementwise):
     def cpu(self, x: Array) -> Array:
         if self.exponent == 3 and x.dtype == np.float32:
             return scaled_product(x, x, x, 1.0)
-        return super().cpu(x)
+        if x.dtype.kind != "f" or self.exponent in (2, 3) or isinstance(self.exponent, complex):
+            return super().cpu(x)
+        if self.exponent == 0.5:
+            return numpy_xp.sqrt(x)
+        if self.exponent == -1:
+            return numpy_xp.divide(1.0, x)
+        return elementary_pair("power", x, np.asarray(self.exponent, x.dtype))
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
         if self.exponent == 0:
@@ -330,7 +347,7 @@ class Remainder(Fmod):
 
 class FloorDivide(Stepwise):
     def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
-        return np.floor_divide(a, b)
+        return floored_quotient(a, b)
 
     def gpu(self, a: Array, b: Array) -> Array:
         # The floor of `a / b` is one too high where that rounds up to an integer.

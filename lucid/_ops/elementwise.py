@@ -1,7 +1,7 @@
 """Functions of each element, beyond plain arithmetic."""
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -33,6 +33,14 @@ class Borrowed(Elementwise):
         return getattr(mx, self.function)(*args)
 
 
+class Elementary(Borrowed, Smooth):
+    """A borrowed function that also has a native kernel."""
+
+    def cpu(self, *args: Array) -> Array:
+        kernel: Any = kernels.elementary if len(args) == 1 else kernels.elementary_pair
+        return kernel(self.function, *args)
+
+
 class ComplexOnHost(Smooth):
     """A function for which MLX has only real kernels."""
 
@@ -48,6 +56,16 @@ class Exp(Smooth):
 
     def __grad__(self, xp: Namespace, grad: Array, out: Array) -> Grads:
         return (xp.multiply(grad, out),)
+
+
+class Exp2(Elementary):
+    function, saves = "exp2", ("out",)
+
+    def gpu(self, x: Array) -> Array:
+        return mx.power(2.0, x)
+
+    def __grad__(self, xp: Namespace, grad: Array, out: Array) -> Grads:
+        return (xp.multiply(xp.multiply(grad, out), math.log(2)),)
 
 
 class Expm1(ComplexOnHost):
@@ -71,21 +89,21 @@ class Log1p(Smooth):
         return xp.log1p(x)
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
-        return (grad / (1 + x),)
+        return (xp.divide(grad, xp.add(x, 1.0)),)
 
 
-class Log2(Borrowed, Smooth):
+class Log2(Elementary):
     function = "log2"
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
-        return (grad / (x * math.log(2)),)
+        return (xp.divide(grad, xp.multiply(x, math.log(2))),)
 
 
-class Log10(Borrowed, Smooth):
+class Log10(Elementary):
     function = "log10"
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
-        return (grad / (x * math.log(10)),)
+        return (xp.divide(grad, xp.multiply(x, math.log(10))),)
 
 
 class Sqrt(Smooth):
@@ -95,7 +113,7 @@ class Sqrt(Smooth):
         return xp.sqrt(x)
 
     def __grad__(self, xp: Namespace, grad: Array, out: Array) -> Grads:
-        return (grad / (2 * out),)
+        return (xp.divide(grad, xp.add(out, out)),)
 
 
 class Rsqrt(Smooth):
@@ -105,7 +123,7 @@ class Rsqrt(Smooth):
         return xp.rsqrt(x)
 
     def __grad__(self, xp: Namespace, grad: Array, out: Array) -> Grads:
-        return (-0.5 * grad * out * out * out,)
+        return (xp.multiply(xp.apply(ScaledProduct(-0.5), grad, out, out), out),)
 
 
 class Sin(Smooth):
@@ -131,7 +149,7 @@ class Tan(Smooth):
         return xp.tan(x)
 
     def __grad__(self, xp: Namespace, grad: Array, out: Array) -> Grads:
-        return (grad * (1 + out * out),)
+        return (xp.multiply(grad, xp.add(xp.multiply(out, out), 1.0)),)
 
 
 class Sinh(Smooth):
@@ -139,7 +157,7 @@ class Sinh(Smooth):
         return xp.sinh(x)
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
-        return (grad * xp.cosh(x),)
+        return (xp.multiply(grad, xp.cosh(x)),)
 
 
 class Cosh(Smooth):
@@ -147,7 +165,7 @@ class Cosh(Smooth):
         return xp.cosh(x)
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
-        return (grad * xp.sinh(x),)
+        return (xp.multiply(grad, xp.sinh(x)),)
 
 
 class Tanh(Smooth):
@@ -203,28 +221,32 @@ class ScaledProduct(Elementwise):
         )
 
 
-class Asin(Borrowed, Smooth):
+def _one_less_square(xp: Namespace, x: Array) -> Array:
+    return xp.multiply(xp.subtract(1.0, x), xp.add(x, 1.0))
+
+
+class Asin(Elementary):
     function = "arcsin"
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
-        return (grad * xp.rsqrt((1 - x) * (1 + x)),)
+        return (xp.multiply(grad, xp.rsqrt(_one_less_square(xp, x))),)
 
 
-class Acos(Borrowed, Smooth):
+class Acos(Elementary):
     function = "arccos"
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
-        return (-grad * xp.rsqrt((1 - x) * (1 + x)),)
+        return (xp.multiply(xp.negative(grad), xp.rsqrt(_one_less_square(xp, x))),)
 
 
-class Atan(Borrowed, Smooth):
+class Atan(Elementary):
     function = "arctan"
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
-        return (grad / (1 + x * x),)
+        return (xp.divide(grad, xp.add(xp.multiply(x, x), 1.0)),)
 
 
-class Asinh(ComplexOnHost, Borrowed):
+class Asinh(ComplexOnHost, Elementary):
     function = "arcsinh"
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
@@ -232,18 +254,18 @@ class Asinh(ComplexOnHost, Borrowed):
         return (grad / size * xp.rsqrt(1 / size / size + (x / size) * (x / size)),)
 
 
-class Acosh(ComplexOnHost, Borrowed):
+class Acosh(ComplexOnHost, Elementary):
     function = "arccosh"
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
         return (grad * xp.rsqrt(x - 1) * xp.rsqrt(x + 1),)
 
 
-class Atanh(ComplexOnHost, Borrowed):
+class Atanh(ComplexOnHost, Elementary):
     function = "arctanh"
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
-        return (grad / ((1 - x) * (1 + x)),)
+        return (xp.divide(grad, _one_less_square(xp, x)),)
 
 
 class Sigmoid(ComplexOnHost):
@@ -256,6 +278,11 @@ class Sigmoid(ComplexOnHost):
         return (xp.multiply(grad, xp.multiply(out, xp.subtract(1.0, out))),)
 
 
+def gaussian_slope(xp: Namespace, grad: Array, x: Array, rate: float, height: float) -> Array:
+    """Return `grad * height * exp(rate * x * x)`."""
+    return xp.multiply(xp.exp(xp.multiply(xp.multiply(x, rate), x)), xp.multiply(grad, height))
+
+
 class Erf(Smooth):
     def forward(self, xp: Namespace, x: Array) -> Array:
         return xp.erf(x)
@@ -265,7 +292,7 @@ class Erf(Smooth):
         return mx.where(mx.abs(x) < 0.1, series, mx.erf(x))
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
-        return (grad * (2 / math.sqrt(math.pi)) * xp.exp(-x * x),)
+        return (gaussian_slope(xp, grad, x, -1.0, 2 / math.sqrt(math.pi)),)
 
 
 class Abs(Elementwise):
@@ -311,7 +338,7 @@ class RealSmooth(Smooth):
     _complex = Complex.REFUSE
 
 
-class Atan2(Borrowed, RealSmooth):
+class Atan2(Elementary, RealSmooth):
     function = "arctan2"
 
     def __grad__(self, xp: Namespace, grad: Array, y: Array, x: Array) -> Grads:
@@ -320,11 +347,8 @@ class Atan2(Borrowed, RealSmooth):
         return grad * (x / radius) / radius, -grad * (y / radius) / radius
 
 
-class Hypot(RealSmooth):
-    saves = (0, 1, "out")
-
-    def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
-        return np.hypot(a, b)
+class Hypot(Elementary, RealSmooth):
+    function, saves = "hypot", (0, 1, "out")
 
     def gpu(self, a: Array, b: Array) -> Array:
         long, short = mx.maximum(mx.abs(a), mx.abs(b)), mx.minimum(mx.abs(a), mx.abs(b))
@@ -336,7 +360,7 @@ class Hypot(RealSmooth):
         return grad * (a / length), grad * (b / length)
 
 
-class LogAddExp(Borrowed, RealSmooth):
+class LogAddExp(Elementary, RealSmooth):
     function = "logaddexp"
 
     def __grad__(self, xp: Namespace, grad: Array, a: Array, b: Array) -> Grads:

@@ -1,47 +1,54 @@
-"""Special functions of real elements. They are computed on the host, in float64."""
+"""Special functions of real elements. They are computed on the host."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from lucid._backend import special
+from lucid._backend.twins import special as kernels
 from lucid._backend.types import Array, Namespace
 from lucid._extras import require
 from lucid._graph import Complex, HostOperation
 from lucid._ops.arithmetic import Grads
-from lucid._ops.elementwise import Smooth
+from lucid._ops.elementwise import Smooth, gaussian_slope
 
 _ROOT_PI, _ROOT_TWO = math.sqrt(math.pi), math.sqrt(2)
 
 
-def _scipy() -> Any:
-    return require("scipy.special", "special")
+def _by_scipy(name: str, *args: np.ndarray, result: int = 0) -> np.ndarray:
+    """Call a ufunc of SciPy's in float64, a buffer at a time."""
+    function = getattr(require("scipy.special", "special"), name)
+    shape = np.broadcast_shapes(*[arg.shape for arg in args])
+    outputs = tuple(np.empty(shape, args[-1].dtype) for _ in range(function.nout))
+    function(*args, out=outputs, signature=(np.float64,) * function.nargs)
+    return outputs[result]
 
 
 class SpecialFunction(HostOperation, Smooth):
-    """A function whose `values` takes float64 arrays of at least one dimension."""
+    """By default, the kernel `special_function` knows it as `function`."""
 
     _complex = Complex.REFUSE
-    values: Any
+    function: str
+
+    def values(self, *args: Any) -> np.ndarray:
+        return kernels.special_function(self.function, *args)
 
     def cpu(self, *args: np.ndarray) -> Array:
         if args[0].dtype.kind == "c":
             raise RuntimeError(f"{self.name()}: not defined for complex numbers")
-        result = self.values(*[arg.astype(np.float64)[None] for arg in args])
-        return result[0, ...].astype(args[0].dtype)
+        return self.values(*args)
 
 
 class Erfc(SpecialFunction):
-    values = staticmethod(special.erfc)
+    function = "erfc"
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
-        return (grad * (-2 / _ROOT_PI) * xp.exp(-x * x),)
+        return (gaussian_slope(xp, grad, x, -1.0, -2 / _ROOT_PI),)
 
 
 class Erfcx(SpecialFunction):
     saves = (0, "out")
-    values = staticmethod(special.erfcx)
+    function = "erfcx"
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array, out: Array) -> Grads:
         far = x > (8 if x.itemsize < 8 else 60)  # where the exact form cancels
@@ -52,23 +59,23 @@ class Erfcx(SpecialFunction):
 
 class Erfinv(SpecialFunction):
     saves = ("out",)
-    values = staticmethod(special.erfinv)
+    function = "erfinv"
 
     def __grad__(self, xp: Namespace, grad: Array, out: Array) -> Grads:
-        return (grad * (_ROOT_PI / 2) * xp.exp(out * out),)
+        return (gaussian_slope(xp, grad, out, 1.0, _ROOT_PI / 2),)
 
 
 class Ndtri(SpecialFunction):
     saves = ("out",)
-    values = staticmethod(special.ndtri)
+    function = "ndtri"
 
     def __grad__(self, xp: Namespace, grad: Array, out: Array) -> Grads:
-        return (grad * (_ROOT_PI * _ROOT_TWO) * xp.exp(out * out / 2),)
+        return (gaussian_slope(xp, grad, out, 0.5, _ROOT_PI * _ROOT_TWO),)
 
 
 class LogNdtr(SpecialFunction):
     saves = (0, "out")
-    values = staticmethod(special.log_ndtr)
+    function = "log_ndtr"
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array, out: Array) -> Grads:
         # The density over the distribution. Each form overflows on the other's side.
@@ -79,10 +86,10 @@ class LogNdtr(SpecialFunction):
 
 
 class Lgamma(SpecialFunction):
-    values = staticmethod(special.lgamma)
+    function = "lgamma"
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
-        return (grad * xp.apply(Polygamma(0), x),)
+        return (xp.multiply(grad, xp.apply(Polygamma(0), x)),)
 
 
 class Polygamma(SpecialFunction):
@@ -90,10 +97,10 @@ class Polygamma(SpecialFunction):
         self.order = order
 
     def values(self, x: np.ndarray) -> np.ndarray:
-        return special.polygamma(self.order, x)
+        return kernels.polygamma(self.order, x)
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
-        return (grad * xp.apply(Polygamma(self.order + 1), x),)
+        return (xp.multiply(grad, xp.apply(Polygamma(self.order + 1), x)),)
 
 
 class _BySecondOnly(SpecialFunction):
@@ -109,7 +116,8 @@ class _BySecondOnly(SpecialFunction):
 
 
 class Zeta(_BySecondOnly):
-    values = staticmethod(special.zeta)
+    def values(self, s: np.ndarray, q: np.ndarray) -> np.ndarray:
+        return kernels.hurwitz_zeta(s, q)
 
     def slope(self, xp: Namespace, first: Array, second: Array) -> Array:
         return -first * xp.apply(Zeta(), first + 1, second)
@@ -122,7 +130,7 @@ class IncompleteGamma(_BySecondOnly):
         self.upper = upper
 
     def values(self, a: np.ndarray, x: np.ndarray) -> np.ndarray:
-        return (_scipy().gammaincc if self.upper else _scipy().gammainc)(a, x)
+        return _by_scipy("gammaincc" if self.upper else "gammainc", a, x)
 
     def slope(self, xp: Namespace, first: Array, second: Array) -> Array:
         power = (first - 1) * xp.log(xp.where((first == 1) & (second == 0), 1, second))
@@ -141,13 +149,12 @@ class Bessel(SpecialFunction):
         self.kind, self.order = kind, order
 
     def values(self, x: np.ndarray) -> np.ndarray:
-        if self.kind[0] != "i":
-            return getattr(_scipy(), f"{self.kind[0]}v{self.kind[1:]}")(self.order, x)
-        scaled = special.scaled_bessel_i(self.order, x)
-        if self.kind == "ie":
-            return scaled
-        half = np.exp(np.abs(x) / 2)
-        return np.where(np.isinf(half), np.copysign(np.inf, scaled), scaled * half * half)
+        family, scaled = self.kind[0], self.kind[1:]
+        if family == "i":
+            return kernels.bessel_i(abs(self.order), bool(scaled), x)
+        if self.order in (0, 1):  # which have far quicker routines
+            return _by_scipy(f"{family}{self.order}{scaled}", x)
+        return _by_scipy(f"{family}v{scaled}", np.asarray(float(self.order)), x)
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array, out: Array) -> Grads:
         below, above = (xp.apply(Bessel(self.kind, self.order + step), x) for step in (-1, 1))
@@ -172,7 +179,7 @@ class Airy(SpecialFunction):
         self.derivative = derivative
 
     def values(self, x: np.ndarray) -> np.ndarray:
-        return _scipy().airy(x)[self.derivative]
+        return _by_scipy("airy", x, result=self.derivative)
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
         other = xp.apply(Airy(not self.derivative), x)

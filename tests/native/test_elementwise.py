@@ -27,6 +27,8 @@ UNARY = {
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "erf": np.vectorize(math.erf),
 }
+ELEMENTARY = ["exp2", "log2", "log10", "tan", "sinh", "cosh"]
+ELEMENTARY += [f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")]
 SHAPES = [(), (0,), (1,), (37,), (3, 0, 2), (5, 3), (4, 130), (2, 3, 4, 5), (3, 19, 700), (9000, 5)]
 
 
@@ -63,22 +65,67 @@ def test_every_layout_and_broadcast(rng, shape):
             assert_matches_twin(elementwise.add_into, a, b, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("name", UNARY)
-def test_functions_are_within_four_units_in_the_last_place(rng, name):
-    any_bits = rng.integers(0, 2**32, 20_000, np.uint32).view(np.float32)
-    edges = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 88.72, 88.73, -103.9, 1e-45, 3.4e38]
-    spans = [rng.uniform(-top, top, 10_000) for top in (1, 5, 110, 1e5)]
+def everywhere(rng, dtype):
+    """Numbers of every size, and those at which functions change their ways."""
+    any_bits = rng.integers(0, 256, 160_000, np.uint8).view(dtype)[:20_000]
+    limits = np.finfo(dtype)
+    edges = [0, np.inf, np.nan, 1, 88.72, 88.73, 103.9, 709.78, 709.79, 745, 1 - limits.epsneg]
+    edges += [limits.smallest_subnormal, limits.tiny, limits.max, 1 + limits.eps]
+    spans = [rng.uniform(-top, top, 5000) for top in (1, 2, 5, 110, 800, 1e5)]
     spans.append(np.arange(1, 20_000) * np.pi / 2)
-    x = np.concatenate([any_bits[np.isfinite(any_bits)], edges, *spans]).astype(np.float32)
-    got = kernel(name)(x)
+    parts = [any_bits[np.isfinite(any_bits)], edges, np.negative(edges), *spans]
+    return np.concatenate(parts).astype(dtype)
+
+
+def assert_within_four_units(got, function, *args):
     with np.errstate(all="ignore"):
-        exact = UNARY[name](x.astype(np.float64))
-        rounded = exact.astype(np.float32)
-        error = np.abs(got - exact) / np.spacing(np.abs(rounded))
+        exact = function(*[x.astype(np.float64) for x in args])
+        rounded = exact.astype(got.dtype)
+        error = np.abs(got - exact) / np.spacing(np.abs(np.nextafter(rounded, 0)))
     finite = np.isfinite(rounded)
     np.testing.assert_array_equal(got[~finite], rounded[~finite])
-    assert error[finite].max() <= 4
+    assert error[finite].max() <= 4, [x[finite][error[finite].argmax()] for x in args]
     assert np.array_equal(np.signbit(got[finite]), np.signbit(exact[finite]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", UNARY)
+def test_functions_are_within_four_units_in_the_last_place(rng, name, dtype):
+    x = everywhere(rng, dtype)
+    x = x[~(x < -700)] if name == "sigmoid" else x  # where the reference overflows
+    assert_within_four_units(kernel(name)(x), UNARY[name], x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ELEMENTARY)
+def test_rarer_functions_are_as_accurate(rng, name, dtype):
+    x = everywhere(rng, dtype)
+    assert_within_four_units(elementwise.elementary(name, x), getattr(np, name), x)
+    assert_matches_twin(elementwise.elementary, name, any_layout(rng, sample(rng, (5, 7), dtype)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ["arctan2", "hypot", "power", "logaddexp"])
+def test_functions_of_two_elements(rng, name, dtype):
+    x = everywhere(rng, dtype)
+    edges = np.array([0, -0.0, 1, -1, np.inf, -np.inf, np.nan, np.finfo(dtype).max], dtype)
+    a = np.concatenate([x, x, np.repeat(edges, len(edges))])
+    b = np.concatenate([rng.permutation(x), np.roll(x, 1), np.tile(edges, len(edges))])
+    got = assert_matches_twin(elementwise.elementary_pair, name, a, b, atol=8 * np.finfo(dtype).eps)
+    if name != "logaddexp":  # which cancels
+        assert_within_four_units(got, getattr(np, name), a, b)
+    assert_matches_twin(elementwise.elementary_pair, name, a[-9:, None], b[-5:])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_whole_powers_are_exact(dtype):
+    limits = np.finfo(dtype)
+    steps = np.arange(limits.minexp - limits.nmant, limits.maxexp)
+    powers = elementwise.elementary("exp2", steps.astype(dtype))
+    assert np.array_equal(powers, np.ldexp(dtype(1), steps))
+    assert np.array_equal(elementwise.elementary("log2", powers), steps)
+    tens = np.array([10**k for k in range(11)], dtype)
+    assert elementwise.elementary("log10", tens).tolist() == list(range(11))
 
 
 @pytest.mark.parametrize("name", UNARY)
@@ -88,11 +135,11 @@ def test_functions_match_their_twins(rng, name):
 
 
 @pytest.mark.parametrize("name", ["round", "floor", "ceil", "trunc", "sign"])
-def test_stepwise_functions_are_exact(rng, name):
-    any_bits = rng.integers(0, 2**32, 20_000, np.uint32).view(np.float32)
-    steps = np.arange(-12, 13) / 4 + np.array([[0], [2**22], [2**23], [-(2**23)]])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_stepwise_functions_are_exact(rng, name, dtype):
+    steps = np.arange(-12, 13) / 4 + np.array([[0], [2**22], [2**23], [-(2**23)], [2**51], [2**52]])
     edges = [-0.0, np.inf, -np.inf, np.nan, 0.49999997, -1e-45]
-    x = np.concatenate([any_bits[np.isfinite(any_bits)], steps.ravel(), edges]).astype(np.float32)
+    x = np.concatenate([everywhere(rng, dtype), steps.ravel(), edges]).astype(dtype)
     got, known = assert_matches_twin(kernel(name), x, rtol=0, atol=0), ~np.isnan(x)
     assert np.array_equal(np.signbit(got[known]), np.signbit(getattr(np, name)(x[known])))
 
@@ -122,6 +169,16 @@ def test_where_and_fused_products(rng, shape):
             assert_matches_twin(kernel("where"), np.asarray(mask), *choices, rtol=0, atol=0)
     assert_matches_twin(elementwise.tanh_slope, a, b)
     assert_matches_twin(elementwise.scaled_product, a, b, a, -2.0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_where_in_each_dtype(rng, shape, dtype):
+    a, b = (np.asarray(rng.integers(-(2**62), 2**62, shape), dtype) for _ in range(2))
+    for own in (shape, broadcastable(rng, shape)):
+        mask = np.asarray(rng.random(own) < 0.5)
+        for choices in ((a, b), (a, 3), (0, b), (np.array(7, dtype), any_layout(rng, b))):
+            assert_matches_twin(kernel("where"), mask, *choices, rtol=0, atol=0)
 
 
 def test_results_keep_a_channels_last_layout(rng):

@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 from native.support import any_layout, assert_matches_twin, layouts, with_special_values
 
-from lucid._backend.twins.compound import add_product, division_remainder, interpolate
+from lucid._backend.twins.compound import (
+    add_product,
+    division_remainder,
+    floored_quotient,
+    interpolate,
+)
 from lucid._backend.twins.indexing import first_in_order, gather_along, scatter_along
 
 SHAPES = [(1,), (37,), (5, 19), (3, 1, 4), (2, 7, 17), (300, 260)]
@@ -77,3 +82,6 @@ def test_remainders_are_exact(floored, spread, isa, rng):
     a[:500] = b[:500] * rng.integers(-3, 3, 500).astype("f")
     for pair in [(a, b), (with_special_values(rng, a), with_special_values(rng, b))]:
         assert_matches_twin(division_remainder, *pair, floored, rtol=0, atol=0)
+        wide = [x.astype(np.float64) for x in pair]
+        assert_matches_twin(division_remainder, *wide, floored, rtol=0, atol=0)
+        assert_matches_twin(floored_quotient, *(pair if floored else wide), rtol=0, atol=0)

@@ -22,3 +22,8 @@ def interpolate(start: np.ndarray, end: np.ndarray, weight: float) -> np.ndarray
 def division_remainder(a: np.ndarray, b: np.ndarray, floored: bool) -> np.ndarray:
     """Return the remainder with the sign of `b` if `floored`, and otherwise with that of `a`."""
     return np.remainder(a, b) if floored else np.fmod(a, b)
+
+
+@accelerated
+def floored_quotient(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.floor_divide(a, b)

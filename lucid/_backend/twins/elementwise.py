@@ -106,6 +106,18 @@ def elementwise_erf(x: np.ndarray) -> np.ndarray:
 
 
 @accelerated
+def elementary(name: str, x: np.ndarray) -> np.ndarray:
+    """Apply NumPy's function of this name, such as "log2", "tan" or "arcsinh"."""
+    return getattr(np, name)(x)
+
+
+@accelerated
+def elementary_pair(name: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Apply NumPy's "arctan2", "hypot", "logaddexp" or "power"."""
+    return getattr(np, name)(a, b)
+
+
+@accelerated
 def elementwise_round(x: np.ndarray) -> np.ndarray:
     return np.round(x)
 

@@ -72,7 +72,7 @@ class ElementwiseMethods(TensorBase):
 
     def exp2(self: Tensor) -> Tensor:
         """Return 2 to the power of each element."""
-        return 2.0**self
+        return record(ops.Exp2(), self)
 
     def log2(self: Tensor) -> Tensor:
         """Return the base-2 logarithm of each element."""
@@ -387,8 +387,10 @@ class ElementwiseMethods(TensorBase):
     def ldexp(self: Tensor, other: Operand) -> Tensor:
         """Return `self * 2**other`."""
         x, power = floating("ldexp", self, other)
-        half = (power.detach() / 2).trunc().nan_to_num(0, 0, 0) if not x.is_complex() else 0
-        return x * 2.0**half * 2.0 ** (power - half)  # `2**power` alone may be out of range
+        if x.is_complex():
+            return x * power.exp2()
+        half = (power.detach() / 2).trunc().nan_to_num(0, 0, 0)
+        return x * half.exp2() * (power - half).exp2()  # `2**power` alone may be out of range
 
     def copysign(self: Tensor, other: Operand) -> Tensor:
         """Return the size of `self` with the sign of `other`."""

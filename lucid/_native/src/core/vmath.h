@@ -1,5 +1,5 @@
 // Elementary functions on vectors, with the usual results for NaN, infinities and zeros.
-// The float versions are within 4 units in the last place; the double ones call libm lane by lane.
+// They are within 4 units in the last place.
 #pragma once
 
 #include "core/simd.h"
@@ -17,6 +17,17 @@ LUCID_INLINE V polynomial(V x, Element<V> c0, Rest... rest) {
     } else {
         return polynomial(x, rest...) * x + c0;
     }
+}
+
+// The same for a long list, as two chains of steps that do not wait for each other.
+template <Vector V, int count>
+LUCID_INLINE V polynomial(V x, const Element<V> (&c)[count]) {
+    const V square = x * x;
+    V sums[2];
+    sums[(count - 1) % 2] = splat(c[count - 1]), sums[count % 2] = splat(c[count - 2]);
+    LUCID_UNROLL
+    for (int k = count - 3; k >= 0; --k) sums[k % 2] = sums[k % 2] * square + c[k];
+    return sums[1] * x + sums[0];
 }
 
 namespace detail {
@@ -122,26 +133,40 @@ LUCID_INLINE V each_lane(V v, F f) {
     return v;
 }
 
-inline Doubles exp(Doubles x) {
-    return each_lane(x, [](double v) { return std::exp(v); });
+template <Vector V, class F>
+LUCID_INLINE V each_lane(V a, V b, F f) {
+    for (int i = 0; i < lanes<Element<V>>; ++i) a[i] = f(a[i], b[i]);
+    return a;
 }
-inline Doubles expm1(Doubles x) {
-    return each_lane(x, [](double v) { return std::expm1(v); });
+
+Doubles exp(Doubles x);
+Doubles expm1(Doubles x);
+Doubles log(Doubles x);
+Doubles log1p(Doubles x);
+Doubles tanh(Doubles x);
+Doubles erf(Doubles x);
+Doubles scaled_erfc(Doubles a);
+
+// These are compiled once, for Floats and Doubles.
+template <Vector V>
+V exp2(V x);
+template <Vector V>
+V erfc(V x);
+// exp(sign x²), with no error from rounding the square.
+template <Vector V>
+V exp_of_square(V x, Element<V> sign);
+
+// To the nearest whole number, and halves to the even one. From `whole` up, all numbers are so.
+template <Vector V>
+LUCID_INLINE V rounded(V x) {
+    constexpr Element<V> whole = 1 / std::numeric_limits<Element<V>>::epsilon();
+    return abs(x) < whole ? copysign((abs(x) + whole) - whole, x) : x;
 }
-inline Doubles log(Doubles x) {
-    return each_lane(x, [](double v) { return std::log(v); });
-}
-inline Doubles log1p(Doubles x) {
-    return each_lane(x, [](double v) { return std::log1p(v); });
-}
-inline Doubles tanh(Doubles x) {
-    return each_lane(x, [](double v) { return std::tanh(v); });
-}
-inline Doubles erf(Doubles x) {
-    return each_lane(x, [](double v) { return std::erf(v); });
-}
-inline Doubles erfc(Doubles x) {
-    return each_lane(x, [](double v) { return std::erfc(v); });
+
+template <Vector V>
+LUCID_INLINE V rounded_down(V x) {
+    const V near = rounded(x);
+    return near > x ? near - 1 : near;
 }
 
 template <Vector V>

@@ -37,19 +37,45 @@ LUCID_INLINE Floats truncated_remainder(Floats a, Floats b) {
     return copysign(__builtin_convertvector(x - whole * y, Floats), a);
 }
 
-Result division_remainder(In<float> dividend, In<float> divisor, bool floored) {
+LUCID_INLINE Doubles truncated_remainder(Doubles a, Doubles b) {
+    return each_lane(a, b, [](double x, double y) { return std::fmod(x, y); });
+}
+
+enum class Part { truncated_remainder, floored_remainder, floored_quotient };
+
+template <Vector V>
+LUCID_INLINE V part_of_division(Part part, V a, V b) {
+    const V left = truncated_remainder(a, b);
+    if (part == Part::truncated_remainder) return left;
+    const auto beyond = (left != 0) & ((left < 0) != (b < 0));
+    if (part == Part::floored_remainder)
+        return left == 0 ? copysign(left, b) : beyond ? left + b : left;
+    const V near = (a - left) / b - (beyond ? V{} + 1 : V{}), whole = rounded_down(near);
+    const V quotient = near - whole > 0.5f ? whole + 1 : whole;
+    return b == 0 ? a / b : quotient == 0 ? copysign(quotient, a / b) : quotient;
+}
+
+template <class T>
+Result divide(Part part, const In<T>& dividend, const In<T>& divisor) {
     if (!broadcastable(dividend.shape, divisor.shape)) return decline;
-    const auto remainder = [floored](Floats a, Floats b) {
-        const Floats left = truncated_remainder(a, b);
-        if (!floored) return left;
-        return left == 0.0f ? copysign(left, b) : (left < 0.0f) != (b < 0.0f) ? left + b : left;
-    };
-    return map(remainder, dividend, divisor);
+    return map([part](Vec<T> a, Vec<T> b) { return part_of_division(part, a, b); }, dividend,
+               divisor);
+}
+
+template <class T>
+Result division_remainder(In<T> dividend, In<T> divisor, bool floored) {
+    return divide(floored ? Part::floored_remainder : Part::truncated_remainder, dividend, divisor);
+}
+
+template <class T>
+Result floored_quotient(In<T> dividend, In<T> divisor) {
+    return divide(Part::floored_quotient, dividend, divisor);
 }
 
 LUCID_KERNEL(add_product, add_product<float>, add_product<double>);
 LUCID_KERNEL(interpolate, interpolate<float>, interpolate<double>);
-LUCID_KERNEL(division_remainder, division_remainder);
+LUCID_KERNEL(division_remainder, division_remainder<float>, division_remainder<double>);
+LUCID_KERNEL(floored_quotient, floored_quotient<float>, floored_quotient<double>);
 
 }  // namespace
 }  // namespace lucid
