@@ -291,6 +291,8 @@ def test_matplotlib_takes_tracked_tensors(device):
     (axes, named), x = figure.subplots(2), leaf([1.0, 2.0, 4.0], device)
     assert axes.plot(x, x * x)[0].get_xydata().tolist() == [[1, 1], [2, 4], [4, 16]]
     assert axes.plot(list(x))[0].get_xydata()[:, 1].tolist() == [1, 2, 4]
+    columns = axes.plot(x, lucid.stack([x, -x], dim=1))
+    assert [line.get_xydata()[:, 1].tolist() for line in columns] == [[1, 2, 4], [-1, -2, -4]]
     assert [float(bar.get_height()) for bar in axes.bar(x, x * 2)] == [2, 4, 8]
     assert [float(bar.get_height()) for bar in named.bar(["a", "b", "c"], x)] == [1, 2, 4]
     assert axes.hist(x, 2)[0].tolist() == [2, 1]

@@ -30,6 +30,10 @@ from lucid._tensor.promotion import cast, moved_to
 _LOCAL = ("_written", "_frozen_leaf")
 
 
+class NotOneElement(RuntimeError, ValueError):
+    """PyTorch's `item()` raises the first, and its `float()` the second, which matplotlib needs."""
+
+
 def rebuild(cls: type[Tensor], values: Any, device: str, tracked: bool) -> Tensor:
     """Unpickle a tensor. On "meta", its shape and dtype stand for the values."""
     values = blank(values[0], values[1].numpy) if device == "meta" else values
@@ -237,7 +241,7 @@ class ConversionMethods(TensorBase):
     def item(self: Tensor) -> Any:
         """Return the one element as a Python number."""
         if self._data.size != 1:
-            raise RuntimeError(f"item: expected one element, got a tensor of shape {self.shape}")
+            raise NotOneElement(f"item: expected one element, got a tensor of shape {self.shape}")
         if self._node is not None:
             state.exports += 1
         return self._host("item()").item()
