@@ -22,7 +22,7 @@ if [ ! -x "$work/python" ]; then
     "${PYTHON:-python}" -m pip install --quiet --target "$root/usr/lib/python3/dist-packages" \
         --python-version "${version#python}" --only-binary :all: \
         --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-        numpy safetensors ml_dtypes tqdm pytest
+        numpy ml_dtypes tqdm pytest
     printf '#!/bin/sh\nQEMU_LD_PREFIX="%s" exec qemu-aarch64 -cpu cortex-a72 "%s" "$@"\n' \
         "$root" "$root/usr/bin/python3" > "$work/python"
     chmod +x "$work/python"
