@@ -1,6 +1,7 @@
 """Fixtures for the tests, and for the examples in docstrings and in `docs/`."""
 
 import doctest
+import gc
 import inspect
 import os
 import re
@@ -23,6 +24,11 @@ def _is_defined_in(finder, module, value):
 
 
 doctest.DocTestFinder._from_module = _is_defined_in
+
+
+def pytest_collection_finish():
+    """Spare each garbage collection a walk over all the tests."""
+    gc.freeze()
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 "${PYTHON:-python3}" -m venv "$work/venv"
-"$work/venv/bin/pip" install --quiet --disable-pip-version-check "$source" scikit-learn
+"$work/venv/bin/pip" install --quiet --disable-pip-version-check --no-compile "$source" scikit-learn
 cp examples/train_classifier.py "$work"
 cd "$work"
 unset PYTHONPATH

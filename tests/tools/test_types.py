@@ -11,7 +11,7 @@ def test_functions_show_their_own_signatures():
     assert next(iter(inspect.signature(lucid.sum).parameters)) == "input"
 
 
-def test_a_type_checker_understands_a_users_script(tmp_path):
+def test_a_type_checker_understands_a_users_script(tmp_path, pytestconfig):
     values = [
         "lucid.sin(x)",
         "x.sum(1)",
@@ -25,7 +25,7 @@ def test_a_type_checker_understands_a_users_script(tmp_path):
     (tmp_path / "user.py").write_text(
         "\n".join([*lines, *(f"reveal_type({v})" for v in values), "x.sum(dimm=1)"])
     )
-    report = subprocess.run(
-        [sys.executable, "-m", "mypy", "user.py"], cwd=tmp_path, capture_output=True, text=True
-    )
+    command = [sys.executable, "-m", "mypy", tmp_path / "user.py"]
+    # From the project's folder, mypy reuses what `make lint` has learnt.
+    report = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
     assert report.stdout.count('.Tensor"') == len(values) and "dimm" in report.stdout, report.stdout
