@@ -12,6 +12,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from lucid._backend.twins import halves as kernels
+from lucid._backend.twins.activation import activate_halves, activate_halves_backward
 from lucid._backend.twins.cast import narrow_to_bits, widen_bits
 from lucid._backend.twins.dispatch import without_wrapper
 from lucid._backend.types import Array, Namespace
@@ -22,7 +23,7 @@ from lucid._ops.products import Matmul
 BITS, _FLOAT32 = np.dtype(np.uint16), np.dtype(np.float32)
 _Class = TypeVar("_Class", bound=type)
 _combine = without_wrapper(kernels.combine_halves)
-_activate = without_wrapper(kernels.activate_halves)
+_activate = without_wrapper(activate_halves)
 
 
 def _is_half(x: Any) -> bool:
@@ -138,7 +139,7 @@ class _Activation(Direct):
         if grad.dtype is not self.half:
             return super().__grad_cpu__(grad, x)
         arguments = self.formula, grad.view(BITS), x.view(BITS), self.options, self.bfloat
-        return (kernels.activate_halves_backward(*arguments).view(self.half),)
+        return (activate_halves_backward(*arguments).view(self.half),)
 
 
 @Direct.form_of(Matmul)

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from native.support import any_layout, assert_matches_twin, layouts
 
-from lucid._backend.twins import halves
+from lucid._backend.twins import activation, attention, halves, normalization, rotary
 from lucid._backend.twins.cast import narrow_to_bits, widen_bits
-from lucid._backend.twins.rotary import rotate
 from lucid._native import extension
 
 pytestmark = [pytest.mark.usefixtures("isa"), pytest.mark.parametrize("bfloat", [True, False])]
@@ -52,16 +51,18 @@ def test_arithmetic(rng, bfloat, sign):
 def test_activations(rng, bfloat, name, options):
     x, grad = (bits(rng.standard_normal((3, 11, 41)), bfloat) for _ in range(2))
     for laid_out in layouts(x):
-        assert_within_a_step(halves.activate_halves, bfloat, name, laid_out, options)
-        assert_within_a_step(halves.activate_halves_backward, bfloat, name, grad, laid_out, options)
+        assert_within_a_step(activation.activate_halves, bfloat, name, laid_out, options)
+        assert_within_a_step(
+            activation.activate_halves_backward, bfloat, name, grad, laid_out, options
+        )
 
 
 @pytest.mark.parametrize("shape", [(1,), (2, 11, 77), (300, 130)])
 def test_layer_norm(rng, bfloat, shape):
     width = shape[-1]
     x, w, b = (any_layout(rng, bits(rng.normal(size=s), bfloat)) for s in (shape, width, width))
-    assert_within_a_step(halves.layer_norm_halves, bfloat, x, width, w, b, 1e-5, True)
-    assert_within_a_step(halves.layer_norm_halves, bfloat, x, width, None, None, 1e-5, False)
+    assert_within_a_step(normalization.layer_norm_halves, bfloat, x, width, w, b, 1e-5, True)
+    assert_within_a_step(normalization.layer_norm_halves, bfloat, x, width, None, None, 1e-5, False)
 
 
 @pytest.mark.parametrize("groups, keys", [(1, 1), (2, 37), (6, 300)])
@@ -69,7 +70,7 @@ def test_a_step_of_attention(rng, bfloat, groups, keys):
     shapes = (2, 6, 1, 20), (2, groups, keys, 20), (2, groups, keys, 9)
     arrays = [bits(rng.normal(size=shape), bfloat) for shape in shapes]
     for query, key, value in zip(*map(layouts, arrays), strict=True):
-        assert_within_a_step(halves.attend_once_halves, bfloat, query, key, value, 0.3)
+        assert_within_a_step(attention.attend_once_halves, bfloat, query, key, value, 0.3)
 
 
 @pytest.mark.parametrize("shape", [(1, 2), (2, 3, 5, 22), (9, 70, 64)])
@@ -78,5 +79,5 @@ def test_rotation(rng, bfloat, shape):
     by_position = np.moveaxis(np.moveaxis(x, -2, 0).copy(), 0, -2)
     for laid_out in (*layouts(x), by_position):
         arrays = laid_out, any_layout(rng, cos), any_layout(rng, sin)
-        assert_matches_twin(halves.rotate_halves, *arrays, bfloat)
-        assert_matches_twin(rotate, *[widen_bits(array, bfloat) for array in arrays])
+        assert_matches_twin(rotary.rotate_halves, *arrays, bfloat)
+        assert_matches_twin(rotary.rotate, *[widen_bits(array, bfloat) for array in arrays])

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lucid._backend import numpy_xp
+from lucid._backend.twins.cast import narrow_to_bits, widen_bits
 from lucid._backend.twins.dispatch import accelerated
 from lucid._backend.types import Array, Namespace
 
@@ -198,3 +199,18 @@ def activate_backward(
 ) -> np.ndarray:
     """Multiply `grad` by the slope of the activation `name` at `x`."""
     return np.asarray(FORMULAS[name].gradient(numpy_xp, grad, x, *options))
+
+
+@accelerated
+def activate_halves(
+    name: str, x: np.ndarray, options: tuple[float, ...], bfloat: bool
+) -> np.ndarray:
+    return narrow_to_bits(activate(name, widen_bits(x, bfloat), options), bfloat)
+
+
+@accelerated
+def activate_halves_backward(
+    name: str, grad: np.ndarray, x: np.ndarray, options: tuple[float, ...], bfloat: bool
+) -> np.ndarray:
+    slope = activate_backward(name, widen_bits(grad, bfloat), widen_bits(x, bfloat), options)
+    return narrow_to_bits(slope, bfloat)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from lucid._backend.twins.cast import narrow_to_bits, widen_each
 from lucid._backend.twins.dispatch import accelerated
 from lucid._backend.types import Array
 
@@ -171,3 +172,13 @@ def _dropout_factors(
     numbers = (firsts + np.arange(rows.start, rows.stop)[:, None]).astype(np.uint32)
     kept = survives_dropout(numbers, np.arange(keys.stop, dtype=np.uint32), dropout, seed)
     return kept * query.dtype.type(dropout_gain(dropout))
+
+
+@accelerated
+def attend_once_halves(
+    query: np.ndarray, key: np.ndarray, value: np.ndarray, scale: float, bfloat: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `attention`, for one query a head and no mask."""
+    q, k, v = widen_each(bfloat, query, key, value)
+    out, shift, norm = attention(q, k, v, None, scale, False, 0.0, 0)
+    return narrow_to_bits(out, bfloat), shift, norm

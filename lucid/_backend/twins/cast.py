@@ -54,3 +54,7 @@ def widen_bits(bits: np.ndarray, bfloat: bool) -> np.ndarray:
 def narrow_to_bits(x: np.ndarray, bfloat: bool) -> np.ndarray:
     """Return the uint16 bits of the nearest bfloat16 or float16 numbers."""
     return _cast_by_numpy(x, bfloat16.numpy if bfloat else _FLOAT16).view(np.uint16)
+
+
+def widen_each(bfloat: bool, *arrays: np.ndarray | None) -> list[Any]:
+    return [bits if bits is None else widen_bits(bits, bfloat) for bits in arrays]

@@ -6,6 +6,7 @@ the last axis, which its backward kernel takes.
 
 import numpy as np
 
+from lucid._backend.twins.cast import narrow_to_bits, widen_each
 from lucid._backend.twins.dispatch import accelerated
 
 __all__ = ["group_norm", "group_norm_backward", "layer_norm", "layer_norm_backward"]
@@ -90,3 +91,19 @@ def group_norm_backward(
     slope = _standardize_backward(weighted.reshape(grouped), unit, statistics, True)
     weight_grad = _total(grad * unit.reshape(x.shape), (0, 2))
     return slope.reshape(x.shape), weight_grad, _total(grad, (0, 2))
+
+
+@accelerated
+def layer_norm_halves(
+    x: np.ndarray,
+    width: int,
+    weight: np.ndarray | None,
+    bias: np.ndarray | None,
+    eps: float,
+    center: bool,
+    bfloat: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `layer_norm`, on the runs of `width` elements in an array of any shape."""
+    rows, w, b = widen_each(bfloat, x.reshape(-1, width), weight, bias)
+    out, statistics = layer_norm(rows, w, b, eps, center)
+    return narrow_to_bits(out, bfloat).reshape(x.shape), statistics

@@ -8,7 +8,6 @@ from lucid._backend import numpy_xp
 from lucid._backend.gpu import mx
 from lucid._backend.kinds import is_array, mlx_xp
 from lucid._backend.twins import attention as kernels
-from lucid._backend.twins.halves import attend_once_halves
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 from lucid._ops.halves import BITS, Direct
@@ -160,7 +159,7 @@ class _AttentionInHalves(Direct):
         if not (query.dtype is self.half and query.shape[2] == 1 and is_plain):
             return super().cpu(query, key, value, mask)
         bits = query.view(BITS), key.view(BITS), value.view(BITS)
-        out, shift, norm = attend_once_halves(*bits, self.scale, self.bfloat)
+        out, shift, norm = kernels.attend_once_halves(*bits, self.scale, self.bfloat)
         self.save(shift=shift, norm=norm)
         return self._swap(numpy_xp, out.view(self.half))
 

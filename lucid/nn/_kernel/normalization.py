@@ -5,12 +5,12 @@
 
 from lucid._backend.gpu import mx
 from lucid._backend.ranges import centered, inverse_deviation
-from lucid._backend.twins.halves import layer_norm_halves
 from lucid._backend.twins.normalization import (
     group_norm,
     group_norm_backward,
     layer_norm,
     layer_norm_backward,
+    layer_norm_halves,
 )
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Dtypes, Operation

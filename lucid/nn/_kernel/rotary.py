@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lucid._backend.twins import halves, rotary
+from lucid._backend.twins import rotary
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 from lucid._ops.halves import BITS, Direct
@@ -40,7 +40,7 @@ class _RotateInHalves(Direct):
     def cpu(self, x: Array, cos: Array, sin: Array) -> Array:
         if x.dtype is not self.half:
             return super().cpu(x, cos, sin)
-        out = halves.rotate_halves(x.view(BITS), cos.view(BITS), sin.view(BITS), self.bfloat)
+        out = rotary.rotate_halves(x.view(BITS), cos.view(BITS), sin.view(BITS), self.bfloat)
         return out.view(self.half)
 
 
