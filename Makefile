@@ -17,7 +17,7 @@ TEST   := build/venv-test/bin
 PARITY := build/venv-parity/bin
 TOOLS  := build/venv-tools/bin
 WITH_TOOLS := PATH="$(CURDIR)/$(TOOLS):$$PATH"
-VENV    := $(TOOLS)/uv venv --quiet --allow-existing --python $(TOOLS)/python
+VENV    := $(TOOLS)/uv venv --quiet --seed --allow-existing --python $(TOOLS)/python
 INSTALL := $(TOOLS)/uv pip install --quiet --python
 PYTEST  := $(TEST)/python -m pytest -q -n $(WORKERS) --dist worksteal
 SUITE   := $(PARITY)/python tests/parity/torch_suite.py --known tests/parity/known.txt -v $(ARGS)
@@ -25,8 +25,8 @@ SUITE   := $(PARITY)/python tests/parity/torch_suite.py --known tests/parity/kno
 # The longest come first, so that `make -j2 parity` keeps two cores busy to the end.
 PARITY_PARTS := $(addprefix parity-,tests gpu ops vmap jvp modules optim errors)
 
-.PHONY: train test test-numpy lint docs wheel test-wheel parity $(PARITY_PARTS) bench native clean
-.PHONY: sanitize neon macos wine newest oldest
+.PHONY: train test test-numpy lint docs wheel test-wheel parity $(PARITY_PARTS) packages
+.PHONY: bench native clean sanitize neon macos wine newest oldest
 .PRECIOUS: build/venv-%/ready
 
 # Idle BLAS and OpenMP threads spin, which starves the tests beside them. Lucid's own give way.
@@ -86,6 +86,9 @@ parity-gpu:
 	    $(SUITE) --suite ops --device gpu --min-present 480 --min-right 0.95
 parity-tests:
 	$(PARITY)/python -m pytest -q tests/parity
+
+packages: native build/venv-parity/ready
+	tools/test_packages.sh $(ARGS)
 
 bench: native build/venv-parity/ready
 ifeq ($(DEVICE),gpu)

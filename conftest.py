@@ -5,6 +5,7 @@ import gc
 import inspect
 import os
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -34,11 +35,12 @@ def pytest_collection_finish():
 @pytest.fixture
 def uncompiled():
     """Run MLX functions as they are written, and afterwards as the environment says."""
-    import mlx.core as mx
-
-    mx.disable_compile()
+    mx = sys.modules.get("mlx.core")  # which `choose_device` has imported, if it is installed
+    if mx:
+        mx.disable_compile()
     yield
-    (mx.disable_compile if "MLX_DISABLE_COMPILE" in os.environ else mx.enable_compile)()
+    if mx:
+        (mx.disable_compile if "MLX_DISABLE_COMPILE" in os.environ else mx.enable_compile)()
 
 
 @pytest.fixture(autouse=True)

@@ -22,8 +22,8 @@ if [ ! -x "$work/python" ]; then
     micromamba create -q -y -p "$root" --platform win-64 -c conda-forge python=3.11
     "${PYTHON:-python}" -m pip install --quiet --no-compile --target "$root/Lib/site-packages" \
         --python-version 3.11 --only-binary :all: --platform win_amd64 \
-        numpy safetensors ml_dtypes tqdm pytest colorama scikit-learn
-    # safetensors needs this function, which Wine 8 also lacks.
+        numpy safetensors ml_dtypes tqdm pytest colorama scikit-learn mmh3 tzdata
+    # The tests use safetensors, which needs this function, which Wine 8 also lacks.
     $target-gcc-posix -shared -x c - -o "$root/bcryptprimitives.dll" <<'END'
 #include <windows.h>
 #include <ntsecapi.h>
@@ -44,6 +44,6 @@ build_and_stage wine -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_CXX_COMPILER="${CXX:-cl
     -DPython_NumPy_INCLUDE_DIR="$root/Lib/site-packages/numpy/_core/include"
 PYTHONPATH=$(winepath --windows "$PWD")
 "$work/python" -c "import lucid._native._C; lucid.show_config()"  # the tests would skip without it
-[ $# -gt 0 ] || set -- tests/native tests/test_config.py tests/test_exit.py
+[ $# -gt 0 ] || set -- tests/native tests/test_config.py tests/test_exit.py tests/serialization
 "$work/python" -m pytest -q "$@"
 "$work/python" examples/train_classifier.py

@@ -49,7 +49,9 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       # The runner has LLVM's Clang and Visual Studio's libraries.
-      - run: python -m pip install --verbose --editable ".[examples,special,vision]" pytest pytest-xdist
+      - run: >-
+          python -m pip install --verbose --editable ".[examples,special,vision]"
+          pytest pytest-xdist safetensors mmh3 tzdata
       - run: python -c "import lucid._native._C; lucid.show_config()"
       - run: python examples/train_classifier.py
       - run: >-

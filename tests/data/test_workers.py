@@ -14,6 +14,8 @@ from lucid.data import DataLoader, get_worker_info
 
 def forked(function, **options):
     options = {"num_workers": 2, "multiprocessing_context": "fork"} | options
+    if options["multiprocessing_context"] not in multiprocessing.get_all_start_methods():
+        pytest.skip("needs fork")
     return DataLoader(Calling(function), **options)
 
 

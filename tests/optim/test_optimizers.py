@@ -6,7 +6,6 @@ Their exact updates are compared with PyTorch's in `tests/parity`.
 import copy
 import pickle
 
-import mlx.core as mx
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -84,6 +83,7 @@ class TestEach:
 
 
 def test_a_compiled_step_is_traced_once_while_the_rate_changes(monkeypatch):
+    mx = pytest.importorskip("mlx.core")
     traces, apply = [], update_rules.Adam.apply
     monkeypatch.setattr(update_rules.Adam, "apply", lambda *a: traces.append(1) or apply(*a))
     _step._compiled_update.cache_clear()

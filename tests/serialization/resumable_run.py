@@ -14,7 +14,6 @@ import itertools
 import multiprocessing
 import os
 import random
-import resource
 import signal
 import sys
 
@@ -74,6 +73,8 @@ def arrange(death):
         events = itertools.count()
         sys.setprofile(lambda *_: os.getpid() == run and next(events) == int(number) and die())
     elif kind == "write":
+        import resource
+
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_FSIZE, (int(number), int(number)))

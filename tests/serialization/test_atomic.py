@@ -2,7 +2,6 @@
 
 import errno
 import os
-import resource
 import stat
 import threading
 
@@ -11,9 +10,12 @@ from serialization.support import loads
 
 import lucid
 
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
+
 
 @pytest.mark.parametrize("name", ["a.safetensors", "a.lcd"])
 def test_running_out_of_space_leaves_the_previous_file(name, tmp_path):
+    resource = pytest.importorskip("resource")
     lucid.save({"step": 1}, tmp_path / name)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
@@ -27,6 +29,7 @@ def test_running_out_of_space_leaves_the_previous_file(name, tmp_path):
     assert lucid.load(tmp_path / name) == {"step": 1}
 
 
+@posix
 def test_the_data_is_flushed_before_the_rename_and_the_folder_after(tmp_path, monkeypatch):
     path, events = tmp_path / "a", []
     monkeypatch.setattr(os, "fsync", lambda fd: events.append((os.fstat(fd).st_ino, path.exists())))
@@ -34,6 +37,7 @@ def test_the_data_is_flushed_before_the_rename_and_the_folder_after(tmp_path, mo
     assert events == [(path.stat().st_ino, False), (tmp_path.stat().st_ino, True)]
 
 
+@posix
 def test_permissions_follow_the_umask_or_the_previous_file(tmp_path):
     previous = os.umask(0o027)
     try:
@@ -46,12 +50,14 @@ def test_permissions_follow_the_umask_or_the_previous_file(tmp_path):
     assert stat.S_IMODE((tmp_path / "a").stat().st_mode) == 0o604
 
 
+@posix
 def test_a_link_is_followed(tmp_path):
     (tmp_path / "latest").symlink_to("real")
     lucid.save(1, tmp_path / "latest")
     assert (tmp_path / "latest").is_symlink() and lucid.load(tmp_path / "real") == 1
 
 
+@posix
 def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     writer = threading.Thread(target=lucid.save, args=(1, tmp_path / "pipe"))

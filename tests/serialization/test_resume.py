@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from serialization.support import assert_same
 
 import lucid
@@ -15,6 +16,7 @@ def exit_codes(*arguments):
     return [int(code) for code in subprocess.check_output(command).split()]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
 def test_a_run_killed_at_random_moments_ends_with_the_same_bits(tmp_path):
     assert exit_codes(tmp_path / "whole") == [0]
     size, rng = (tmp_path / "whole").stat().st_size, random.Random(0)
