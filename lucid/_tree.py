@@ -8,7 +8,7 @@ from typing import Any
 
 def children(tree: Any) -> Iterable[Any] | None:
     """Return what a branch holds, or None for a leaf."""
-    if isinstance(tree, tuple | list):
+    if isinstance(tree, (tuple, list)):
         return tree
     return tree.values() if isinstance(tree, Mapping) else None
 

@@ -10,11 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from lucid._backend.devices import Device
 from lucid._backend.kinds import KINDS, NUMPY, Kind
 from lucid._backend.types import Array, Namespace
 
 _numbers = itertools.count(1)
+_SEQUENCES = (tuple, list)
 
 
 class Unbatchable(RuntimeError):
@@ -42,16 +42,19 @@ class Wrapped:
     """It reports the shape of one example, or of the value. It is never changed."""
 
     __slots__ = ("dtype", "itemsize", "level", "ndim", "parts", "shape")
-    #: The subclass for each device, since a kind of array has one.
-    on_device: dict[Device, type[Self]]
+    #: The subclass for each type of device, since a kind of array has one.
+    on_device: dict[str, type[Self]]
     __array_ufunc__ = None
 
     def __new__(cls, level: Level, *parts: Array) -> Self:
-        self = object.__new__(cls.on_device[KINDS[type(parts[0])].device])
-        self.level, self.parts = level, parts
-        self.shape = Layered(parts[0].shape[level.size is not None :])
-        self.shape.levels = frozenset([level]).union(*map(levels_of, parts))
-        self.dtype, self.itemsize, self.ndim = parts[0].dtype, parts[0].itemsize, len(self.shape)
+        first, levels = parts[0], frozenset((level,))
+        self = object.__new__(cls.on_device[KINDS[type(first)].device.type])
+        for part in parts:
+            if isinstance(part, Wrapped):
+                levels |= part.shape.levels
+        self.shape = shape = Layered(first.shape[level.size is not None :])
+        self.level, self.parts, shape.levels = level, parts, levels
+        self.dtype, self.itemsize, self.ndim = first.dtype, first.itemsize, len(shape)
         return self
 
     level: Level
@@ -132,7 +135,9 @@ def outermost(values: Iterable[Any]) -> Wrapped | None:
     """Return one of the arrays that have the newest level, or None if all are plain."""
     top = None
     for value in values:
-        value = outermost(value) if type(value) in (tuple, list) else value
+        if type(value) is np.ndarray or value is None:
+            continue
+        value = outermost(value) if type(value) in _SEQUENCES else value
         if isinstance(value, Wrapped) and (top is None or value.level.number > top.level.number):
             top = value
     return top
@@ -146,7 +151,7 @@ def kind_for(values: Iterable[Any]) -> Kind:
 
 def _plain_kind(values: Iterable[Any]) -> Kind | None:
     for value in values:
-        if kind := _plain_kind(value) if type(value) in (tuple, list) else KINDS[type(value)]:
+        if kind := _plain_kind(value) if type(value) in _SEQUENCES else KINDS[type(value)]:
             return kind
     return None
 

@@ -75,6 +75,8 @@ class Operation:
     _takes_stacks = False
     #: A method `(xp, *tensors)` that computes the same by other operations, for `vmap`.
     _composed: Any = None
+    #: Whether its rule only applies operations and views, and so can take wrapped arrays.
+    _rule_only_applies = False
     #: The inputs in which it is jointly linear, or `...` for all.
     _linear: Any = ()
     #: Whether its results have no tangents.

@@ -28,6 +28,11 @@ def with_rank(xp: Namespace, x: Array, rank: int) -> Array:
 
 def aligned(xp: Namespace, batched: Flags, arrays: Any) -> list[Any]:
     """Return arrays that broadcast together as their examples do."""
-    pairs = list(zip(batched, arrays, strict=True))
-    rank = max([x.ndim - flag for flag, x in pairs if x is not None])
-    return [with_rank(xp, x, rank) if flag else x for flag, x in pairs]
+    rank, found = 0, list(arrays)
+    for place, x in enumerate(arrays):
+        if x is not None and x.ndim - batched[place] > rank:
+            rank = x.ndim - batched[place]
+    for place, x in enumerate(arrays):
+        if batched[place] and x.ndim <= rank:
+            found[place] = with_rank(xp, x, rank)
+    return found

@@ -33,6 +33,8 @@ class Boundary(Operation):
 class Batch(Boundary):
     """Make the first axis the examples."""
 
+    _rule_only_applies = True
+
     def cpu(self, x: Array) -> Array:
         return Batched(self.level, x)
 
@@ -45,6 +47,8 @@ class Batch(Boundary):
 
 class Unbatch(Boundary):
     """Make the examples the first axis. What is the same for all of them is repeated."""
+
+    _rule_only_applies = True
 
     def cpu(self, x: Array) -> Array:
         if self._owns(x):

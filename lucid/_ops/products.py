@@ -20,6 +20,7 @@ class Matmul(Bilinear):
     _dtypes = Dtypes.MATCH
     _complex = Complex.HOLOMORPHIC
     _per_example = (0,)
+    _rule_only_applies = True
 
     def __init__(self, flip_a: bool = False, flip_b: bool = False) -> None:
         self.flip_a, self.flip_b = flip_a, flip_b

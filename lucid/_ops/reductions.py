@@ -39,6 +39,7 @@ class Reduction(Operation):
 class Sum(Reduction):
     saves, _linear = (), (0,)
     _complex = Complex.OWN
+    _rule_only_applies = True
 
     def forward(self, xp: Namespace, x: Array) -> Array:
         self.source = x.shape
@@ -49,6 +50,8 @@ class Sum(Reduction):
 
 
 class Mean(Sum):
+    _rule_only_applies = False
+
     def forward(self, xp: Namespace, x: Array) -> Array:
         self.source = x.shape
         return xp.mean(x, axis=self.axes, keepdims=self.keepdims)

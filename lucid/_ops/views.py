@@ -40,6 +40,8 @@ class View(Operation):
 
 
 class Reshape(View):
+    _rule_only_applies = True
+
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
 
@@ -67,6 +69,8 @@ class ReshapeCopy(Reshape):
 
 
 class Permute(View):
+    _rule_only_applies = True
+
     def __init__(self, axes: Shape) -> None:
         self.axes = axes
 

@@ -33,13 +33,23 @@ def opened(level: Level) -> Iterator[Level]:
 
 def on_tensors(function: Callable[..., Any], *values: Any) -> Any:
     """Call a function of tensors on arrays, with nothing recorded or observed."""
-    given = [_tree.mapped(_as_tensor, value) for value in values]
+    given = [*map(_as_tensors, values)]
     found = call_with(lambda: function(*given), recording=False, observers=(), in_rule=True)
-    return _tree.mapped(lambda x: x._array, found, Tensor)
+    return _as_arrays(found)
 
 
-def _as_tensor(value: Any) -> Any:
+def _as_tensors(value: Any) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(map(_as_tensors, value))
     return wrap(value) if is_array(value) else value
+
+
+def _as_arrays(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value._array
+    if value is None or (items := _tree.children(value)) is None:
+        return value
+    return _tree.rebuilt(value, map(_as_arrays, items))
 
 
 def batch(level: Level, x: Tensor) -> Tensor:
@@ -95,7 +105,7 @@ def current(x: Any) -> Any:
 
 
 def newest_batch(values: Any) -> Level | None:
-    found = [level for x in _tree.leaves(values, Tensor) for level in batch_levels(x._array)]
+    found = [level for x in _tree.leaves(values, Tensor) for level in batch_levels(x._current)]
     return max(found, key=lambda level: level.number, default=None)
 
 

@@ -152,13 +152,13 @@ def _converted(operands: list[Any], dtype: DType) -> list[Any]:
 
 
 def _is_plain(op: Operation, args: tuple[Any, ...]) -> bool:
-    """Tell, quickly, whether `conform` would change nothing. The native `record` takes these."""
+    """Tell, quickly, whether `conform` would change nothing."""
     floats = None
     for arg in args:
         if not isinstance(arg, Tensor):
             if arg is not None:
                 return False
-        elif type(arg._data) is not np.ndarray:
+        elif not isinstance(arg._data.dtype, np.dtype):  # it is not on the CPU
             return False
         elif op._dtypes is not Dtypes.AS_GIVEN:
             if (dtype := arg._data.dtype).char in "fd" and (floats is None or dtype == floats):

@@ -138,12 +138,12 @@ class BatchedKind(WrappedKind):
         return out
 
     def _batch(self, op: Any, level: Level, arrays: tuple[Any, ...]) -> Any:
-        flags = tuple([_is_batch(level, x) for x in arrays])
+        flags = tuple([isinstance(x, Batched) and x.level is level for x in arrays])
         if op._per_example and _folds(op, flags, arrays):
             rows = None if op._takes_stacks else arrays[op._per_example[0]].shape[0]
             return _Fold(op, level, rows).forward(op, arrays)
-        parts = [x.parts[0] if flag else x for x, flag in zip(arrays, flags, strict=True)]
-        xp: Namespace = namespace_for(*parts)
+        parts = [x.parts[0] if flags[place] else x for place, x in enumerate(arrays)]
+        xp: Namespace = kind_for(parts).xp
         out = op.__batch__(xp, flags, *parts)
         if out is not NotImplemented:
             return (

@@ -1,5 +1,6 @@
 """Adding up the gradients that reach each node."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -107,6 +108,8 @@ def _summed(xp: Namespace, grad: Any, wanted: Shape) -> Any:
         return grad
     extra = len(shape) - len(wanted)
     if extra > 0 and shape[extra:] == wanted:  # as for every bias
+        if isinstance(grad, Wrapped) and grad.size == math.prod(wanted):  # which needs no copy
+            return xp.reshape(grad, wanted)
         return xp.sum(grad, tuple(range(extra)))
     if not fits(wanted, shape):
         raise ValueError(

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from lucid._backend.devices import Device
-from lucid._backend.kinds import KINDS, Kind
-from lucid._backend.types import Array, Namespace, Shape
+from lucid._backend.dtypes import dtype_of, float32, float64
+from lucid._backend.kinds import KINDS, Kind, is_array
+from lucid._backend.types import Array, Axes, Namespace, Shape
 from lucid._backend.wrapped import Wrapped, run
 from lucid._ops.arithmetic import Add, Multiply
 from lucid._ops.levels import Boundary
+from lucid._ops.reductions import Sum
 from lucid._ops.views import Expand, Permute, Reshape
 from lucid._tensor.levels import on_tensors
 from lucid._tensor.tensor_xp import ON_DEVICE
@@ -33,6 +35,11 @@ class _AnyKind:
     def multiply(self, a: Array, b: Array) -> Array:
         return run(Multiply(), a, b)
 
+    def sum(self, x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+        if type(axis) is tuple and axis and min(axis) >= 0 and dtype_of(x) in (float32, float64):
+            return run(Sum(tuple(sorted(axis)), keepdims), x)
+        return self.__getattr__("sum")(x, axis, keepdims)
+
     def reshape(self, x: Array, shape: Shape) -> Array:
         return run(Reshape(tuple(shape)), x)
 
@@ -55,7 +62,7 @@ class WrappedKind(Kind):
         wrapper.on_device = {}
         for device in ON_DEVICE:
             subclass = type(wrapper.__name__, (wrapper,), {"__slots__": ()})
-            wrapper.on_device[device] = subclass
+            wrapper.on_device[device.type] = subclass
             KINDS[subclass] = cls(device)
 
     @property
@@ -67,4 +74,13 @@ class WrappedKind(Kind):
         return isinstance(op, Boundary) and op.level.number >= top.level.number
 
     def rule(self, op: Any, grad: Any, saved: tuple[Any, ...]) -> Any:
+        if op._rule_only_applies and _need_no_promotion(grad, saved):
+            return op.__grad__(self._xp, grad, *saved)
         return on_tensors(functools.partial(op.__grad__, self.tensors), grad, *saved)
+
+
+def _need_no_promotion(grad: Array, saved: tuple[Any, ...]) -> bool:
+    for x in saved:
+        if x is not None and not (is_array(x) and x.dtype == grad.dtype):
+            return False
+    return grad.itemsize >= 4

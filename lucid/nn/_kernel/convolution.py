@@ -8,12 +8,14 @@ layer transposes back at no cost.
 import math
 from collections.abc import Callable
 
+from lucid._backend import numpy_xp
 from lucid._backend.gpu import channels_first, channels_last, mx, on_host
 from lucid._backend.twins import convolution as kernels
 from lucid._backend.twins.convolution import Geometry
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Complex, Dtypes, Operation
 from lucid._ops.arithmetic import product_rule
+from lucid._ops.batching import Flags, stacked
 
 __all__ = ["Convolution", "ConvolutionTranspose", "ConvolutionWeightGradient", "Geometry"]
 
@@ -117,6 +119,12 @@ class ConvolutionWeightGradient(_Bilinear):
 
     def cpu(self, x: Array, y: Array) -> Array:
         return kernels.convolution_weight_gradient(x, y, self.size, self.geometry, False)[0]
+
+    def __batch__(self, xp: Namespace, batched: Flags, x: Array, y: Array) -> Array:
+        """A kernel call for each example is quicker than one with the examples as groups."""
+        if xp is not numpy_xp or not len((pair := stacked(xp, batched, (x, y)))[0]):
+            return NotImplemented
+        return xp.stack([*map(self.cpu, *pair)])
 
     def gpu(self, x: Array, y: Array) -> Array:
         if not _suits_mlx(x, y):

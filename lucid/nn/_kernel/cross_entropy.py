@@ -34,11 +34,13 @@ class _ClassLoss(Operation):
     def _can_fold(self, *arrays: Array) -> bool:
         return self.reduction == "none"
 
-    def _composed(self, xp: Namespace, scores: Array, target: Array, weight: Array) -> Array:
-        self.classes, rows = scores.shape[1], self._with(reduction="none", _composed=None)
-        losses = _wide(xp, xp.apply(rows, scores, target, weight))
-        weights = self._row_weights(xp, target, weight, losses.dtype)
-        return xp.astype(self._reduced(xp, losses, target, weights), scores.dtype)
+    def by_rows(self, xp: Namespace, scores: Array, target: Array, weight: Array) -> Array:
+        """Reduce in a step of its own, so that `vmap` can join the rows of all examples."""
+        losses = xp.apply(self._with(reduction="none"), scores, target, weight)
+        total = xp.sum(_wide(xp, losses))
+        if self.reduction == "mean":
+            total = total / xp.sum(self._row_weights(xp, target, weight, total.dtype))
+        return xp.astype(total, losses.dtype)
 
     def _row_weights(self, xp: Namespace, target: Array, weight: Array, dtype: object) -> Array:
         """The weight of each row's class, or 0 for an ignored row."""

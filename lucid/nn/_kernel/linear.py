@@ -22,7 +22,7 @@ _linear, _linear_halves = without_wrapper(kernels.linear), without_wrapper(linea
 class _Product(Operation):
     _dtypes = Dtypes.MATCH
     _per_example: tuple[int, ...] = (0,)
-    _takes_stacks = True
+    _takes_stacks = _rule_only_applies = True
 
     def __jvp__(self, xp: Namespace, tangents: Any, out: Array, *inputs: Array) -> Any:
         return product_rule(xp, self, tangents, inputs)
@@ -54,11 +54,13 @@ class Linear(_Product):
         self, xp: Namespace, batched: Flags, x: Array, weight: Array, bias: Array
     ) -> Array:
         out = _times_each(xp, batched, x, weight, True)
-        return (
-            out
-            if bias is None
-            else xp.add(*aligned(xp, (any(batched[:2]), batched[2]), (out, bias)))
-        )
+        if bias is None:
+            return out
+        out, bias = aligned(xp, (any(batched[:2]), batched[2]), (out, bias))
+        if xp is not numpy_xp or not any(batched[:2]):
+            return xp.add(out, bias)
+        numpy_xp.add_into(out, bias)
+        return out
 
     def gpu(self, x: Array, weight: Array, bias: Array | None) -> Array:
         if bias is None or not x.size or not weight.size:

@@ -49,18 +49,20 @@ class _Normalization(Operation):
         if x.itemsize < 4:
             x, grad = xp.astype(x, xp.float32), xp.astype(grad, xp.float32)
         rows = xp.reshape(x, (-1, self.width))
-        spread = centered(xp, rows, 1) if self.center else rows
-        scale = inverse_deviation(xp, spread, 1, self.eps)
-        unit = spread * scale
-
-        grad = xp.reshape(grad, self._by_channel(x.shape))
-        weighted = grad if weight is None else grad * xp.expand_dims(weight, 1)
-        weighted = xp.reshape(weighted, rows.shape)
-        slope = weighted - unit * mean(weighted * unit)
-        if self.center:
-            slope = slope - mean(weighted)
+        grad, slope = xp.reshape(grad, self._by_channel(x.shape)), None
+        if self.needs_input_grad[0]:
+            spread = centered(xp, rows, 1) if self.center else rows
+            scale = inverse_deviation(xp, spread, 1, self.eps)
+            unit = spread * scale
+            weighted = grad if weight is None else grad * xp.expand_dims(weight, 1)
+            weighted = xp.reshape(weighted, rows.shape)
+            slope = weighted - unit * mean(weighted * unit)
+            slope = xp.reshape((slope - mean(weighted) if self.center else slope) * scale, x.shape)
+        else:
+            plain = LayerNorm if self.center else RmsNorm
+            unit = xp.apply(plain(self.width, self.eps), rows, None, None)
         return self._wanted(
-            xp.reshape(slope * scale, x.shape),
+            slope,
             xp.sum(grad * xp.reshape(unit, grad.shape), axis=(0, 2)),
             xp.sum(grad, axis=(0, 2)),
         )

@@ -1,10 +1,13 @@
 """Losses of class scores: cross-entropy and negative log-likelihood."""
 
+import functools
 import math
 import operator
+from collections.abc import Callable
 
 import lucid
 from lucid._tensor import Tensor
+from lucid._tensor.levels import newest_batch
 from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.cross_entropy import CrossEntropy, NllLoss
 from lucid.nn.functional._arguments import as_indices, require_floating, require_tensor
@@ -44,13 +47,16 @@ def _against_indices(
         )
     if weight is not None and weight._varies:
         raise RuntimeError(f"{name}: weight gets no gradient here. Pass weight.detach().")
+    run: Callable[..., Tensor] = op
+    if op.reduction != "none" and newest_batch((input, target)):
+        run = functools.partial(op.by_rows, Tensor._namespaces[input.device])
     if len(shape) == 2:
-        return op(input, target, weight)
+        return run(input, target, weight)
     if len(shape) == 1:
         rows = input.reshape(1, shape[0])
     else:
         rows = input.permute(0, *range(2, len(shape)), 1).reshape(target.numel(), shape[1])
-    loss = op(rows, target.reshape(target.numel()), weight)
+    loss = run(rows, target.reshape(target.numel()), weight)
     return loss.reshape(expected) if op.reduction == "none" else loss
 
 

@@ -190,6 +190,9 @@ bool differentiate_tiles(const WeightGradient& problem, const Tiling& tiling) {
 }  // namespace
 
 bool differentiate_by_winograd(const WeightGradient& problem) {
+    // After a ReLU or a pooling, many sums over one small image have no term, and each would be
+    // done again directly.
+    if (problem.grad.size[0] == 1 && problem.grad.pixels() <= 4096) return false;
     return try_schemes(problem.stencil, problem.x.channels, problem.groups, problem.grad,
                        [&](auto scheme, const Tiling& tiling) {
                            return differentiate_tiles<decltype(scheme)>(problem, tiling);
