@@ -148,5 +148,6 @@ def test_a_missing_extension_is_reported_once():
         "print((lucid.ones(2, 2) @ lucid.ones(2, 2)).sum().item())"
     )
     assert run.stderr.count("slower NumPy path") == 1
+    assert "imported from the sources" in run.stderr  # a clone hides an installed copy
     assert "extension did not load" in run.stdout
     assert run.stdout.endswith("8.0\n")

@@ -17,9 +17,15 @@ def _say_slower(error: ImportError) -> None:
 
     if multiprocessing.current_process().name == "MainProcess":  # not again in each worker
         compiler = "Clang" if sys.platform == "win32" else "a C++ compiler"
+        advice = f"Reinstall Lucid with {compiler} present"
+        if os.path.isdir(os.path.join(__path__[0], "src")):  # which no wheel has
+            advice = (
+                f"It was imported from the sources in {os.path.dirname(__path__[0])}. To use an "
+                "installed Lucid, start Python in another folder. Otherwise run `make native`"
+            )
         warnings.warn(
             f"Lucid is on its slower NumPy path, because its C++ extension did not load ({error}). "
-            f"Reinstall Lucid with {compiler} present, or set LUCID_NATIVE=0 to silence this."
+            f"{advice}, or set LUCID_NATIVE=0 to silence this."
         )
 
 

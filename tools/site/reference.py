@@ -41,7 +41,7 @@ def public_names() -> dict[ModuleType, dict[str, Any]]:
     names = [module.name for module in pkgutil.walk_packages(lucid.__path__, "lucid.")]
     modules = [lucid, *(importlib.import_module(n) for n in names if not LEFT_OUT.search(n))]
     found = {m: {n: getattr(m, n) for n in sorted(m.__all__, key=str.lower)} for m in modules}
-    return found | {lucid.torch: {n: v for n, v in vars(lucid.torch).items() if n == "activate"}}
+    return found | {lucid.torch: {"activate": lucid.torch.activate}}
 
 
 def documented_attributes(cls: type) -> Iterator[tuple[str, str]]:
@@ -77,8 +77,10 @@ def class_entry(name: str, cls: type, public: set[int]) -> Iterator[str]:
         if isinstance(value, property) and (value.__doc__ or cls is lucid.Tensor):
             body.append(f".. autoproperty:: {member}")
         elif inspect.isroutine(value) and (value.__doc__ or cls is lucid.Tensor):
-            is_method = callable(getattr(cls, member))
-            body.append(f".. auto{'method' if is_method else 'attribute'}:: {member}")
+            if callable(getattr(cls, member)):
+                body.append(f".. automethod:: {member}")
+            else:
+                body.append(f".. autoattribute:: {member}\n   :no-value:")
     if cls.__qualname__ == name != cls.__name__:
         cls.__name__ = name  # or `lucid.device` is shown as an alias of a private class
     yield f".. auto{'exception' if issubclass(cls, Exception) else 'class'}:: {name}"
