@@ -4,8 +4,8 @@
 #   tools/test_versions.sh newest   Python 3.14, and the latest release of every package
 #   tools/test_versions.sh oldest   the least Python and packages that pyproject.toml allows
 #
-# Needs cmake and ninja, and micromamba if that Python is not on the PATH. Further arguments replace
-# pytest's default ones. SETS="avx2 baseline" builds only those kernels.
+# Needs cmake, ninja and uv, and micromamba if that Python is not on the PATH. Further arguments
+# replace pytest's default ones. SETS="avx2 baseline" builds only those kernels.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source tools/stage.sh
@@ -24,14 +24,13 @@ if [ ! -x "$python" ]; then
         micromamba create -q -y -p "$work/base" -c conda-forge "python=$version"
         base=$work/base/bin/python
     fi
-    "$base" -m venv "$work/venv"
+    "$base" -m venv --without-pip "$work/venv"
 fi
 : > "$work/pins.txt"
 if [ "$name" = oldest ]; then
     grep -oE '"[A-Za-z0-9_-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > "$work/pins.txt"
 fi
-install=("$python" -m pip install --quiet --disable-pip-version-check --upgrade
-    --upgrade-strategy eager --constraint "$work/pins.txt")
+install=(uv pip install --quiet --python "$python" --upgrade --constraint "$work/pins.txt")
 
 "${install[@]}" numpy
 build_and_stage "$name" -DPython_EXECUTABLE="$python"
