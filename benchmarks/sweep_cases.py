@@ -21,7 +21,8 @@ CASES = [
         median nanmedian nansum nanmean std var norm trace tril triu fliplr flipud rot90 msort
         zeros_like ones_like rand_like randn_like diag diff gradient trapezoid cumulative_trapezoid
         cov corrcoef histc"""),
-    *_each("T.{}(x)", """acos asin atanh digamma erfinv lgamma log log10 log1p log2 logit rsqrt sqrt"""),
+    *_each("T.{}(x)", """acos asin atanh digamma erfinv lgamma log log10 log1p log2 logit rsqrt
+        sqrt"""),
     *_each("T.special.{}(s)", """airy_ai bessel_j0 bessel_j1 erfcx i0e i1 i1e log_ndtr ndtr
         modified_bessel_i0 modified_bessel_i1 spherical_bessel_j0"""),
     *_each("T.special.{}(x)", """bessel_y0 bessel_y1 entr modified_bessel_k0 modified_bessel_k1

@@ -257,6 +257,8 @@ class Power(Elementwise):
     def cpu(self, base: np.ndarray, exponent: np.ndarray) -> Array:
         if base.dtype.kind == "f":
             return elementary_pair("power", base, exponent)
+        if base.dtype.kind in "iu" and exponent.min(initial=0) == 0:
+            return np.power(base, exponent)
         return super().cpu(base, exponent)
 
     def __grad__(

@@ -4,7 +4,7 @@ import numpy as np
 
 from lucid._backend.gpu import mx
 from lucid._backend.meta import no_values
-from lucid._backend.twins.indexing import first_in_order, stable_order
+from lucid._backend.twins.indexing import first_in_order, place_of_rank, stable_order, true_places
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, HostOperation, Operation
 from lucid._ops.batching import Flags
@@ -34,6 +34,19 @@ class ArgSort(Operation):
         else:
             order = mx.argsort(x).astype(mx.int64)
         return mx.moveaxis(order[..., : self.count], -1, self.axis)
+
+
+class ArgRank(Operation):
+    """One index of `ArgSort` for each line along the last axis, which `ranks` chooses."""
+
+    _per_example, _takes_stacks = (0, 1), True
+
+    def cpu(self, x: np.ndarray, ranks: np.ndarray) -> Array:
+        return place_of_rank(x, ranks)
+
+    def gpu(self, x: Array, ranks: Array) -> Array:
+        order = ArgSort(-1, False, x.shape[-1]).gpu(x)
+        return mx.take_along_axis(order, ranks[..., None], -1)[..., 0]
 
 
 class SearchSorted(Operation):
@@ -74,7 +87,7 @@ class NonZero(_ShapedByValues):
     _repeats = False
 
     def cpu(self, x: np.ndarray) -> Array:
-        return np.argwhere(x).astype(np.int64, order="C")
+        return true_places(x)
 
 
 class Unique(_ShapedByValues):
@@ -95,7 +108,7 @@ class Unique(_ShapedByValues):
             order = np.arange(len(rows))
         else:
             order = stable_order(rows[:, 0]) if rows.shape[1] == 1 else np.lexsort(rows.T[::-1])
-        ordered, starts = rows[order], np.ones(len(rows), bool)
+        ordered, starts = rows if self.consecutive else rows[order], np.ones(len(rows), bool)
         starts[1:] = (ordered[1:] != ordered[:-1]).any(1)
         groups = np.empty(len(rows), np.int64)
         groups[order] = np.cumsum(starts) - 1

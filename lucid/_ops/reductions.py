@@ -6,6 +6,7 @@ import numpy as np
 
 from lucid._backend.dtypes import dtype_of
 from lucid._backend.gpu import compiled, mx
+from lucid._backend.twins.reduce import running_leader, running_log_sum, running_product
 from lucid._backend.twins.softmax import softmax, softmax_backward
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._backend.wrapped import kind_for
@@ -198,7 +199,7 @@ class CumulativeProduct(Scan):
     _complex = Complex.HOLOMORPHIC
 
     def cpu(self, x: np.ndarray) -> Array:
-        return np.cumprod(x, self.axis, x.dtype)
+        return running_product(x, self.axis)
 
     def gpu(self, x: Array) -> Array:
         return mx.cumprod(x, self.axis)
@@ -215,7 +216,7 @@ class LogCumSumExp(Scan):
     _totals = True
 
     def cpu(self, x: np.ndarray) -> Array:
-        return np.logaddexp.accumulate(x, self.axis, np.float64).astype(x.dtype)
+        return running_log_sum(x, self.axis)
 
     def gpu(self, x: Array) -> Array:
         return mx.logcumsumexp(x, self.axis)
@@ -228,14 +229,17 @@ class LogCumSumExp(Scan):
 
 
 class RunningArgMax(Scan):
-    """The index of the last greatest element so far. A NaN counts as the greatest."""
+    """The index of the last greatest, or least, element so far. A NaN beats any number."""
+
+    def __init__(self, axis: int, greatest: bool) -> None:
+        self.axis, self.greatest = axis, greatest
 
     def cpu(self, x: np.ndarray) -> Array:
-        leads = (x == np.maximum.accumulate(x, self.axis)) | (x != x)
-        steps = np.arange(x.shape[self.axis]).reshape(-1, *[1] * (x.ndim - self.axis - 1))
-        return np.maximum.accumulate(leads * steps, self.axis)
+        return running_leader(x, self.axis, self.greatest)
 
     def gpu(self, x: Array) -> Array:
+        if not self.greatest:
+            x = -x if dtype_of(x).is_floating_point else ~x
         nans = x != x
         leads = ((x == mx.cummax(x, self.axis)) & ~mx.cummax(nans, self.axis)) | nans
         steps = mx.arange(x.shape[self.axis]).reshape(-1, *[1] * (x.ndim - self.axis - 1))

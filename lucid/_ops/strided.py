@@ -93,6 +93,11 @@ class Diagonal(View):
         self.source = x.shape
         return x.reshape(*x.shape[:-2], x.shape[-1] ** 2)[..., :: x.shape[-1] + 1]
 
+    def __grad_cpu__(self, grad: np.ndarray) -> Grads:
+        whole = numpy_xp.zeros(self.source, grad.dtype)
+        numpy_xp.assign(self.cpu(whole), grad)
+        return (whole,)
+
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
         steps = xp.arange(self.source[-1])
         return (xp.where(steps[:, None] == steps, grad[..., None], xp.zeros((), grad.dtype)),)

@@ -9,7 +9,9 @@ import numpy as np
 from lucid._backend import dtypes
 from lucid._backend.wrapped import innermost
 from lucid._functions._wrappers import takes_out
+from lucid._functions.creation import eye
 from lucid._ops.linalg.determinants import Det, SignAndLogDet
+from lucid._ops.linalg.factors import Qr
 from lucid._ops.linalg.solving import Inverse, PseudoInverse, Solve, SolveTriangular
 from lucid._tensor import Tensor
 from lucid._tensor.construction import placed
@@ -167,13 +169,26 @@ def _pseudo_inverse(name: str, op: PseudoInverse, a: Tensor) -> Tensor:
     return (vh.mH * values.masked_fill(cut, math.inf).reciprocal().unsqueeze(-2)) @ u.mH
 
 
+def _by_qr(a: Tensor, b: Tensor, rtol: float) -> Tensor | None:
+    """Return `pinv(a) @ b`, if a bound on the condition number shows that no value would be cut."""
+    tall, size = a.shape[-2] >= a.shape[-1], min(a.shape[-2:])
+    if not a.numel():
+        return None
+    q, r = Qr(False)(a if tall else a.mH)
+    inverse = SolveTriangular(True)(r.detach(), eye(size, dtype=a.dtype, device=a.device))
+    condition = r.detach().norm(dim=(-2, -1)) * inverse.norm(dim=(-2, -1))
+    if not (condition * max(rtol, 1e-14) < 0.5)._is_all_true():
+        return None
+    return SolveTriangular(True)(r, q.mH @ b) if tall else q @ SolveTriangular(False)(r.mH, b)
+
+
 @takes_out
 def lstsq(
     A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None
 ) -> LstsqResult:
     """Return the shortest `X` that minimises the norm of `A @ X - B`, for `A` of `(*, m, n)`.
 
-    Every driver uses the SVD, and only decides which further results are filled in:
+    Any rank will do. The driver only decides which further results are filled in:
     `"gelsy"`, the default, gives the rank, `"gels"` the squared residuals, and `"gelsd"` and
     `"gelss"` both and the singular values. Residuals need `m > n` and full rank.
     """
@@ -190,20 +205,29 @@ def lstsq(
     op = PseudoInverse(*checks.cutoffs(name, A, None, rcond))
     # The gradient's error grows as the square of the condition number.
     wide = dtypes.promote_types(A.dtype, dtypes.float64)
-    solution = (_pseudo_inverse(name, op, A.cpu().to(wide)) @ b.cpu().to(wide)).to(A)
+    matrix, targets = A.cpu().to(wide), b.cpu().to(wide)
+    solution = (
+        None if driver in ("gelsd", "gelss") else _by_qr(matrix, targets, float(op.rtol.max()))
+    )
+    if solution is None:
+        solution = _pseudo_inverse(name, op, matrix) @ targets
+        ranks = op.rank
+    else:
+        ranks = np.asarray(min(A.shape[-2:]))
+    solution = solution.to(A)
     real, batch, (rows, columns) = A.dtype.to_real(), solution.shape[:-2], A.shape[-2:]
     residuals, values = A.new_empty(0, dtype=real), A.new_empty(0, dtype=real)
     if (
         driver != "gelsy"
         and rows > columns
-        and (driver == "gels" or (innermost(op.rank) == columns).all())
+        and (driver == "gels" or (innermost(ranks) == columns).all())
     ):
         errors = A @ solution - b
         residuals = (errors * errors.conj()).real.sum(-2)
     if driver in ("gelsd", "gelss"):
         values = svdvals(A) if A._varies else placed(op.values, real, A.device)
         values = values.expand(*batch, min(rows, columns)).contiguous()
-    rank = placed(np.empty(0) if driver == "gels" else op.rank, dtypes.int64, A.device)
+    rank = placed(np.empty(0) if driver == "gels" else ranks, dtypes.int64, A.device)
     rank = rank if driver == "gels" else rank.expand(batch).clone()
     return LstsqResult(solution.squeeze(-1) if vectors else solution, residuals, rank, values)
 

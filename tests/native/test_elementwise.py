@@ -149,7 +149,9 @@ def test_clip_and_sign_or_zero(rng, shape):
     x = any_layout(rng, sample(rng, shape))
     for bounds in ((), shape, broadcastable(rng, shape)):
         assert_matches_twin(kernel("clip"), x, sample(rng, bounds), sample(rng, bounds), atol=0)
-    assert_matches_twin(elementwise.sign_or_zero, x)
+    for array in (x, x.astype(np.float64)):
+        assert_matches_twin(kernel("clip"), array, -0.3, 1, rtol=0, atol=0)
+        assert_matches_twin(elementwise.sign_or_zero, array)
 
 
 @pytest.mark.parametrize("size", [0, 1, 15, 16, 17, 100, 1 << 14, (1 << 14) + 1])

@@ -10,7 +10,13 @@ from lucid._backend.twins.compound import (
     floored_quotient,
     interpolate,
 )
-from lucid._backend.twins.indexing import first_in_order, gather_along, scatter_along
+from lucid._backend.twins.indexing import (
+    first_in_order,
+    gather_along,
+    place_of_rank,
+    scatter_along,
+    true_places,
+)
 
 SHAPES = [(1,), (37,), (5, 19), (3, 1, 4), (2, 7, 17), (300, 260)]
 
@@ -85,3 +91,25 @@ def test_remainders_are_exact(floored, spread, isa, rng):
         wide = [x.astype(np.float64) for x in pair]
         assert_matches_twin(division_remainder, *wide, floored, rtol=0, atol=0)
         assert_matches_twin(floored_quotient, *(pair if floored else wide), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_place_of_rank(shape, dtype, isa, rng):
+    for spread in (2, 1000):
+        x = rng.integers(-spread, spread, shape).astype(dtype)
+        x = x if dtype == np.int64 else with_special_values(rng, x, 0.3)
+        ranks = np.asarray(rng.integers(0, shape[-1], shape[:-1]))
+        assert_matches_twin(place_of_rank, any_layout(rng, x), ranks)
+
+
+@pytest.mark.parametrize("shape", [*SHAPES, (100_003,), (40_000, 2, 1)], ids=str)
+def test_true_places(shape, isa, rng):
+    for share in (0, 0.01, 0.5, 1):
+        assert_matches_twin(true_places, any_layout(rng, rng.random(shape) < share))
+
+
+def test_scattered_integers_wrap(isa, rng):
+    out, values = (rng.integers(-(2**63), 2**63, (n, 13)) for n in (5, 30))
+    for index in (rng.integers(0, 5, 30), rng.integers(0, 5, (30, 13))):
+        assert_matches_twin(scatter_along, out, 0, index, values, True, False, "test")

@@ -87,6 +87,22 @@ def test_lu(isa, dtype, shape):
         check(kernels.determinants, a / 2)
 
 
+@pytest.mark.parametrize("shape", [*STACKS[3:], (1, 1), (37, 90), (90, 37), (4, 1, 20)], ids=str)
+@pytest.mark.parametrize("complete", [False, True])
+def test_qr(isa, dtype, shape, complete):
+    rng = np.random.default_rng(7)
+    check(kernels.qr, any_layout(rng, regular(rng, shape, dtype)), complete)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
+def test_qr_of_extreme_and_empty_columns(isa, scale):
+    a = regular(np.random.default_rng(8), (50, 40), np.float32) * scale
+    a[:, [0, 7, 20]] = 0
+    q, r = kernels.qr(a, False)
+    np.testing.assert_allclose(q.T @ q, np.eye(40), atol=1e-5)
+    np.testing.assert_allclose(q @ r / scale, a / scale, atol=1e-5)
+
+
 def test_a_singular_matrix_leaves_the_rest_of_its_stack_alone(isa, dtype):
     a = shuffled(np.random.default_rng(5), (3, 20, 20), dtype)
     a[1, :, 11] = 0

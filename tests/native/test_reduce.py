@@ -14,7 +14,16 @@ from native.support import (
 )
 
 from lucid._backend import numpy_xp
-from lucid._backend.twins.reduce import max_over, min_over, product_over, running_sum, sum_over
+from lucid._backend.twins.reduce import (
+    max_over,
+    min_over,
+    product_over,
+    running_leader,
+    running_log_sum,
+    running_product,
+    running_sum,
+    sum_over,
+)
 
 pytestmark = pytest.mark.usefixtures("isa")
 
@@ -110,3 +119,26 @@ def test_counts_of_true_values(rng, shape):
     for axis, keepdims in itertools.product(every_axis(shape), (False, True)):
         expected = np.asarray(x.sum(axis, keepdims=keepdims))
         np.testing.assert_array_equal(sum_over(x, axis, keepdims), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    "shape", [(1,), (37,), (3, 0), (9000, 5), (3, 40, 70), (60, 1100)], ids=str
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_scans(isa, rng, shape, dtype):
+    x = rng.choice([-1, 1, 1, 2], shape).astype(dtype)
+    odd = x if dtype == np.int64 else with_special_values(rng, x, 0.01)
+    for axis in range(-1, len(shape) - 1):
+        assert_matches_twin(running_sum, any_layout(rng, x), axis)
+        assert_matches_twin(running_product, any_layout(rng, odd), axis)
+        assert_matches_twin(running_leader, any_layout(rng, odd), axis, bool(axis % 2))
+        if dtype != np.int64:
+            assert_matches_twin(running_log_sum, any_layout(rng, odd), axis)
+
+
+@pytest.mark.parametrize("shape, axis", [((1,), 0), ((20_000, 3), 1), ((7, 5, 9), 1)], ids=str)
+def test_integers_over_a_short_axis(isa, rng, shape, axis):
+    x = any_layout(rng, rng.integers(-(2**63), 2**63, shape))
+    for kernel in (sum_over, product_over, max_over, min_over):
+        assert_matches_twin(kernel, x, (axis,), bool(rng.integers(2)))
+    assert_matches_twin(sum_over, (x % 3).astype(np.uint8).view(bool), axis, True)

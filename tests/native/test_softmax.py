@@ -60,3 +60,13 @@ def test_a_class_out_of_range_is_refused(bad, isa):
         cross_entropy(logits, target, None, -100, 0.0)
     with pytest.raises(IndexError, match=f"index {bad} is out of range"):
         cross_entropy_backward(logits[:, 0], logits, target, None, logits[:, :2], -100, 0.0)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (5, 19), (3, 70, 9), (300, 270)], ids=str)
+@pytest.mark.parametrize("logarithm", [False, True])
+def test_float64(isa, rng, shape, logarithm):
+    x, grad = (any_layout(rng, 5 * rng.standard_normal(shape)) for _ in range(2))
+    for axis in range(len(shape)):
+        out = assert_matches_twin(softmax, x, axis, logarithm, rtol=1e-13, atol=1e-14)
+        assert_matches_twin(softmax_backward, grad, out, axis, logarithm, rtol=1e-12, atol=1e-12)
+        assert_matches_twin(log_of_softmax_backward, grad, out, axis, rtol=1e-12, atol=1e-10)

@@ -93,3 +93,15 @@ def stable_order(x: np.ndarray, descending: bool = False) -> np.ndarray:
 def first_in_order(x: np.ndarray, count: int, descending: bool) -> np.ndarray:
     """Return the first `count` indices of `stable_order`."""
     return stable_order(x, descending)[..., :count]
+
+
+@accelerated
+def place_of_rank(x: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """Return one index of `stable_order` for each line."""
+    return np.take_along_axis(stable_order(x), ranks[..., None], -1)[..., 0]
+
+
+@accelerated
+def true_places(mask: np.ndarray) -> np.ndarray:
+    """Return the coordinates of the true elements, one a row."""
+    return np.argwhere(mask).astype(np.int64, order="C")

@@ -155,3 +155,9 @@ def determinants(a: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     sign, log = np.linalg.slogdet(a.astype(np.promote_types(a.dtype, np.float64)))
     real = a.real.dtype
     return np.asarray(sign * np.exp(log), a.dtype), np.asarray(sign, a.dtype), np.asarray(log, real)
+
+
+@accelerated
+def qr(a: np.ndarray, complete: bool) -> tuple[np.ndarray, np.ndarray]:
+    q, r = np.linalg.qr(a, "complete" if complete else "reduced")
+    return q, r

@@ -75,3 +75,23 @@ def running_sum(x: np.ndarray, axis: int) -> np.ndarray:
     if x.dtype == np.float32:
         return np.cumsum(x, axis, np.float64).astype(np.float32)
     return np.cumsum(x, axis)
+
+
+@accelerated
+def running_product(x: np.ndarray, axis: int) -> np.ndarray:
+    wide = np.float64 if x.dtype == np.float32 else x.dtype
+    return np.cumprod(x, axis, wide).astype(x.dtype, copy=False)
+
+
+@accelerated
+def running_log_sum(x: np.ndarray, axis: int) -> np.ndarray:
+    """Return the logarithms of the cumulative sums of exponentials."""
+    return np.logaddexp.accumulate(x, axis, np.float64).astype(x.dtype)
+
+
+@accelerated
+def running_leader(x: np.ndarray, axis: int, greatest: bool) -> np.ndarray:
+    """Return the place of the last greatest, or least, element so far. A NaN beats any number."""
+    leads = (x == (np.maximum if greatest else np.minimum).accumulate(x, axis)) | (x != x)
+    steps = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - axis % x.ndim - 1))
+    return np.maximum.accumulate(leads * steps, axis)

@@ -100,8 +100,7 @@ class Qr(MatrixOperation):
         self.complete = complete
 
     def cpu(self, a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        q, r = np.linalg.qr(a, "complete" if self.complete else "reduced")
-        return q, r
+        return kernels.qr(a, self.complete)
 
     def __grad__(self, xp: Namespace, grads: Grads, out: tuple[Array, Array]) -> Grads:
         q, r = out
@@ -109,21 +108,23 @@ class Qr(MatrixOperation):
         by_r = xp.zeros_like(r) if grads[1] is None else triu(xp, grads[1])
         rows, columns = q.shape[-2], r.shape[-1]
         if columns > rows:  # the further columns of `r` are `qᴴ @ a`
-            by_q = by_q + q @ (r[..., rows:] @ adjoint(xp, by_r[..., rows:]))
+            by_q = by_q + xp.matmul(q, xp.matmul(r[..., rows:], adjoint(xp, by_r[..., rows:])))
             first = _tall_qr_grad(xp, q, r[..., :rows], by_q, by_r[..., :rows])
-            return (xp.concat([first, q @ by_r[..., rows:]], -1),)
+            return (xp.concat([first, xp.matmul(q, by_r[..., rows:])], -1),)
         q, by_q = leading_columns(xp, "qr", q, by_q, columns)
         return (_tall_qr_grad(xp, q, r[..., :columns, :], by_q, by_r[..., :columns, :]),)
 
 
 def _tall_qr_grad(xp: Namespace, q: Array, r: Array, by_q: Array, by_r: Array) -> Array:
-    middle = hermitian_from_lower(xp, r @ adjoint(xp, by_r) - adjoint(xp, by_q) @ q)
+    middle = hermitian_from_lower(
+        xp, xp.subtract(xp.matmul(r, adjoint(xp, by_r)), xp.matmul(adjoint(xp, by_q), q))
+    )
     # Dependent columns leave zeros on the diagonal, which do no harm after the last column in use.
     used = xp.any(by_q != 0, axis=-2) | xp.any(by_r != 0, axis=-2)
     idle = xp.flip(xp.cumulative_sum(xp.flip(xp.astype(used, xp.int64), -1), axis=-1), -1) == 0
     on_diagonal = offsets(xp, *r.shape[-2:]) == 0
     r = xp.where(on_diagonal & idle[..., None, :] & (r == 0), 1, r)
-    return over_adjoint(xp, by_q + q @ middle, r)
+    return over_adjoint(xp, xp.add(by_q, xp.matmul(q, middle)), r)
 
 
 def leading_columns(

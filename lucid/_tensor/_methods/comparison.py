@@ -103,21 +103,25 @@ class ComparisonMethods(TensorBase):
     def isinf(self: Tensor) -> Tensor:
         """Tell which elements are infinite."""
         x = self.detach()
+        if not dtypes.is_inexact(x.dtype):
+            return x != x
         return view_as_real(x).isinf().any(-1) if x.is_complex() else x.abs() == math.inf
 
     def isfinite(self: Tensor) -> Tensor:
         """Tell which elements are neither NaN nor infinite."""
+        if not dtypes.is_inexact(self.dtype):
+            return self == self
         return (
             ~(self.isnan() | self.isinf()) if self.is_complex() else abs(self.detach()) < math.inf
         )
 
     def isposinf(self: Tensor) -> Tensor:
         """Tell which elements are positive infinity."""
-        return self == math.inf
+        return self == math.inf if dtypes.is_inexact(self.dtype) else self.isinf()
 
     def isneginf(self: Tensor) -> Tensor:
         """Tell which elements are negative infinity."""
-        return self == -math.inf
+        return self == -math.inf if dtypes.is_inexact(self.dtype) else self.isinf()
 
     def isclose(
         self: Tensor,
@@ -218,8 +222,9 @@ class ComparisonMethods(TensorBase):
         if not self.is_floating_point():
             return self.clone()
         limits = dtypes.finfo(self.dtype)
-        x = self.masked_fill(self.isposinf(), limits.max if posinf is None else posinf)
-        x = x.masked_fill(self.isneginf(), limits.min if neginf is None else neginf)
+        x = self.clamp(limits.min, limits.max)
+        x = x if posinf is None else x.masked_fill(self.isposinf(), posinf)
+        x = x if neginf is None else x.masked_fill(self.isneginf(), neginf)
         return x.masked_fill(self.isnan(), 0.0 if nan is None else nan)
 
     def nan_to_num_(

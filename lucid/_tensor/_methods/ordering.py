@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lucid._backend import dtypes
-from lucid._ops.ordering import ArgSort, NonZero, Unique
+from lucid._ops.ordering import ArgRank, ArgSort, NonZero, Unique
 from lucid._tensor._methods.comparison import check_real
 from lucid._tensor._methods.indexing import counting
 from lucid._tensor._methods.reductions import ValuesAndIndices, nonempty_axes, picked
@@ -50,7 +50,12 @@ def _middle(name: str, x: Tensor, dim: int | None, keepdim: bool) -> Any:
         rank = (size - 1 - nans).clamp(min=0) // 2
     else:  # the first NaN, if there is one
         rank = (size - nans).where(nans > 0, (size - 1) // 2)
-    return picked(x, axis, _order(name, x, axis, False).gather(axis, rank), keepdim)
+    check_real(name, x)
+    if not x.ndim:
+        return picked(x, axis, rank, keepdim)
+    lines = x.detach().movedim(axis, -1)
+    lines = lines.float() if x.dtype in dtypes.HALVES else lines
+    return picked(x, axis, record(ArgRank(), lines, rank.squeeze(axis)).unsqueeze(axis), keepdim)
 
 
 class Histogram(NamedTuple):

@@ -107,16 +107,11 @@ def _scanned(name: str, op: type[ops.Scan], x: Tensor, dim: int) -> Tensor:
     return cast(record(op(axis), x), x.dtype) if x.ndim and x.numel() else x.clone()
 
 
-def reversed_order(x: Tensor) -> Tensor:
-    """Return values whose order is the opposite of that of `x`."""
-    return -x if x.is_floating_point() else ~x
-
-
-def _running_extreme(name: str, x: Tensor, keys: Tensor, dim: int) -> ValuesAndIndices:
+def _running_extreme(name: str, x: Tensor, dim: int) -> ValuesAndIndices:
     axis = axis_of(dim, x.ndim, name)
     if not (x.ndim and x.numel()):
         return ValuesAndIndices(x.clone(), x.new_zeros(x.shape, dtype=dtypes.int64))
-    return picked(x, axis, record(ops.RunningArgMax(axis), keys), True)
+    return picked(x, axis, record(ops.RunningArgMax(axis, name == "cummax"), x), True)
 
 
 def _normalized(name: str, op: Any, x: Tensor, dim: int, dtype: DType | None) -> Tensor:
@@ -169,7 +164,8 @@ class ReductionsMethods(TensorBase):
         self: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
     ) -> Tensor:
         """Return the sum of the elements that are not NaN."""
-        return self.masked_fill(self.isnan(), 0).sum(dim, keepdim, dtype=dtype)
+        numbers = self.masked_fill(self.isnan(), 0) if dtypes.is_inexact(self.dtype) else self
+        return numbers.sum(dim, keepdim, dtype=dtype)
 
     @numpy_keywords
     def nanmean(
@@ -289,13 +285,13 @@ class ReductionsMethods(TensorBase):
     def cummax(self: Tensor, dim: int) -> ValuesAndIndices:
         """Return the greatest element so far along `dim`, and its last index."""
         check_real("cummax", self)
-        return _running_extreme("cummax", self, self, dim)
+        return _running_extreme("cummax", self, dim)
 
     @numpy_keywords
     def cummin(self: Tensor, dim: int) -> ValuesAndIndices:
         """Return the least element so far along `dim`, and its last index."""
         check_real("cummin", self)
-        return _running_extreme("cummin", self, reversed_order(self.detach()), dim)
+        return _running_extreme("cummin", self, dim)
 
     @numpy_keywords
     def diff(

@@ -82,12 +82,14 @@ class Huber(PointwiseLoss):
         self.scale = scale
 
     def loss(self, xp: Namespace, x: Array, y: Array) -> Array:
-        error = x - y
+        error = xp.subtract(x, y)
         clipped = xp.clip(error, -self.delta, self.delta)
-        return self.scale * clipped * (error - 0.5 * clipped)
+        return xp.multiply(
+            xp.subtract(error, xp.multiply(clipped, 0.5)), xp.multiply(clipped, self.scale)
+        )
 
     def slope(self, xp: Namespace, x: Array, y: Array) -> Array:
-        return self.scale * xp.clip(x - y, -self.delta, self.delta)
+        return xp.multiply(xp.clip(xp.subtract(x, y), -self.delta, self.delta), self.scale)
 
 
 class BinaryCrossEntropy(PointwiseLoss):

@@ -13,6 +13,7 @@ from lucid._tensor import Tensor
 from lucid._tensor.promotion import in_float32
 from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.losses import LogitCrossEntropy
+from lucid.nn._kernel.margins import PairMargins
 from lucid.nn._kernel.rows import CheckedIndices
 from lucid.nn.functional._activation import logsigmoid
 from lucid.nn.functional._arguments import as_indices, require_floating
@@ -195,11 +196,8 @@ def multilabel_margin_loss(
     classes, target = scores.shape[1], target.reshape(scores.shape)
     listed = (target == -1).cumsum(1) == 0
     labels = CheckedIndices(name, classes)(lucid.where(listed, target, 0))
-    matches = labels.unsqueeze(2) == lucid.arange(classes, device=input.device)
-    is_target = (matches & listed.unsqueeze(2)).any(1)
-    shortfall = (1 - scores.gather(1, labels).unsqueeze(2) + scores.unsqueeze(1)).relu()
-    counted = listed.unsqueeze(2) & ~is_target.unsqueeze(1)
-    losses = lucid.where(counted, shortfall, 0).sum((1, 2)) / classes
+    wide = scores.to(lucid.promote_types(scores.dtype, lucid.float32))
+    losses = (PairMargins()(wide, lucid.where(listed, labels, -1))[0] / classes).to(scores.dtype)
     return apply_reduction(losses.reshape(input.shape[:-1]), reduction)
 
 

@@ -1,6 +1,7 @@
 // Reading, writing and ranking along one axis. An index out of range declines, so the twin raises.
 #include <algorithm>
 #include <atomic>
+#include <functional>
 
 #include "core/kernel.h"
 #include "core/walk.h"
@@ -89,6 +90,18 @@ bool all_in_range(const Places& places, In<Index> index) {
     return !bad;
 }
 
+// Integers wrap.
+template <class T>
+LUCID_INLINE T plus(T a, T b) {
+    if constexpr (std::is_same_v<T, Index>) {
+        return Index(std::uint64_t(a) + std::uint64_t(b));
+    } else if constexpr (std::is_same_v<T, Vec<Index>>) {
+        return T(Vec<std::uint64_t>(a) + Vec<std::uint64_t>(b));
+    } else {
+        return a + b;
+    }
+}
+
 // Carries out the writes at positions [begin, end) whose entry is in [first, last).
 template <class T, bool add>
 void scatter_part(T* out, const T* values, const Places places, const Walk& walk, Index begin,
@@ -103,7 +116,7 @@ void scatter_part(T* out, const T* values, const Places places, const Walk& walk
             if (at < first || at >= last) return;
             T* to = out + offsets[2] + at * places.stride;
             vector_loop<T>(length, [&](auto step) {
-                step.store(to, add ? step.load(to) + step.load(from) : step.load(from));
+                step.store(to, add ? plus(step.load(to), step.load(from)) : step.load(from));
             });
             return;
         }
@@ -112,7 +125,7 @@ void scatter_part(T* out, const T* values, const Places places, const Walk& walk
             if (at < first || at >= last) [[unlikely]]
                 continue;
             T& to = out[offsets[2] + at * places.stride + j * line_step];
-            to = add ? to + from[j * value_step] : from[j * value_step];
+            to = add ? plus(to, from[j * value_step]) : from[j * value_step];
         }
     });
 }
@@ -189,8 +202,93 @@ Result first_in_order(In<T> x, Index count, bool descending) {
     return out;
 }
 
+// The place of the element that a stable sort would put at `rank`.
+template <class T>
+Index place_in_line(const T* x, Index size, Index rank, T* copy) {
+    Index numbers = 0, before = 0;
+    for (Index i = 0; i < size; ++i) copy[numbers] = x[i], numbers += x[i] == x[i];
+    const bool is_nan = rank >= numbers;
+    // Quickselect, whose partitions move every element so as not to branch on any.
+    for (Index end = numbers, round = 0; !is_nan; ++round) {
+        if (round == 64) std::sort(copy + before, copy + end);  // which ends a run of poor pivots
+        const Index span = end - before;
+        const T a = copy[before + span / 4], b = copy[before + span / 2],
+                c = copy[end - 1 - span / 4];
+        const T pivot = std::max(std::min(a, b), std::min(std::max(a, b), c));
+        const auto partition = [&](Index edge, auto goes_first) {
+            for (Index i = edge; i < end; ++i) {
+                const T value = copy[i];
+                copy[i] = copy[edge], copy[edge] = value, edge += goes_first(value);
+            }
+            return edge;
+        };
+        const Index less = partition(before, [pivot](T v) { return v < pivot; });
+        if (rank < less) {
+            end = less;
+        } else if (before = partition(less, [pivot](T v) { return v == pivot; }); rank < before) {
+            before = less;
+            break;
+        }
+    }
+    const T value = is_nan ? T() : copy[rank];
+    Index i = 0;
+    for (Index skip = rank - (is_nan ? numbers : before);; ++i) {
+        if ((is_nan ? x[i] != x[i] : x[i] == value) && skip-- == 0) return i;
+    }
+}
+
+template <class T>
+Result place_of_rank(In<T> x, In<Index> ranks) {
+    if (x.ndim() == 0 || ranks.shape != x.shape.slice(0, x.ndim() - 1)) return decline;
+    const Index size = x.shape[-1];
+    const T* lines = contiguous(x).data;
+    const Index* wanted = contiguous(ranks).data;
+    const auto out = empty<Index>(ranks.shape);
+    parallel_for(out.size(), grain_for(8 * size), [&](Index begin, Index end) {
+        const Scratch<T> copy(size);
+        for (Index i = begin; i < end; ++i) {
+            require_index(wanted[i], size);
+            out.data[i] = place_in_line(lines + i * size, size, wanted[i], copy.data());
+        }
+    });
+    return out;
+}
+
+// Counts each block's true elements, and then lets each block write its own rows.
+Result true_places(In<bool> mask) {
+    const int ndim = mask.ndim();
+    if (ndim == 0 || mask.size() == 0) return decline;
+    const auto* bytes = reinterpret_cast<const std::uint8_t*>(contiguous(mask).data);
+    const Chunks chunks(mask.size(), 2 * elements_per_task);
+    const Scratch<Index> starts(chunks.count + 1);
+    parallel_tasks(chunks.count, [&](Index c) {
+        starts[c + 1] =
+            std::count_if(bytes + chunks.begin(c), bytes + chunks.end(c), std::identity());
+    });
+    starts[0] = 0;
+    for (Index c = 0; c < chunks.count; ++c) starts[c + 1] += starts[c];
+    const auto out = empty<Index>({starts[chunks.count], ndim});
+    parallel_tasks(chunks.count, [&](Index c) {
+        Index *to = out.data + starts[c] * ndim, *const last = out.data + starts[c + 1] * ndim;
+        const Index width = mask.shape[-1], end = chunks.end(c);
+        for (Index i = chunks.begin(c), place[max_dims]; i < end && to < last;) {
+            for (Index d = ndim - 1, rest = i; d >= 0; rest /= mask.shape[int(d--)])
+                place[d] = rest % mask.shape[int(d)];
+            Index* const first = to;
+            for (Index j = place[ndim - 1]; j < width && i < end && to < last; ++i, ++j)
+                to[ndim - 1] = j, to += bytes[i] ? ndim : 0;
+            for (int d = 0; d < ndim - 1; ++d) {
+                for (Index* row = first; row < to; row += ndim) row[d] = place[d];
+            }
+        }
+    });
+    return out;
+}
+
+LUCID_KERNEL(place_of_rank, place_of_rank<float>, place_of_rank<double>, place_of_rank<Index>);
+LUCID_KERNEL(true_places, true_places);
 LUCID_KERNEL(gather_along, gather_along<float>, gather_along<double>, gather_along<Index>);
-LUCID_KERNEL(scatter_along, scatter_along<float>, scatter_along<double>);
+LUCID_KERNEL(scatter_along, scatter_along<float>, scatter_along<double>, scatter_along<Index>);
 LUCID_KERNEL(first_in_order, first_in_order<float>, first_in_order<double>);
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Softmax and log-softmax along any axis, and cross-entropy of rows, in float32.
+// Softmax and log-softmax along any axis, and cross-entropy of float32 rows.
 #include <atomic>
 
 #include "kernels/lines.h"
@@ -7,80 +7,84 @@ namespace lucid {
 namespace {
 
 // Calls body(line) for Row or Columns that together cover `axis` of a dense, non-empty array.
-template <class Body>
+template <class T, class Body>
 void for_each_line(const Layout& dense, int axis, Body body) {
     const Index length = dense.shape[axis], inner = length == 1 ? 1 : dense.strides[axis];
-    const Index outer = dense.size() / (length * inner), across = ceil_div(inner, lanes<float>);
+    const Index outer = dense.size() / (length * inner), across = ceil_div(inner, lanes<T>);
     if (inner == 1) {
         return parallel_for(outer, grain_for(2 * length + 32), [&](Index begin, Index end) {
-            for (Index i = begin; i < end; ++i) body(Row<float>{i * length, length});
+            for (Index i = begin; i < end; ++i) body(Row<T>{i * length, length});
         });
     }
-    parallel_for(outer * across, grain_for(2 * length * lanes<float>), [&](Index begin, Index end) {
+    parallel_for(outer * across, grain_for(2 * length * lanes<T>), [&](Index begin, Index end) {
         for (Index i = begin; i < end; ++i) {
-            const Index column = i % across * lanes<float>;
-            const Index count = std::min<Index>(lanes<float>, inner - column);
-            body(Columns<float>{i / across * length * inner + column, length, inner, count});
+            const Index column = i % across * lanes<T>;
+            const Index count = std::min<Index>(lanes<T>, inner - column);
+            body(Columns<T>{i / across * length * inner + column, length, inner, count});
         }
     });
 }
 
-Result softmax(In<float> input, int axis, bool logarithm) {
+template <class T>
+Result softmax(In<T> input, int axis, bool logarithm) {
     if (axis < 0 || axis >= input.ndim()) return decline;
-    const auto out = empty_like<float>(input);
+    const auto out = empty_like<T>(input);
     if (out.size() == 0) return out;
-    const float* x = laid_out_like(input, out).data;
-    float* y = out.data;
-    for_each_line(out, axis, [=](auto line) {
-        const Floats top = line.top(x);
-        const Floats total = line.sum([=](auto at) {
-            const Floats power = exp(at.load(x) - top);
+    const T* x = laid_out_like(input, out).data;
+    T* y = out.data;
+    for_each_line<T>(out, axis, [=](auto line) {
+        const Vec<T> top = line.top(x);
+        const Vec<T> total = line.sum([=](auto at) {
+            const Vec<T> power = exp(at.load(x) - top);
             if (!logarithm) at.store(y, power);
             return power;
         });
         if (logarithm) {
-            const Floats log_total = log(total);
+            const Vec<T> log_total = log(total);
             line.each([=](auto at) { at.store(y, at.load(x) - top - log_total); });
         } else {
-            const Floats share = 1.0f / total;
+            const Vec<T> share = 1 / total;
             line.each([=](auto at) { at.store(y, at.load(y) * share); });
         }
     });
     return out;
 }
-LUCID_KERNEL(softmax, softmax);
+LUCID_KERNEL(softmax, softmax<float>, softmax<double>);
 
 // Calls rule(line, grad, out, result) on the elements of three arrays that are laid out alike.
-template <class Rule>
-Result along_lines(const In<float>& grad, const In<float>& out, int axis, Rule rule) {
+template <class T, class Rule>
+Result along_lines(const In<T>& grad, const In<T>& out, int axis, Rule rule) {
     if (axis < 0 || axis >= out.ndim() || grad.shape != out.shape) return decline;
-    const auto result = empty_like<float>(out);
+    const auto result = empty_like<T>(out);
     if (result.size() == 0) return result;
-    const float *g = laid_out_like(grad, result).data, *y = laid_out_like(out, result).data;
-    for_each_line(result, axis, [=, dx = result.data](auto line) { rule(line, g, y, dx); });
+    const T *g = laid_out_like(grad, result).data, *y = laid_out_like(out, result).data;
+    for_each_line<T>(result, axis, [=, dx = result.data](auto line) { rule(line, g, y, dx); });
     return result;
 }
 
-Result softmax_backward(In<float> grad, In<float> out, int axis, bool logarithm) {
-    return along_lines(grad, out, axis, [=](auto line, const float* g, const float* y, float* dx) {
+template <class T>
+Result softmax_backward(In<T> grad, In<T> out, int axis, bool logarithm) {
+    return along_lines(grad, out, axis, [=](auto line, const T* g, const T* y, T* dx) {
         if (logarithm) {
-            const Floats total = line.sum([=](auto at) { return at.load(g); });
+            const Vec<T> total = line.sum([=](auto at) { return at.load(g); });
             line.each([=](auto at) { at.store(dx, at.load(g) - exp(at.load(y)) * total); });
         } else {
-            const Floats total = line.sum([=](auto at) { return at.load(g) * at.load(y); });
+            const Vec<T> total = line.sum([=](auto at) { return at.load(g) * at.load(y); });
             line.each([=](auto at) { at.store(dx, at.load(y) * (at.load(g) - total)); });
         }
     });
 }
-LUCID_KERNEL(softmax_backward, softmax_backward);
+LUCID_KERNEL(softmax_backward, softmax_backward<float>, softmax_backward<double>);
 
-Result log_of_softmax_backward(In<float> grad, In<float> out, int axis) {
-    return along_lines(grad, out, axis, [](auto line, const float* g, const float* y, float* dx) {
-        const Floats total = line.sum([=](auto at) { return at.load(g); });
+template <class T>
+Result log_of_softmax_backward(In<T> grad, In<T> out, int axis) {
+    return along_lines(grad, out, axis, [](auto line, const T* g, const T* y, T* dx) {
+        const Vec<T> total = line.sum([=](auto at) { return at.load(g); });
         line.each([=](auto at) { at.store(dx, at.load(g) - at.load(y) * total); });
     });
 }
-LUCID_KERNEL(log_of_softmax_backward, log_of_softmax_backward);
+LUCID_KERNEL(log_of_softmax_backward, log_of_softmax_backward<float>,
+             log_of_softmax_backward<double>);
 
 // The arguments that cross-entropy's two directions share.
 struct Classification {

@@ -98,12 +98,16 @@ UNARY_KERNEL(elementwise_erf, erf(x));
 
 constexpr auto clip = [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); };
 template <class T>
+Result clip_to_numbers(In<T> array, T low, T high) {
+    return map([=](Vec<T> x) { return clip(x, splat(low), splat(high)); }, array);
+}
+template <class T>
 Result clip_array(In<T> array, In<T> low, In<T> high) {
     if (low.ndim() > 0 || high.ndim() > 0) return of_floats<clip>(array, low, high);
-    const T least = *low.data, most = *high.data;
-    return map([=](Vec<T> x) { return clip(x, splat(least), splat(most)); }, array);
+    return clip_to_numbers(array, *low.data, *high.data);
 }
-ELEMENTWISE_KERNEL(elementwise_clip, clip, 3, clip_array<float>, clip_array<double>);
+ELEMENTWISE_KERNEL(elementwise_clip, clip, 3, clip_array<float>, clip_array<double>,
+                   clip_to_numbers<float>, clip_to_numbers<double>);
 
 constexpr auto tanh_slope = [](auto scale, auto y) { return scale * (1 - y * y); };
 ELEMENTWISE_KERNEL(tanh_slope, tanh_slope, 2, of_floats<tanh_slope, In<float>, In<float>>,

@@ -175,11 +175,41 @@ Result over_axes(In<T> x, Axes axes, bool keepdims) {
     return out;
 }
 
-LUCID_KERNEL(sum_over, over_axes<Sum, float>, over_axes<Sum, double>);
+// Integers, and booleans for a sum. NumPy does well on long runs, and pays dearly for short ones.
+template <class Op, class T>
+Result over_short_axis(In<T> x, Axes axes, bool keepdims) {
+    const auto split = Split::of(x, axes, keepdims);
+    if (!split || split->reduced.size() > 64) return decline;
+    const Walk reduced = {split->reduced};
+    if (reduced.shape.size() > 1) return decline;
+    const auto out = empty_like<Index>(split->kept);
+    const Walk kept = {out, split->kept};
+    // Sums and products wrap, and any byte but 0 is true.
+    constexpr bool orders = std::is_same_v<Op, Greatest> || std::is_same_v<Op, Least>;
+    using Total = std::conditional_t<orders, Index, std::uint64_t>;
+    const auto read = [](const T* from) {
+        return sizeof(T) == 1 ? Total(*reinterpret_cast<const char*>(from) != 0) : Total(*from);
+    };
+    parallel_for(kept.size(), grain_for(reduced.size()), [&](Index begin, Index end) {
+        const Index terms = reduced.size(), step = reduced.step(0), line_step = kept.step(1);
+        kept.visit(begin, end, [&](const Index* at, Index count) {
+            for (Index i = 0; i < count; ++i) {
+                const T* const line = x.data + at[1] + i * line_step;
+                Total total = read(line);
+                for (Index k = 1; k < terms; ++k) total = Op::of(total, read(line + k * step));
+                out.data[at[0] + i] = Index(total);
+            }
+        });
+    });
+    return out;
+}
+
+#define OVERLOADS(Op) over_axes<Op, float>, over_axes<Op, double>, over_short_axis<Op, Index>
+LUCID_KERNEL(sum_over, OVERLOADS(Sum), over_short_axis<Sum, bool>);
 LUCID_KERNEL(mean_over, over_axes<Sum, float, true>, over_axes<Sum, double, true>);
-LUCID_KERNEL(product_over, over_axes<Product, float>, over_axes<Product, double>);
-LUCID_KERNEL(max_over, over_axes<Greatest, float>, over_axes<Greatest, double>);
-LUCID_KERNEL(min_over, over_axes<Least, float>, over_axes<Least, double>);
+LUCID_KERNEL(product_over, OVERLOADS(Product));
+LUCID_KERNEL(max_over, OVERLOADS(Greatest));
+LUCID_KERNEL(min_over, OVERLOADS(Least));
 
 }  // namespace
 }  // namespace lucid
