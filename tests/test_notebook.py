@@ -1,17 +1,25 @@
-"""The example notebook runs, plots, and reaches the exact solution."""
+"""The example notebooks run, plot, and reach the exact solutions."""
 
 from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
 
-NOTEBOOK = Path(__file__).parent.parent / "examples" / "oscillator_pinn.ipynb"
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+def run(name, check, folder):
+    """Execute a notebook that ends with a plot, and then one more line."""
+    notebook = nbformat.read(EXAMPLES / name, as_version=4)
+    notebook.cells.append(nbformat.v4.new_code_cell(check))
+    NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
+    assert "image/png" in notebook.cells[-2].outputs[-1].data
 
 
 def test_the_oscillator_notebook(tmp_path):
-    notebook = nbformat.read(NOTEBOOK, as_version=4)
-    notebook.cells.append(nbformat.v4.new_code_cell("error"))
-    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
-    plot, error = (cell.outputs[-1].data for cell in notebook.cells[-2:])
-    assert "image/png" in plot
-    assert float(error["text/plain"]) < 0.01
+    run("oscillator_pinn.ipynb", "assert error < 0.01, error", tmp_path)
+
+
+def test_the_posterior_notebook(tmp_path):
+    check = "assert {*suspects.tolist()} == {*spoiled.tolist()} and error < 0.1, (suspects, error)"
+    run("posterior.ipynb", check, tmp_path)
