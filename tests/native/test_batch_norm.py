@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 from native.support import any_layout, assert_matches_twin, layouts, with_special_values
 
-from lucid._backend.twins.batch_norm import channel_affine, channel_moments, channel_sums
+from lucid._backend.twins.batch_norm import (
+    batch_norm,
+    batch_norm_backward,
+    channel_affine,
+    channel_moments,
+    channel_sums,
+    follow_statistic,
+)
 
 SHAPES = [(2, 1), (700, 70), (3, 5, 7), (1, 2, 40000), (6, 33, 17, 19), (5, 1, 3, 4, 5)]
 
@@ -22,6 +29,21 @@ def test_kernels_match_their_twins(isa, rng, per_sample, special):
             assert_matches_twin(channel_sums, other, view, mean, atol=1e-6 * np.sqrt(x.size) + 1e-5)
             assert_matches_twin(channel_affine, view, mean, scale, shift, None, None, atol=1e-5)
             assert_matches_twin(channel_affine, view, mean, scale, shift, other, slope, atol=1e-5)
+
+
+@pytest.mark.parametrize("own", [False, True])
+@pytest.mark.parametrize("per_sample", [False, True])
+def test_whole_passes_match_their_twins(isa, rng, per_sample, own):
+    for shape in [(3, 5, 7), (4, 19, 5, 6)]:
+        x, grad = (any_layout(rng, rng.standard_normal(shape, np.float32)) for _ in range(2))
+        mean, variance = channel_moments(x, per_sample)
+        vector = any_layout(rng, rng.standard_normal(shape[1], np.float32))
+        assert_matches_twin(follow_statistic, vector, variance, 0.1, 1.2)
+        for weight, bias in ((vector, None), (None, vector)):
+            assert_matches_twin(batch_norm, x, mean, variance, weight, bias, 1e-3, own, atol=1e-5)
+            for needs in ((True, False), (False, True)):
+                arguments = grad, x, mean, variance, weight, 1e-3, own, *needs
+                assert_matches_twin(batch_norm_backward, *arguments, atol=1e-5)
 
 
 @pytest.mark.parametrize("outlier", [1e4, -3e3])

@@ -19,6 +19,7 @@ CASES = {
     "several panels and passes": (2, 70, 150, 1, (7, 9), 3, 1, 1, 1),
     "aliased pitch": (5, 64, 48, 1, (12, 12), 3, 2, 1, 1),
     "pointwise": (3, 48, 80, 1, (14, 15), 1, 1, 0, 1),
+    "pointwise on a column": (5, 17, 21, 1, (9, 1), 1, 1, 0, 1),
     "strided pointwise": (3, 32, 64, 1, (15, 16), 1, 2, 0, 1),
     "depthwise": (2, 96, 96, 96, (19, 17), 3, 1, 1, 1),
     "depthwise with a tail": (2, 75, 75, 75, (19, 17), 5, 2, 0, 1),

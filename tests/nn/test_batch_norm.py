@@ -145,3 +145,21 @@ def test_a_refused_input_changes_nothing(shape, message, device):
     with pytest.raises((RuntimeError, ValueError), match=message):
         module(lucid.ones(shape, device=device))
     assert (module.num_batches_tracked.item(), module.running_mean.tolist()) == (0, [0, 0, 0])
+
+
+@pytest.mark.parametrize("affine", [False, True])
+@pytest.mark.parametrize("per_sample", [False, True])
+def test_a_gradient_penalty_differentiates_twice_more(rng, per_sample, affine):
+    def slope(x, cotangent, weight):
+        x, weight = x if x.requires_grad else x.clone().requires_grad_(), weight if affine else None
+        y = (
+            F.instance_norm(x, weight=weight)
+            if per_sample
+            else F.batch_norm(x, None, None, weight, training=True)
+        )
+        return lucid.autograd.grad(y, [x], cotangent, create_graph=True)[0]
+
+    inputs = [
+        lucid.tensor(rng.normal(size=s), requires_grad=True) for s in ((2, 2, 4), (2, 2, 4), 2)
+    ]
+    lucid.testing.check_gradients(slope, *inputs, order=2)

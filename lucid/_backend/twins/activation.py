@@ -15,7 +15,14 @@ from lucid._backend.twins.cast import narrow_to_bits, widen_bits
 from lucid._backend.twins.dispatch import accelerated
 from lucid._backend.types import Array, Namespace
 
-__all__ = ["FORMULAS", "Formula", "activate", "activate_backward"]
+__all__ = [
+    "FORMULAS",
+    "Formula",
+    "activate",
+    "activate_backward",
+    "activate_halves",
+    "activate_halves_backward",
+]
 
 # Every exponential gate is exactly 0 or 1 this far out, even in float64. Clipping to it keeps an
 # infinite input from meeting a zero and giving NaN.

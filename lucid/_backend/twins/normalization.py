@@ -9,7 +9,13 @@ import numpy as np
 from lucid._backend.twins.cast import narrow_to_bits, widen_each
 from lucid._backend.twins.dispatch import accelerated
 
-__all__ = ["group_norm", "group_norm_backward", "layer_norm", "layer_norm_backward"]
+__all__ = [
+    "group_norm",
+    "group_norm_backward",
+    "layer_norm",
+    "layer_norm_backward",
+    "layer_norm_halves",
+]
 
 Gradients = tuple[np.ndarray, np.ndarray, np.ndarray]
 

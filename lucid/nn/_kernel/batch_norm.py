@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from lucid._backend import numpy_xp
 from lucid._backend.gpu import channels_first, channels_last, mx
 from lucid._backend.kinds import mlx_xp
 from lucid._backend.ranges import centered, inverse_deviation
-from lucid._backend.twins.batch_norm import channel_affine, channel_moments, channel_sums
+from lucid._backend.twins import batch_norm as kernels
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Operation
 from lucid._ops.writes import Write
@@ -31,7 +32,9 @@ class ChannelMoments(Operation):
         self.per_sample = per_sample
 
     def cpu(self, x: Array) -> tuple[Array, Array]:
-        return channel_moments(x.astype(_working_dtype(x), copy=False), self.per_sample)
+        return kernels.channel_moments(
+            numpy_xp.astype(x, kernels.working_dtype(x)), self.per_sample
+        )
 
     def gpu(self, x: Array) -> tuple[Array, Array]:
         pixels = _to_pixels(x)
@@ -60,47 +63,24 @@ class BatchNorm(Operation):
     def cpu(
         self, x: Array, mean: Array, variance: Array, weight: Array | None, bias: Array | None
     ) -> Array:
-        dtype, mean, _, scale = self._coefficients(x, mean, variance, weight)
-        shift = np.zeros(scale.shape, dtype)
-        if bias is not None:
-            shift[:] = bias
-        out = channel_affine(x.astype(dtype, copy=False), mean, scale, shift, None, None)
-        return out.astype(x.dtype, copy=False)
+        return kernels.batch_norm(x, mean, variance, weight, bias, self.eps, self.own_statistics)
 
     def __grad_cpu__(
         self, grad: Array, x: Array, mean: Array, variance: Array, weight: Array | None
     ) -> Gradients:
         needs_x, _, _, needs_weight, needs_bias = self.needs_input_grad
-        dtype, mean, inverse_std, scale = self._coefficients(x, mean, variance, weight)
-        grad, x = grad.astype(dtype, copy=False), x.astype(dtype, copy=False)
-        grad_x = grad_weight = grad_bias = None
-        if self.own_statistics or needs_weight or needs_bias:
-            plain, centred = channel_sums(grad, x, mean)
-            normalised = centred * inverse_std
-            grad_weight = sum_rows(normalised) if needs_weight else None
-            grad_bias = sum_rows(plain) if needs_bias else None
-        if needs_x and self.own_statistics:
-            share = scale * (-mean.size / x.size)
-            slope = share * normalised * inverse_std
-            grad_x = channel_affine(x, mean, slope, share * plain, grad, scale)
-        elif needs_x:
-            zeros = np.zeros_like(scale)
-            grad_x = channel_affine(grad, zeros, scale, zeros, None, None)
-        return grad_x, None, None, grad_weight, grad_bias
+        options = self.eps, self.own_statistics, needs_x, needs_weight or needs_bias
+        grad_x, *sums = kernels.batch_norm_backward(grad, x, mean, variance, weight, *options)
+        return (
+            grad_x,
+            None,
+            None,
+            sums[0] if needs_weight else None,
+            sums[1] if needs_bias else None,
+        )
 
     def _can_fold(self, *arrays: Array) -> bool:
         return not self.own_statistics
-
-    def _coefficients(
-        self, x: Array, mean: Array, variance: Array, weight: Array | None
-    ) -> tuple[np.dtype, Array, Array, Array]:
-        dtype = _working_dtype(x)
-        if self.own_statistics and not variance.max() < 1e24:  # backward divides by it twice
-            dtype = np.dtype(np.float64)
-            mean, variance = channel_moments(x.astype(dtype), len(mean) != 1)
-        inverse_std = 1 / np.sqrt(variance.astype(dtype, copy=False) + self.eps)
-        scale = inverse_std if weight is None else inverse_std * weight.astype(dtype, copy=False)
-        return dtype, mean.astype(dtype, copy=False), inverse_std, scale
 
     def gpu(
         self, x: Array, mean: Array, variance: Array, weight: Array | None, bias: Array | None
@@ -139,6 +119,10 @@ class BatchNorm(Operation):
         weight: Array | None,
     ) -> Gradients:
         needs_x, _, _, needs_weight, needs_bias = self.needs_input_grad
+        only_x = needs_x and not (needs_weight or needs_bias)
+        if only_x and self.own_statistics and _are_wide_numpy(grad, x, weight):
+            slope = xp.apply(InputGradient(self.eps), grad, x, mean, variance, weight)
+            return slope, None, None, None, None
         dtype = x.dtype if "64" in str(x.dtype) else xp.float32
         spatial = tuple(range(2, x.ndim))
         axes = (0, *spatial) if mean.shape[0] == 1 else spatial
@@ -169,6 +153,49 @@ class BatchNorm(Operation):
         return 3 * math.prod(x.shape)
 
 
+class InputGradient(Operation):
+    """The gradient of `BatchNorm`'s input under its own statistics, as a gradient penalty needs."""
+
+    def __init__(self, eps: float) -> None:
+        self.eps = eps
+
+    def cpu(self, grad: Array, x: Array, mean: Array, variance: Array, weight: Array) -> Array:
+        options = self.eps, True, True, False
+        slope = kernels.batch_norm_backward(grad, x, mean, variance, weight, *options)[0]
+        return numpy_xp.astype(slope, x.dtype)
+
+    def __grad_cpu__(self, outer: Array, *inputs: Any) -> Gradients:
+        grad, x, mean, variance, weight = inputs
+        found = kernels.batch_norm_curvature(outer, grad, x, mean, variance, weight, self.eps)
+        return found[0], found[1], None, None, found[2]
+
+    def __grad__(self, xp: Namespace, outer: Array, *inputs: Any) -> Gradients:
+        grad, x, mean, _, weight = inputs
+        spatial = tuple(range(2, x.ndim))
+        axes = (0, *spatial) if mean.shape[0] == 1 else spatial
+        centred = centered(xp, x, axes)
+        inverse_std = inverse_deviation(xp, centred, axes, self.eps)
+        unit, scale = centred * inverse_std, inverse_std
+        if weight is not None:
+            scale = scale * xp.reshape(weight, (-1, *[1] * len(spatial)))
+
+        def average(values: Array) -> Array:
+            return xp.mean(values, axis=axes, keepdims=True)
+
+        tilts = [average(values * unit) for values in (outer, grad)]
+        outer_rest = outer - average(outer) - unit * tilts[0]
+        grad_rest = grad - average(grad) - unit * tilts[1]
+        joint = outer * grad_rest
+        bend = unit * average(joint) + tilts[1] * outer_rest + tilts[0] * grad_rest
+        by_weight = xp.sum(joint * inverse_std, axis=(0, *spatial))
+        return scale * outer_rest, -scale * inverse_std * bend, None, None, by_weight
+
+
+def _are_wide_numpy(*tensors: Any) -> bool:
+    arrays = [getattr(tensor, "_data", None) for tensor in tensors if tensor is not None]
+    return all(type(array) is np.ndarray and array.itemsize >= 4 for array in arrays)
+
+
 class FollowStatistic(Write):
     """Moves a running statistic by `fraction` toward the mean of `rows`, times `correction`."""
 
@@ -179,17 +206,8 @@ class FollowStatistic(Write):
 
     def forward(self, xp: Namespace, running: Array, rows: Array, fraction: Any) -> tuple[Array]:
         old = xp.astype(running, rows.dtype)
-        new = old * (1 - fraction) + sum_rows(rows) * (fraction * self.correction / len(rows))
+        new = kernels.follow_statistic(old, rows, fraction, self.correction)
         return (xp.astype(new, running.dtype),)
-
-
-def sum_rows(rows: Array) -> Array:
-    """Sum statistics over the samples that have their own."""
-    return rows[0] if len(rows) == 1 else rows.sum(0)
-
-
-def _working_dtype(x: np.ndarray) -> np.dtype:
-    return x.dtype if x.itemsize >= 4 else np.dtype(np.float32)
 
 
 def _to_pixels(x: Array) -> Array:

@@ -187,8 +187,11 @@ Result channel_moments(In<float> x, bool per_sample) {
     return {mean, variance};
 }
 
-Result channel_sums(In<float> grad, In<float> x, In<float> mean) {
-    if (x.ndim() < 2 || x.size() == 0 || mean.ndim() != 2) return decline;
+bool fits(const Layout& x, const Layout& mean) {
+    return x.ndim() >= 2 && x.size() > 0 && mean.ndim() == 2;
+}
+
+std::array<Array<float>, 2> sums_of(In<float> grad, In<float> x, In<float> mean) {
     const Grouping g(x, mean.shape[0] != 1);
     const Sweep sweep(g);
     const Totals totals(sweep);
@@ -212,9 +215,10 @@ Result channel_sums(In<float> grad, In<float> x, In<float> mean) {
     return {plain, centred};
 }
 
-Result channel_affine(In<float> x, In<float> mean, In<float> scale, In<float> shift,
-                      std::optional<In<float>> other, std::optional<In<float>> other_scale) {
-    if (x.ndim() < 2 || x.size() == 0 || mean.ndim() != 2) return decline;
+using Optional = std::optional<In<float>>;
+
+Array<float> affine(In<float> x, In<float> mean, In<float> scale, In<float> shift,
+                    Optional other = none, Optional other_scale = none) {
     const Grouping g(x, mean.shape[0] != 1);
     const Array<float> out = {empty<float>(x.shape).data, g.layout};
     const bool two = other && other_scale;
@@ -248,6 +252,98 @@ Result channel_affine(In<float> x, In<float> mean, In<float> scale, In<float> sh
     return out;
 }
 
+Result channel_sums(In<float> grad, In<float> x, In<float> mean) {
+    if (!fits(x, mean)) return decline;
+    const auto sums = sums_of(grad, x, mean);
+    return {sums[0], sums[1]};
+}
+
+Result channel_affine(In<float> x, In<float> mean, In<float> scale, In<float> shift, Optional other,
+                      Optional other_scale) {
+    if (!fits(x, mean)) return decline;
+    return affine(x, mean, scale, shift, other, other_scale);
+}
+
+struct Scales {
+    Array<float> inverse_std, scale;
+
+    // None if the shapes differ, or if the twin must work in float64.
+    static std::optional<Scales> of(const Layout& x, const Layout& mean, In<float> variance,
+                                    const Optional& weight, float eps, bool own_statistics) {
+        if (!fits(x, mean) || variance.shape != mean.shape) return none;
+        const Index channels = mean.shape[1];
+        if (weight && weight->shape != Dims{channels}) return none;
+        const Scales scales = {empty<float>(mean.shape), empty<float>(mean.shape)};
+        const float *v = contiguous(variance).data,
+                    *w = weight ? contiguous(*weight).data : nullptr;
+        for (Index row = 0, i = 0; row < mean.shape[0]; ++row) {
+            for (Index c = 0; c < channels; ++c, ++i) {
+                if (own_statistics && !(v[i] < 1e24f)) return none;
+                const float inverse = scales.inverse_std.data[i] = 1 / std::sqrt(v[i] + eps);
+                scales.scale.data[i] = w ? inverse * w[c] : inverse;
+            }
+        }
+        return scales;
+    }
+};
+
+Result batch_norm(In<float> x, In<float> mean, In<float> variance, Optional weight, Optional bias,
+                  float eps, bool own_statistics) {
+    const auto scales = Scales::of(x, mean, variance, weight, eps, own_statistics);
+    if (!scales || (bias && bias->shape != Dims{mean.shape[1]})) return decline;
+    if (!bias) bias = zeros<float>({mean.shape[1]});
+    return affine(x, mean, scales->scale, bias->broadcast_to(mean.shape));
+}
+
+Result batch_norm_backward(In<float> grad, In<float> x, In<float> mean, In<float> variance,
+                           Optional weight, float eps, bool own_statistics, bool needs_x,
+                           bool needs_sums) {
+    const auto scales = Scales::of(x, mean, variance, weight, eps, own_statistics);
+    if (!scales) return decline;
+    const Index channels = mean.shape[1];
+    const auto slope = zeros<float>(mean.shape), shift = zeros<float>(mean.shape);
+    std::optional<Array<float>> grad_x, grad_weight, grad_bias;
+    if (own_statistics || needs_sums) {
+        require(grad.shape == x.shape, "the arrays differ in shape");
+        if (own_statistics && needs_x) grad = laid_out_like(grad, Grouping(x, false).layout);
+        const auto [plain, centred] = sums_of(grad, x, mean);
+        grad_weight = zeros<float>({channels}), grad_bias = zeros<float>({channels});
+        const float portion = float(-double(mean.size()) / double(x.size()));
+        for (Index row = 0, i = 0; row < mean.shape[0]; ++row) {
+            for (Index c = 0; c < channels; ++c, ++i) {
+                const float inverse = scales->inverse_std.data[i];
+                const float normalised = centred.data[i] * inverse;
+                const float share = scales->scale.data[i] * portion;
+                grad_weight->data[c] += normalised, grad_bias->data[c] += plain.data[i];
+                if (!own_statistics) continue;
+                slope.data[i] = share * normalised * inverse, shift.data[i] = share * plain.data[i];
+            }
+        }
+    }
+    if (needs_x) {
+        grad_x = own_statistics ? affine(x, mean, slope, shift, grad, scales->scale)
+                                : affine(grad, shift, scales->scale, shift);
+    }
+    return {grad_x, grad_weight, grad_bias};
+}
+
+Result follow_statistic(In<float> running, In<float> rows, double fraction, double correction) {
+    if (rows.ndim() != 2 || rows.size() == 0 || running.shape != Dims{rows.shape[1]})
+        return decline;
+    const float kept = float(1 - fraction), gain = float(fraction * correction / rows.shape[0]);
+    const Array<float> out = empty<float>(running.shape);
+    for (Index c = 0; c < out.size(); ++c) {
+        float total = 0;
+        for (Index row = 0; row < rows.shape[0]; ++row)
+            total += rows.data[row * rows.strides[0] + c * rows.strides[1]];
+        out.data[c] = running.data[c * running.strides[0]] * kept + total * gain;
+    }
+    return out;
+}
+
+LUCID_KERNEL(batch_norm, batch_norm);
+LUCID_KERNEL(batch_norm_backward, batch_norm_backward);
+LUCID_KERNEL(follow_statistic, follow_statistic);
 LUCID_KERNEL(channel_moments, channel_moments);
 LUCID_KERNEL(channel_sums, channel_sums);
 LUCID_KERNEL(channel_affine, channel_affine);

@@ -54,12 +54,23 @@ void correlate_directly(const Correlation& problem) {
     });
 }
 
+// With one tap that falls on each pixel, it is a matrix product.
+bool correlate_pointwise(const Correlation& problem) {
+    const auto x = pixel_rows(problem.x);
+    const auto out = pixel_rows(problem.out);
+    const Filters& filters = problem.filters;
+    if (!x || !out || filters.groups > 1 || problem.x.size != problem.out.size) return false;
+    if (!problem.stencil.is_pointwise()) return false;
+    gemm(*x, {filters.data, x->columns, out->columns, filters.per_input, filters.per_output}, *out,
+         {.bias = problem.bias});
+    return true;
+}
+
 }  // namespace
 
 void correlate(const Correlation& problem) {
-    if (!correlate_by_winograd(problem) && !correlate_few_outputs(problem)) {
-        correlate_directly(problem);
-    }
+    if (correlate_by_winograd(problem) || correlate_few_outputs(problem)) return;
+    if (!correlate_pointwise(problem)) correlate_directly(problem);
 }
 
 Schedule::Schedule(const Point& size, const Panels& all, Index most_pixels)

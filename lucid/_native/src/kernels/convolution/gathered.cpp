@@ -28,7 +28,8 @@ template <int height, int vectors, bool lanewise, int used>
     const Index last = std::min<Index>(p.rows - first, height) - 1;
     const Index tail = p.columns - (vectors - 1) * width;
     const auto load_columns = [tail](const float* row, int v) {
-        return v + 1 < vectors ? load(row + v * width) : load(row + v * width, tail);
+        const bool whole = v + 1 < vectors || (vector_bytes < 64 && tail == width);
+        return whole ? load(row + v * width) : load(row + v * width, tail);
     };
 
     Vec<float, used> start[vectors], sums[height][vectors];

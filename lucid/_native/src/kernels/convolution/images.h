@@ -2,9 +2,10 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "core/array.h"
-#include "core/simd.h"
+#include "core/gemm.h"
 
 namespace lucid::conv {
 
@@ -53,6 +54,17 @@ Images<T> images(const Array<T>& x) {
 
 // `x` itself if its channels are adjacent, or else a channels-last copy.
 In<float> with_adjacent_channels(const In<float>& x);
+
+// All pixels as the rows of one matrix, if they are evenly spaced.
+template <class T>
+std::optional<Matrix<T>> pixel_rows(const Images<T>& x) {
+    Index step = 0, count = 1;
+    for (int axis = 3; axis >= 0; count *= x.size[axis--]) {
+        if (count == 1) step = x.strides[axis];
+        if (x.size[axis] > 1 && x.strides[axis] != step * count) return std::nullopt;
+    }
+    return Matrix<T>{x.data, count, x.channels, step};
+}
 
 // Hints that data[offset], which need not exist, will soon be used. GCC would delete a call to it.
 LUCID_INLINE void prefetch(const float* data, Index offset) {

@@ -22,6 +22,9 @@ struct Stencil {
     Point taps, stride, dilation, padding;
 
     Stencil(const Dims& kernel, const Geometry& geometry);
+    bool is_pointwise() const {
+        return volume(taps) == 1 && stride == Point{1, 1, 1, 1} && padding == Point{};
+    }
 };
 
 struct Box {

@@ -135,6 +135,15 @@ void differentiate_directly(const WeightGradient& problem) {
     unpack(problem.weight, sums.packed(), sums.parts(), panels);
 }
 
+bool differentiate_pointwise(const WeightGradient& problem) {
+    const auto x = pixel_rows(problem.x), grad = pixel_rows(problem.grad);
+    if (!x || !grad || problem.groups > 1 || problem.x.size != problem.grad.size) return false;
+    if (!problem.stencil.is_pointwise() || problem.bias || x->columns < 16) return false;
+    gemm(grad->transposed(), *x,
+         Matrix<float>{problem.weight, grad->columns, x->columns, x->columns});
+    return true;
+}
+
 Result convolution_weight_gradient(In<float> x, In<float> grad, Dims kernel, Geometry geometry,
                                    bool with_bias) {
     if (!is_supported(x.shape) || !is_supported(grad.shape) || x.ndim() != grad.ndim() ||
@@ -157,7 +166,8 @@ Result convolution_weight_gradient(In<float> x, In<float> grad, Dims kernel, Geo
                                     groups,
                                     weight.data,
                                     bias ? bias->data : nullptr};
-    if (!differentiate_by_winograd(problem)) differentiate_directly(problem);
+    if (!differentiate_by_winograd(problem) && !differentiate_pointwise(problem))
+        differentiate_directly(problem);
     return {weight, bias};
 }
 
