@@ -17,7 +17,9 @@ class Concat(Operation):
         self.axis = axis
 
     def forward(self, xp: Namespace, *parts: Array) -> Array:
-        self.edges = [0, *itertools.accumulate(part.shape[self.axis] for part in parts)]
+        self.edges = edges = [0]
+        for part in parts:
+            edges.append(edges[-1] + part.shape[self.axis])
         return xp.concat(parts, self.axis)
 
     def __batch__(self, xp: Namespace, batched: Flags, *parts: Array) -> Array:
@@ -29,7 +31,7 @@ class Concat(Operation):
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
         before = (slice(None),) * self.axis
         spans = zip(self.needs_input_grad, itertools.pairwise(self.edges), strict=True)
-        return tuple(grad[(*before, slice(*span))] if need else None for need, span in spans)
+        return tuple([grad[(*before, slice(*span))] if need else None for need, span in spans])
 
 
 class Stack(Concat):
@@ -39,7 +41,7 @@ class Stack(Concat):
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
         before = (slice(None),) * self.axis
         needs = enumerate(self.needs_input_grad)
-        return tuple(grad[(*before, index)] if need else None for index, need in needs)
+        return tuple([grad[(*before, index)] if need else None for index, need in needs])
 
 
 class Unstack(Operation):

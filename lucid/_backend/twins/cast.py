@@ -15,7 +15,10 @@ _WORTH_A_KERNEL = 1024
 
 def cast(x: np.ndarray, dtype: Any) -> np.ndarray:
     """Return a fresh array of this dtype."""
-    if x.size >= _WORTH_A_KERNEL:
+    if x.size < _WORTH_A_KERNEL:
+        if x.dtype.kind != "b" and 0 not in x.strides:
+            return x.astype(dtype)
+    else:
         if x.dtype == _FLOAT32:
             if BY_NATIVE[np.dtype(dtype)] in HALVES:
                 return narrow_to_bits(x, dtype != _FLOAT16).view(dtype)
