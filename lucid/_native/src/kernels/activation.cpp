@@ -187,8 +187,8 @@ template <class Formula>
 struct Values {
     Formula formula;
     void operator()(float* y, const float* const* x, Index count) const {
-        vector_loop<float>(
-            count, [y, f = formula, from = x[0]](auto at) { at.store(y, f.value(at.load(from))); });
+        compute_run<float>(0, count, y,
+                           [f = formula, from = x[0]](auto at) { return f.value(at.load(from)); });
     }
 };
 
@@ -197,8 +197,8 @@ template <class Formula>
 struct Slopes {
     Formula formula;
     void operator()(float* y, const float* const* x, Index count) const {
-        vector_loop<float>(count, [y, f = formula, from = x[0], grad = x[1]](auto at) {
-            at.store(y, f.gradient(at.load(grad), at.load(from)));
+        compute_run<float>(0, count, y, [f = formula, from = x[0], grad = x[1]](auto at) {
+            return f.gradient(at.load(grad), at.load(from));
         });
     }
 };

@@ -14,6 +14,43 @@ LUCID_INLINE Step<T, whole> moved(Step<T, whole> at, Index offset) {
     return {at.index + offset, at.count};
 }
 
+// For a function whose loop has several long chains of arithmetic, such as `exp`. AVX2 processors
+// look too few instructions ahead to overlap those, unless the compiler interleaves them.
+#if defined(__AVX2__) && !defined(__AVX512F__) && !defined(__clang__) && !defined(LUCID_SANITIZE)
+#define LUCID_INTERLEAVED [[gnu::flatten, gnu::optimize("schedule-insns", "sched-pressure")]]
+constexpr int interleaved_steps = 3;
+#else
+#define LUCID_INTERLEAVED [[gnu::flatten]]
+constexpr int interleaved_steps = 1;
+#endif
+
+// Runs a costly f(at) over `count` elements from `start`. It stores the values unless `out` is
+// nullptr, and returns each lane's sum of them.
+template <class T, class Out, class F>
+LUCID_INTERLEAVED Vec<T> compute_run(Index start, Index count, Out out, const F given) {
+    constexpr int steps = sizeof(T) == 4 ? interleaved_steps : 1;
+    const F f = given;
+    Vec<T> sum = {};
+    const auto use = [&](auto at, Vec<T> value) {
+        if constexpr (!std::is_null_pointer_v<Out>) at.store(out, value);
+        sum += at.keep(value);
+    };
+    if constexpr (steps > 1) {
+        for (; count >= steps * lanes<T>; count -= steps * lanes<T>, start += steps * lanes<T>) {
+            const auto at = [start](int k) {
+                return Step<T, true>{start + k * lanes<T>, lanes<T>};
+            };
+            Vec<T> values[steps];
+            LUCID_UNROLL
+            for (int k = 0; k < steps; ++k) values[k] = f(at(k));
+            LUCID_UNROLL
+            for (int k = 0; k < steps; ++k) use(at(k), values[k]);
+        }
+    }
+    vector_loop<T>(count, [&](auto at) { use(moved(at, start), f(moved(at, start))); });
+    return sum;
+}
+
 // `length` consecutive elements. Its reductions give one number, repeated in every lane.
 template <class T>
 struct Row {
@@ -39,10 +76,27 @@ struct Row {
     LUCID_INLINE Vec<T> sum(F f) const {
         return splat(T(total(f)));
     }
+    // The sum of a costly f, whose values also go to `out` unless that is nullptr.
+    template <class Out, class F>
+    LUCID_INLINE Vec<T> compute(Out out, F f) const {
+        constexpr Index block = terms_per_block * lanes<T>;
+        if (length < 32 * lanes<T>) {  // not worth a call
+            return this->sum([=](auto at) {
+                const Vec<T> value = f(at);
+                if constexpr (!std::is_null_pointer_v<Out>) at.store(out, value);
+                return value;
+            });
+        }
+        double sum = 0;
+        for (Index done = 0; done < length; done += block)
+            sum += reduce_sum(compute_run<T>(start + done, std::min(block, length - done), out, f));
+        return splat(T(sum));
+    }
     // Passes over NaN.
     LUCID_INLINE Vec<T> top(const T* x) const {
-        Vec<T> best = splat(-infinity<T>);
-        each([&](auto at) { best = max(at.load(x, -infinity<T>), best); });
+        Vec<T> best = splat(-infinity<T>), other = best;
+        each([&](auto at) { best = max(at.load(x, -infinity<T>), std::exchange(other, best)); });
+        best = max(best, other);
         return splat(reduce(best, [](Vec<T> a, Vec<T> b) { return max(a, b); }));
     }
 };
@@ -67,6 +121,13 @@ struct Columns {
             sum += partial;
         }
         return sum;
+    }
+    template <class F>
+    LUCID_INLINE Vec<T> compute(T* out, F f) const {
+        return sum([=](auto at) {
+            const Vec<T> value = f(at);
+            return at.store(out, value), value;
+        });
     }
     LUCID_INLINE Vec<T> top(const T* x) const {
         Vec<T> best = splat(-infinity<T>);

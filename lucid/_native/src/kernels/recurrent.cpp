@@ -1,6 +1,6 @@
 // The time loop of RNN, LSTM and GRU layers. lucid/_backend/twins/recurrent.py defines it.
 #include "core/gemm.h"
-#include "core/kernel.h"
+#include "kernels/lines.h"
 
 namespace lucid {
 namespace {
@@ -124,7 +124,7 @@ struct ForwardRow {
     const float *hidden, *bias;
 };
 
-void step_forward(Cell cell, const ForwardRow row) {
+LUCID_INTERLEAVED void step_forward(Cell cell, const ForwardRow row) {
     const Index n = row.n;
     vector_loop<float>(n, [&](auto at) {
         const auto given = [&](int k) {
@@ -137,11 +137,10 @@ void step_forward(Cell cell, const ForwardRow row) {
         const Floats h = at.load(row.h);
         Floats next;
         if (cell == lstm) {
-            const Floats i = keep(0, sigmoid(given(0) + hidden(0))),
-                         f = keep(1, sigmoid(given(1) + hidden(1)));
-            const Floats g = keep(2, tanh(given(2) + hidden(2))),
-                         o = keep(3, sigmoid(given(3) + hidden(3)));
+            const Floats i = sigmoid(given(0) + hidden(0)), f = sigmoid(given(1) + hidden(1));
+            const Floats g = tanh(given(2) + hidden(2)), o = sigmoid(given(3) + hidden(3));
             const Floats c = at.load(row.c), next_c = f * c + i * g;
+            keep(0, i), keep(1, f), keep(2, g), keep(3, o);
             at.store(row.memo, c);
             at.store(row.c, next_c);
             next = o * tanh(next_c);

@@ -34,11 +34,7 @@ Result softmax(In<T> input, int axis, bool logarithm) {
     T* y = out.data;
     for_each_line<T>(out, axis, [=](auto line) {
         const Vec<T> top = line.top(x);
-        const Vec<T> total = line.sum([=](auto at) {
-            const Vec<T> power = exp(at.load(x) - top);
-            if (!logarithm) at.store(y, power);
-            return power;
-        });
+        const Vec<T> total = line.compute(y, [=](auto at) { return exp(at.load(x) - top); });
         if (logarithm) {
             const Vec<T> log_total = log(total);
             line.each([=](auto at) { at.store(y, at.load(x) - top - log_total); });
@@ -148,7 +144,7 @@ Result cross_entropy(In<float> logits, In<Index> target, std::optional<In<float>
         const Row<float> row = {0, c.classes};
         const float top = statistics.data[2 * i] = row.top(x)[0];
         const float log_total = statistics.data[2 * i + 1] =
-            std::log(float(row.total([=](auto at) { return exp(at.load(x) - top); })));
+            std::log(row.compute(nullptr, [=](auto at) { return exp(at.load(x) - top); })[0]);
         row_weights[i] = c.weight_of(picked);
         losses.data[i] = c.on_class * row_weights[i] * (log_total - (x[picked] - top));
         if (smoothing == 0) return;
@@ -181,9 +177,9 @@ Result cross_entropy_backward(In<float> grad, In<float> logits, In<Index> target
         const float* x = c.logits + i * c.classes;
         const float g = grad.data[i * grad_step], top = known[2 * i], log_total = known[2 * i + 1];
         const float on_class = c.on_class * c.weight_of(picked), mass = on_class + all_spread;
-        row.each([=](auto at) {
+        compute_run<float>(0, c.classes, dx, [=, w = c.weight, spread = c.spread](auto at) {
             const Floats probability = exp(at.load(x) - top - log_total);
-            at.store(dx, (probability * mass - c.spread * c.weights(at)) * g);
+            return (probability * mass - spread * (w ? at.load(w) : splat(1.0f))) * g;
         });
         const float probability = std::exp(x[picked] - top - log_total);
         dx[picked] = (probability * mass - on_class - c.spread * c.weight_of(picked)) * g;
