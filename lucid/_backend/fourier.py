@@ -10,17 +10,13 @@ import math
 import numpy as np
 
 from lucid._backend import numpy_xp as xp
-from lucid._backend.twins.fourier import (
-    LARGEST_RADIX,
-    as_complex,
-    as_pairs,
-    complex_product,
-    fourier,
-    paired_weights,
-)
+from lucid._backend.twins.complex_numbers import as_complex, as_pairs, complex_product
+from lucid._backend.twins.fourier import LARGEST_RADIX, fourier, paired_weights
 
 #: The longest signals that stay in the cache, and that are worth a vector to themselves.
 _LONGEST, _LONGEST_ALONE = 8192, 2048
+#: About how many elements are convolved at once, since that takes six times their memory.
+_BLOCK = 1 << 15
 
 
 def transform(
@@ -82,6 +78,12 @@ def _folded(kind: str, x: np.ndarray, rows: int, scale: float, real: np.dtype) -
 def _convolved(kind: str, x: np.ndarray, scale: float, real: np.dtype) -> np.ndarray:
     """Bluestein's way: between two products with a chirp, a transform is a convolution."""
     length, axis = x.shape[-1], x.ndim - 1
+    if (step := max(_BLOCK // length, 16)) < x.size // length:
+        lines = xp.reshape(x, (-1, length))
+        blocks = [
+            _convolved(kind, lines[i : i + step], scale, real) for i in range(0, len(lines), step)
+        ]
+        return xp.reshape(xp.concat(blocks), x.shape)
     chirp, response = _chirp(length, kind[0] == "i", real)
     size = len(response)
     x = xp.pad(_product(xp.astype(x, chirp.dtype), chirp), [(0, 0)] * axis + [(0, size - length)])

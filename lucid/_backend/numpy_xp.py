@@ -5,7 +5,7 @@
 
 import builtins
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,12 +23,14 @@ from numpy import (
     take_along_axis,
     zeros_like,
 )
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from lucid._backend.twins import copy as _copy
 from lucid._backend.twins import elementwise as _elementwise
 from lucid._backend.twins import matmul as _matmul
 from lucid._backend.twins import reduce as _reduce
 from lucid._backend.twins.cast import cast
+from lucid._backend.twins.complex_numbers import as_complex, as_pairs, real_blocks
 from lucid._backend.twins.dispatch import without_wrapper
 from lucid._backend.twins.join import concat, stack
 from lucid._backend.types import Array, Axes, Shape
@@ -46,13 +48,38 @@ __all__ = [
 
 bool, float32, int64 = np.dtype(np.bool_), np.dtype(np.float32), np.dtype(np.int64)
 
+
+def _declined_matmul(a: Array, b: Array) -> Array:
+    """Multiply complex matrices as real ones of twice the size, and leave all else to NumPy."""
+    is_complex = a.dtype.kind == "c" and a.dtype == b.dtype and 1 < a.ndim < 8 and 1 < b.ndim < 8
+    if not is_complex or a.shape[-2] < 4 or a.shape[-1] != b.shape[-2] or a.size + b.size < 2048:
+        return np.matmul(a, b)
+    rows = a if a.strides[-1] == a.itemsize else as_complex(contiguous(as_pairs(a)))
+    return matmul(rows.view(a.real.dtype), real_blocks(as_pairs(b))).view(a.dtype)
+
+
+def _declined_sum(x: Array, axis: Axes, keepdims: builtins.bool) -> Array:
+    if x.size < _copy.LARGE or x.dtype.kind != "c":
+        return _reduce.sum_over.twin(x, axis, keepdims)
+    axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
+    return as_complex(np.ascontiguousarray(_sum_over(as_pairs(x), axes, keepdims)))
+
+
+def _declined_extreme(function: np.ufunc) -> Callable[[Any, Any], Array]:
+    def extreme(a: Any, b: Any) -> Array:
+        is_large = type(a) is np.ndarray and a.size >= _copy.LARGE
+        return _elementwise.integer_pair(function.__name__, a, b) if is_large else function(a, b)
+
+    return extreme
+
+
 # These go straight to the extension, at any size, and from there to NumPy if it declines.
 add = without_wrapper(_elementwise.elementwise_add, np.add)
 subtract = without_wrapper(_elementwise.elementwise_subtract, np.subtract)
 multiply = without_wrapper(_elementwise.elementwise_multiply, np.multiply)
 divide = without_wrapper(_elementwise.elementwise_divide, np.divide)
-maximum = without_wrapper(_elementwise.elementwise_maximum, np.maximum)
-minimum = without_wrapper(_elementwise.elementwise_minimum, np.minimum)
+maximum = without_wrapper(_elementwise.elementwise_maximum, _declined_extreme(np.maximum))
+minimum = without_wrapper(_elementwise.elementwise_minimum, _declined_extreme(np.minimum))
 negative = without_wrapper(_elementwise.elementwise_negative, np.negative)
 abs = without_wrapper(_elementwise.elementwise_abs, np.abs)
 sqrt = without_wrapper(_elementwise.elementwise_sqrt, np.sqrt)
@@ -75,8 +102,9 @@ tan, sinh, cosh = (functools.partial(_elementary, name) for name in ("tan", "sin
 add_into = without_wrapper(_elementwise.add_into)
 assign = without_wrapper(_copy.assign)
 broadcast_to = without_wrapper(_copy.broadcast_view, np.broadcast_to)
-matmul = without_wrapper(_matmul.matmul, np.matmul)
-_copy_array, _sum_over = without_wrapper(_copy.copy_array), without_wrapper(_reduce.sum_over)
+matmul = without_wrapper(_matmul.matmul, _declined_matmul)
+_copy_array = without_wrapper(_copy.copy_array)
+_sum_over = without_wrapper(_reduce.sum_over, _declined_sum)
 _mean_over = without_wrapper(_reduce.mean_over)
 
 
@@ -150,11 +178,21 @@ def min(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
     return _reduce.min_over(x, axis, keepdims)
 
 
+def _has_short_lines(x: Array, axis: Axes) -> builtins.bool:
+    """Tell whether this is a mask to reduce along many short lines, for which NumPy is slow."""
+    is_large = x.size >= _copy.LARGE and x.dtype == bool
+    return is_large and x.shape[-1] <= 16 and axis in (-1, x.ndim - 1, (x.ndim - 1,))
+
+
 def any(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
+    if _has_short_lines(x, axis):
+        return _sum_over(x, axis, keepdims) != 0
     return x.any(axis, keepdims=keepdims)
 
 
 def all(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
+    if _has_short_lines(x, axis):
+        return _sum_over(x, axis, keepdims) == x.shape[-1]
     return x.all(axis, keepdims=keepdims)
 
 

@@ -2,8 +2,8 @@
 
 from lucid._backend import dtypes
 from lucid._functions._wrappers import function, takes_operands, takes_out
-from lucid._functions.joining import stack
 from lucid._functions.views import broadcast_tensors
+from lucid._ops.complex_numbers import FromParts
 from lucid._tensor import Tensor
 from lucid._tensor._methods.complex_numbers import view_as_complex, view_as_real
 
@@ -35,7 +35,7 @@ def _check_parts(name: str, first: Tensor, second: Tensor) -> None:
 def complex(real: Tensor, imag: Tensor) -> Tensor:
     """Return the complex tensor that has these real and imaginary parts."""
     _check_parts("complex", real, imag)
-    return view_as_complex(stack(broadcast_tensors(real, imag), -1))
+    return FromParts()(*broadcast_tensors(real, imag))
 
 
 @takes_out

@@ -14,8 +14,9 @@ from lucid._backend.twins.compound import (
     division_remainder,
     floored_quotient,
     interpolate,
+    interpolate_each,
 )
-from lucid._backend.twins.elementwise import elementary_pair, scaled_product
+from lucid._backend.twins.elementwise import elementary_pair, integer_pair, scaled_product
 from lucid._backend.types import Array, Namespace
 from lucid._backend.wrapped import kind_for, namespace_for, run
 from lucid._graph import Complex, Dtypes, HostOperation, Operation
@@ -187,6 +188,29 @@ class Lerp(Elementwise):
         return tuple(xp.multiply(grad, share) if need else None for need, share in shares)
 
 
+class LerpEach(Elementwise):
+    """`start + weight * (end - start)`, measured from the nearer end to keep both exact."""
+
+    _dtypes = Dtypes.FLOAT
+
+    def forward(self, xp: Namespace, start: Array, end: Array, weight: Array) -> Array:
+        near = xp.real(xp.abs(weight)) < 0.5
+        return xp.where(near, start, end) + xp.where(near, weight, weight - 1) * (end - start)
+
+    def cpu(self, start: np.ndarray, end: np.ndarray, weight: np.ndarray) -> Array:
+        return interpolate_each(start, end, weight)
+
+    def __grad__(
+        self, xp: Namespace, grad: Array, start: Array, end: Array, weight: Array
+    ) -> Grads:
+        need_start, need_end, need_weight = self.needs_input_grad
+        return (
+            xp.multiply(grad, xp.subtract(1.0, weight)) if need_start else None,
+            xp.multiply(grad, weight) if need_end else None,
+            xp.multiply(grad, xp.subtract(end, start)) if need_weight else None,
+        )
+
+
 class Affine(Elementwise):
     """An operation between a tensor and a fixed number, whose derivative is `slope`."""
 
@@ -324,7 +348,9 @@ class Fmod(Elementwise):
     _complex = Complex.REFUSE
 
     def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
-        return division_remainder(a, b, False)
+        return (
+            integer_pair("fmod", a, b) if a.dtype.kind == "i" else division_remainder(a, b, False)
+        )
 
     def gpu(self, a: Array, b: Array) -> Array:
         size = mx.remainder(mx.abs(a), mx.abs(b))
@@ -341,7 +367,11 @@ class Remainder(Fmod):
     """The remainder that has the sign of the divisor."""
 
     def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
-        return division_remainder(a, b, True)
+        return (
+            integer_pair("remainder", a, b)
+            if a.dtype.kind == "i"
+            else division_remainder(a, b, True)
+        )
 
     def gpu(self, a: Array, b: Array) -> Array:
         return mx.remainder(a, b)
@@ -349,7 +379,7 @@ class Remainder(Fmod):
 
 class FloorDivide(Stepwise):
     def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
-        return floored_quotient(a, b)
+        return integer_pair("floor_divide", a, b) if a.dtype.kind == "i" else floored_quotient(a, b)
 
     def gpu(self, a: Array, b: Array) -> Array:
         # The floor of `a / b` is one too high where that rounds up to an integer.
@@ -362,4 +392,4 @@ class FloorDivide(Stepwise):
 
 class Gcd(HostOperation, Elementwise):
     def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
-        return np.gcd(a, b)
+        return integer_pair("gcd", a, b)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lucid._backend.gpu import mx
-from lucid._backend.twins.elementwise import elementwise_clip
+from lucid._backend.twins.elementwise import elementwise_clip, integer_pair
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Dtypes
 from lucid._ops.arithmetic import Elementwise, Grads
@@ -20,6 +20,20 @@ class Discrete(Borrowed):
 
     def name(self) -> str:
         return self.function
+
+
+class ShiftBits(Discrete):
+    """A count beyond the width, which hardware would wrap, shifts all the bits out."""
+
+    def cpu(self, x: np.ndarray, count: np.ndarray) -> Array:
+        return integer_pair(self.function, x, count)
+
+    def gpu(self, x: Array, count: Array) -> Array:
+        last = 8 * x.itemsize - 1
+        beyond = (count < 0) | (count > last)
+        shifted = super().gpu(x, mx.where(beyond, last, count))
+        keeps_sign = self.function == "right_shift" and mx.issubdtype(x.dtype, mx.signedinteger)
+        return shifted if keeps_sign else mx.where(beyond, 0, shifted)
 
 
 class SignBit(Elementwise):
@@ -88,7 +102,7 @@ class Clamp(Elementwise):
         return raised if high is None else xp.minimum(raised, high)
 
     def cpu(self, x: Array, low: Array | None, high: Array | None) -> Array:
-        if low is None or high is None:
+        if low is None or high is None or x.dtype.kind != "f":
             return super().cpu(x, low, high)
         return elementwise_clip(x, low, high)
 

@@ -8,8 +8,9 @@ from numpy.lib.stride_tricks import as_strided
 from lucid._backend import dtypes
 from lucid._backend.gpu import mlx_dtype, mx
 from lucid._backend.kinds import namespace_of
+from lucid._backend.twins.complex_numbers import as_complex, paired_parts
 from lucid._backend.types import Array, Namespace
-from lucid._graph import Complex
+from lucid._graph import Complex, Dtypes
 from lucid._ops.arithmetic import Elementwise, Grads
 from lucid._ops.strided import extent
 from lucid._ops.views import Put, View, replay
@@ -63,6 +64,26 @@ class Retype(View):
             value = xp.astype(xp.real(value), retyped.dtype)  # a gradient rule's zero
         written = xp.apply(Put(steps[at + 1 :]), retyped, value)
         return xp.apply(Put(steps[:at]), base, xp.apply(Retype(self.new, self.old), written))
+
+
+class FromParts(Elementwise):
+    """The complex numbers that have these real and imaginary parts."""
+
+    saves, _linear = (), (0, 1)
+    _dtypes = Dtypes.AS_GIVEN
+    _complex = Complex.OWN
+
+    def cpu(self, real: np.ndarray, imaginary: np.ndarray) -> Array:
+        if real.shape != imaginary.shape:
+            real, imaginary = np.broadcast_arrays(real, imaginary)
+        return as_complex(paired_parts(real, imaginary))
+
+    def gpu(self, real: Array, imaginary: Array) -> Array:
+        pairs = mx.stack(mx.broadcast_arrays(real, imaginary), -1)
+        return Retype(dtypes.float32, dtypes.complex64).gpu(pairs)[..., 0]
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        return xp.real(grad), xp.imag(grad)
 
 
 class Conj(Elementwise):

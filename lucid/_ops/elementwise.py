@@ -310,7 +310,7 @@ class Sign(Stepwise):
         return xp.astype(x > 0, x.dtype) - xp.astype(x < 0, x.dtype)
 
     def cpu(self, x: Array) -> Array:
-        return kernels.sign_or_zero(x)
+        return np.sign(x) if x.dtype.kind == "i" else kernels.sign_or_zero(x)
 
 
 class Rounding(Borrowed, Stepwise):
@@ -374,7 +374,7 @@ class NextAfter(HostOperation, Elementwise):
     _complex = Complex.REFUSE
 
     def cpu(self, start: np.ndarray, towards: np.ndarray) -> Array:
-        return np.nextafter(start, towards)
+        return kernels.elementary_pair("nextafter", start, towards)
 
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
         return grad, None

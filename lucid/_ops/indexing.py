@@ -60,6 +60,10 @@ class _ByIndices(Operation):
     def _writer(self, accumulate: bool = False) -> "IndexPut":
         return IndexPut(self.axes, self.call, accumulate=accumulate)
 
+    def _telling(self, shape: Shape) -> Shape:
+        """Return `shape`, with 1 for each axis along which all elements have the same index."""
+        return tuple(size if axis in self.axes else 1 for axis, size in enumerate(shape))
+
     def _host_key(self, shape: Shape, indices: tuple[np.ndarray, ...]) -> tuple[Any, ...]:
         key: list[Any] = [slice(None)] * (self.axes[-1] + 1)
         for axis, index in zip(self.axes, indices, strict=True):
@@ -245,8 +249,10 @@ class IndexPut(_ByIndices):
             by_x = write(grad, xp.zeros((), grad.dtype))
         if by_values is not None and not self.accumulate:
             # Of several values with one index, only the one that was written has any effect.
-            tags = xp.reshape(xp.arange(math.prod(by_values.shape)), by_values.shape)
-            survivors = read(write(xp.zeros(grad.shape, tags.dtype), tags)) == tags
+            places = xp.zeros(self._telling(tuple(grad.shape)), xp.int64)
+            shape = tuple(read(places).shape)
+            tags = xp.reshape(xp.arange(math.prod(shape)), shape)
+            survivors = read(write(places, tags)) == tags
             by_values = xp.where(survivors, by_values, 0)
         return (by_x, by_values, *[None] * len(indices))
 
@@ -259,6 +265,9 @@ class _AlongAxis(_ByIndices):
     def __batch__(self, xp: Namespace, batched: Flags, *arrays: Array) -> Array:
         twin = self._with(axes=(self.axes[0] + 1,))
         return xp.apply(twin, *aligned(xp, (True,) * len(arrays), stacked(xp, batched, arrays)))
+
+    def _telling(self, shape: Shape) -> Shape:
+        return shape
 
     def _reader(self) -> Index:
         return Gather(self.axes, self.call, self.wrap)

@@ -4,7 +4,13 @@ import numpy as np
 
 from lucid._backend.gpu import mx
 from lucid._backend.meta import no_values
-from lucid._backend.twins.indexing import first_in_order, place_of_rank, stable_order, true_places
+from lucid._backend.twins.indexing import (
+    first_in_order,
+    place_of_mode,
+    place_of_rank,
+    stable_order,
+    true_places,
+)
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, HostOperation, Operation
 from lucid._ops.batching import Flags
@@ -47,6 +53,23 @@ class ArgRank(Operation):
     def gpu(self, x: Array, ranks: Array) -> Array:
         order = ArgSort(-1, False, x.shape[-1]).gpu(x)
         return mx.take_along_axis(order, ranks[..., None], -1)[..., 0]
+
+
+class ArgMode(Operation):
+    """For each line along the last axis, the last index of its least most frequent element."""
+
+    _per_example, _takes_stacks = (0,), True
+
+    def cpu(self, x: np.ndarray) -> Array:
+        return place_of_mode(x)
+
+    def gpu(self, x: Array) -> Array:
+        order, steps = ArgSort(-1, False, x.shape[-1]).gpu(x), mx.arange(x.shape[-1])
+        if not x.size:
+            return order[..., 0]
+        values = mx.take_along_axis(x, order, -1)
+        run_starts = mx.cummax(steps * (values != mx.roll(values, 1, -1)), -1)
+        return mx.take_along_axis(order, (steps - run_starts).argmax(-1, keepdims=True), -1)[..., 0]
 
 
 class SearchSorted(Operation):
@@ -105,11 +128,17 @@ class Unique(_ShapedByValues):
         if rows.dtype.kind == "V":  # bfloat16
             rows = rows.astype(np.float32)
         if self.consecutive or not rows.size:
-            order = np.arange(len(rows))
-        else:
-            order = stable_order(rows[:, 0]) if rows.shape[1] == 1 else np.lexsort(rows.T[::-1])
-        ordered, starts = rows if self.consecutive else rows[order], np.ones(len(rows), bool)
-        starts[1:] = (ordered[1:] != ordered[:-1]).any(1)
-        groups = np.empty(len(rows), np.int64)
+            starts = _run_starts(rows)
+            firsts = np.flatnonzero(starts)
+            return firsts, np.cumsum(starts) - 1, np.diff(firsts, append=len(rows))
+        order = stable_order(rows[:, 0]) if rows.shape[1] == 1 else np.lexsort(rows.T[::-1])
+        starts, groups = _run_starts(rows[order]), np.empty(len(rows), np.int64)
         groups[order] = np.cumsum(starts) - 1
         return order[starts], groups, np.diff(np.flatnonzero(starts), append=len(rows))
+
+
+def _run_starts(rows: np.ndarray) -> np.ndarray:
+    starts = np.ones(len(rows), bool)
+    differs = rows[1:] != rows[:-1]
+    starts[1:] = differs[:, 0] if rows.shape[1] == 1 else differs.any(1)
+    return starts

@@ -6,7 +6,12 @@ import numpy as np
 
 from lucid._backend.dtypes import dtype_of
 from lucid._backend.gpu import compiled, mx
-from lucid._backend.twins.reduce import running_leader, running_log_sum, running_product
+from lucid._backend.twins.reduce import (
+    first_extreme,
+    running_leader,
+    running_log_sum,
+    running_product,
+)
 from lucid._backend.twins.softmax import softmax, softmax_backward
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._backend.wrapped import kind_for
@@ -120,13 +125,21 @@ class AllOf(Reduction):
 class ArgMax(Reduction):
     """The index of the first greatest element along one axis."""
 
+    greatest = True
+
     def forward(self, xp: Namespace, x: Array) -> Array:
+        if not self.greatest:
+            x = xp.negative(x) if dtype_of(x).is_floating_point else ~x
         return xp.argmax(x, axis=self.axes[0], keepdims=self.keepdims)
+
+    def cpu(self, x: np.ndarray) -> Array:
+        if x.shape[self.axes[0]] > 16:  # for which NumPy has vector code
+            return super().cpu(x)
+        return first_extreme(x, self.axes[0], self.keepdims, self.greatest)
 
 
 class ArgMin(ArgMax):
-    def forward(self, xp: Namespace, x: Array) -> Array:
-        return super().forward(xp, xp.negative(x) if dtype_of(x).is_floating_point else ~x)
+    greatest = False
 
 
 class Prod(Reduction):
@@ -141,7 +154,7 @@ class Prod(Reduction):
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
         others = _product_of_others(xp, xp.moveaxis(x, self.axes[0], 0))
-        return (self._unreduced(xp, grad) * xp.moveaxis(others, 0, self.axes[0]),)
+        return (xp.multiply(xp.moveaxis(others, 0, self.axes[0]), self._unreduced(xp, grad)),)
 
 
 def _product_of_others(xp: Namespace, x: Array) -> Array:
@@ -152,8 +165,8 @@ def _product_of_others(xp: Namespace, x: Array) -> Array:
     if count % 2:
         return _product_of_others(xp, xp.concat([x, xp.ones_like(x[:1])]))[:count]
     first, second = x[: count // 2], x[count // 2 :]
-    rest = _product_of_others(xp, first * second)
-    return xp.concat([rest * second, rest * first])
+    rest = _product_of_others(xp, xp.multiply(first, second))
+    return xp.concat([xp.multiply(rest, second), xp.multiply(rest, first)])
 
 
 class Scan(Operation):
@@ -188,8 +201,10 @@ def _discounted_tails(xp: Namespace, terms: Array, factors: Array) -> Array:
     """
     reach = 1
     while reach < terms.shape[0]:
-        terms = xp.concat([terms[:-reach] + factors * terms[reach:], terms[-reach:]])
-        factors = factors[:-reach] * factors[reach:]
+        terms = xp.concat(
+            [xp.add(terms[:-reach], xp.multiply(factors, terms[reach:])), terms[-reach:]]
+        )
+        factors = xp.multiply(factors[:-reach], factors[reach:])
         reach *= 2
     return terms
 

@@ -183,6 +183,24 @@ def test_where_in_each_dtype(rng, shape, dtype):
             assert_matches_twin(kernel("where"), mask, *choices, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["maximum", "minimum", "left_shift", "right_shift", "fmod", "remainder", "floor_divide", "gcd"],
+)
+def test_functions_of_two_integers(rng, name):
+    edges = [-(2**63), 2**63 - 1, -1, 0, 1, 63, 64, 65]
+    x = np.concatenate([edges, rng.integers(-70, 70, 100), rng.integers(-(2**63), 2**63, 100)])
+    assert_matches_twin(elementwise.integer_pair, name, x[:, None], any_layout(rng, x))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_nextafter_takes_one_step(dtype):
+    limits = np.finfo(dtype)
+    sizes = [0, limits.smallest_subnormal, limits.tiny, 1, limits.max, np.inf, np.nan]
+    x = np.array([*sizes, *np.negative(sizes)], dtype)
+    assert_matches_twin(elementwise.elementary_pair, "nextafter", x[:, None], x, rtol=0, atol=0)
+
+
 def test_results_keep_a_channels_last_layout(rng):
     x = np.moveaxis(rng.random((2, 5, 6, 3), np.float32), -1, 1)
     per_channel = np.ones((3, 1, 1), np.float32)

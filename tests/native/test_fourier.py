@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from native.support import any_layout, assert_matches_twin, layouts
+from native.support import any_layout, assert_matches_twin
 
 from lucid._backend.fourier import transform
-from lucid._backend.twins.fourier import as_pairs, complex_product, fourier
+from lucid._backend.twins.complex_numbers import as_pairs
+from lucid._backend.twins.fourier import fourier
 
 KINDS = ["fft", "ifft", "rfft", "irfft"]
 
@@ -41,7 +42,12 @@ def test_the_kernel(isa, dtype, kind):
 @pytest.mark.parametrize("length", [131, 262, 2187, 6000, 2 * 127 * 127, 9001], ids=str)
 def test_long_and_prime_lengths(dtype, kind, length):
     rng = np.random.default_rng(1)
-    for shape, axis, paired in [((), 0, 1.0), ((2, 3), 1, 0.5), ((0,), 1, 1.0)]:
+    for shape, axis, paired in [
+        ((), 0, 1.0),
+        ((2, 3), 1, 0.5),
+        ((0,), 1, 1.0),
+        ((300,) * (length < 300), 0, 1.0),
+    ]:
         x = signals(rng, kind, shape, axis, length, dtype)
         got = transform(kind, x, axis, length, length**-0.5, paired)
         wide = x.astype(np.promote_types(x.dtype, np.float64))
@@ -61,13 +67,3 @@ def test_a_signal_does_not_disturb_its_neighbours(isa, kind):
     np.testing.assert_array_equal(
         np.delete(transform(kind, x, 1, 12), 3, 0), np.delete(clean, 3, 0)
     )
-
-
-@pytest.mark.parametrize(
-    "shapes", [((), ()), ((0,), (1,)), ((7,), ()), ((3, 1, 9), (4, 9)), ((301, 77), (301, 77))]
-)
-def test_complex_products(isa, dtype, shapes):
-    rng = np.random.default_rng(3)
-    a, b = (np.asarray(noise(rng, shape, dtype)) for shape in shapes)
-    for x in layouts(a):
-        assert_matches_twin(complex_product, as_pairs(x), as_pairs(any_layout(rng, b)))

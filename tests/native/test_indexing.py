@@ -9,10 +9,12 @@ from lucid._backend.twins.compound import (
     division_remainder,
     floored_quotient,
     interpolate,
+    interpolate_each,
 )
 from lucid._backend.twins.indexing import (
     first_in_order,
     gather_along,
+    place_of_mode,
     place_of_rank,
     scatter_along,
     true_places,
@@ -95,12 +97,13 @@ def test_remainders_are_exact(floored, spread, isa, rng):
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
-def test_place_of_rank(shape, dtype, isa, rng):
+def test_places_of_ranks_and_modes(shape, dtype, isa, rng):
     for spread in (2, 1000):
         x = rng.integers(-spread, spread, shape).astype(dtype)
         x = x if dtype == np.int64 else with_special_values(rng, x, 0.3)
         ranks = np.asarray(rng.integers(0, shape[-1], shape[:-1]))
         assert_matches_twin(place_of_rank, any_layout(rng, x), ranks)
+        assert_matches_twin(place_of_mode, any_layout(rng, x))
 
 
 @pytest.mark.parametrize("shape", [*SHAPES, (100_003,), (40_000, 2, 1)], ids=str)
@@ -113,3 +116,20 @@ def test_scattered_integers_wrap(isa, rng):
     out, values = (rng.integers(-(2**63), 2**63, (n, 13)) for n in (5, 30))
     for index in (rng.integers(0, 5, 30), rng.integers(0, 5, (30, 13))):
         assert_matches_twin(scatter_along, out, 0, index, values, True, False, "test")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_interpolation_by_many_weights(dtype, isa, rng):
+    start, end = (any_layout(rng, rng.standard_normal((5, 19)).astype(dtype)) for _ in range(2))
+    weights = np.array([[0], [1], [0.3], [0.8], [-2]], dtype)
+    out = assert_matches_twin(interpolate_each, start, end, weights)
+    assert np.array_equal(out[:2], [start[0], end[1]])
+
+
+@pytest.mark.parametrize("reach", [5, 2**31, 2**62])
+@pytest.mark.parametrize("descending", [False, True])
+def test_integers_keep_their_ties_in_order(reach, descending, isa, rng):
+    x = rng.choice([-reach, reach - 1, -1, 0, 1], (3, 100))
+    want = np.argsort(-x if descending else x, kind="stable")
+    assert np.array_equal(first_in_order(x, 100, descending), want)
+    assert_matches_twin(first_in_order, x, 7, descending)

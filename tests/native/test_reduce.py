@@ -15,6 +15,7 @@ from native.support import (
 
 from lucid._backend import numpy_xp
 from lucid._backend.twins.reduce import (
+    first_extreme,
     max_over,
     min_over,
     product_over,
@@ -132,6 +133,8 @@ def test_scans(isa, rng, shape, dtype):
         assert_matches_twin(running_sum, any_layout(rng, x), axis)
         assert_matches_twin(running_product, any_layout(rng, odd), axis)
         assert_matches_twin(running_leader, any_layout(rng, odd), axis, bool(axis % 2))
+        for greatest in (False, True) if x.size else ():
+            assert_matches_twin(first_extreme, any_layout(rng, odd), axis, not axis, greatest)
         if dtype != np.int64:
             assert_matches_twin(running_log_sum, any_layout(rng, odd), axis)
 

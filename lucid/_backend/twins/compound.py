@@ -19,6 +19,13 @@ def interpolate(start: np.ndarray, end: np.ndarray, weight: float) -> np.ndarray
 
 
 @accelerated
+def interpolate_each(start: np.ndarray, end: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Do `interpolate` with a weight for each element."""
+    near = abs(weight) < 0.5
+    return np.where(near, start, end) + np.where(near, weight, weight - 1) * (end - start)
+
+
+@accelerated
 def division_remainder(a: np.ndarray, b: np.ndarray, floored: bool) -> np.ndarray:
     """Return the remainder with the sign of `b` if `floored`, and otherwise with that of `a`."""
     return np.remainder(a, b) if floored else np.fmod(a, b)

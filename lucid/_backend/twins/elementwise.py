@@ -113,7 +113,13 @@ def elementary(name: str, x: np.ndarray) -> np.ndarray:
 
 @accelerated
 def elementary_pair(name: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Apply NumPy's "arctan2", "hypot", "logaddexp" or "power"."""
+    """Apply NumPy's "arctan2", "hypot", "logaddexp", "nextafter" or "power"."""
+    return getattr(np, name)(a, b)
+
+
+@accelerated
+def integer_pair(name: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Apply NumPy's "gcd", or one of its extremes, shifts and divisions, to integers."""
     return getattr(np, name)(a, b)
 
 

@@ -1,20 +1,12 @@
-"""Fourier transforms and complex products. Kernels see a complex number as a pair of real ones."""
+"""Fourier transforms, of real numbers and of pairs that stand for complex ones."""
 
 import numpy as np
 
+from lucid._backend.twins.complex_numbers import as_complex, as_pairs
 from lucid._backend.twins.dispatch import accelerated
 
 #: The native transform declines a length that has a larger prime factor.
 LARGEST_RADIX = 127
-
-
-def as_pairs(z: np.ndarray) -> np.ndarray:
-    """View a complex array as a real one, with a last axis of 2."""
-    return z[..., None].view(np.float32 if z.itemsize == 8 else np.float64)
-
-
-def as_complex(pairs: np.ndarray) -> np.ndarray:
-    return pairs.view(np.complex64 if pairs.itemsize == 4 else np.complex128)[..., 0]
 
 
 def paired_weights(length: int, paired: float, dtype: np.dtype) -> np.ndarray:
@@ -49,8 +41,3 @@ def fourier(
         out = np.ascontiguousarray(out)
     parts = out if kind == "irfft" else as_pairs(out)
     return parts if scale == 1 else np.multiply(parts, scale, out=parts)
-
-
-@accelerated
-def complex_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return as_pairs(np.asarray(as_complex(a) * as_complex(b)))

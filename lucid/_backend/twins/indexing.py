@@ -70,17 +70,26 @@ def scatter_along(
         assign_in_order(out, _key(axis, index), values)
 
 
+def _small_ranks(x: np.ndarray) -> np.ndarray | None:
+    """Return integers of at most 32 bits that are in the order of `x`, if that is quick."""
+    if x.dtype == np.float32:
+        bits = (x + np.float32(0)).view(np.int32)  # the addition turns -0 into 0
+        ranks = bits ^ ((bits >> 31) & 0x7FFFFFFF)
+        ranks[np.isnan(x)] = 0x7FFFFFFF
+        return ranks
+    fits = x.dtype.kind == "i" and x.itemsize > 2 and x.min() >= -(2**31) and x.max() < 2**31
+    return x if fits else None
+
+
 def stable_order(x: np.ndarray, descending: bool = False) -> np.ndarray:
     """Return the indices that sort the last axis, with ties in order. NaN is the greatest."""
     x = x.view(np.uint8) != 0 if x.dtype == np.bool_ else x  # a true may be any byte but 0
-    if x.dtype != np.float32 or not _LONG_ROW < x.shape[-1] < 2**31:
+    ranks = _small_ranks(x) if _LONG_ROW < x.shape[-1] < 2**31 and x.size else None
+    if ranks is None:
         if descending:
             return x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
         return np.argsort(x, kind="stable")
     # Put each index below its value's bits, because only the plain sort is vectorised.
-    bits = (x + np.float32(0)).view(np.int32)  # the addition turns -0 into 0
-    ranks = bits ^ ((bits >> 31) & 0x7FFFFFFF)
-    ranks[np.isnan(x)] = 0x7FFFFFFF
     keys = (~ranks if descending else ranks).astype(np.int64, order="C")
     keys <<= 32
     keys |= np.arange(x.shape[-1])
@@ -99,6 +108,15 @@ def first_in_order(x: np.ndarray, count: int, descending: bool) -> np.ndarray:
 def place_of_rank(x: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     """Return one index of `stable_order` for each line."""
     return np.take_along_axis(stable_order(x), ranks[..., None], -1)[..., 0]
+
+
+@accelerated
+def place_of_mode(x: np.ndarray) -> np.ndarray:
+    """Return the last index of the least of each line's most frequent elements."""
+    order, steps = stable_order(x), np.arange(x.shape[-1])
+    values = np.take_along_axis(x, order, -1)
+    run_starts = np.maximum.accumulate(steps * (values != np.roll(values, 1, -1)), -1)
+    return np.take_along_axis(order, (steps - run_starts).argmax(-1, keepdims=True), -1)[..., 0]
 
 
 @accelerated

@@ -95,3 +95,9 @@ def running_leader(x: np.ndarray, axis: int, greatest: bool) -> np.ndarray:
     leads = (x == (np.maximum if greatest else np.minimum).accumulate(x, axis)) | (x != x)
     steps = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - axis % x.ndim - 1))
     return np.maximum.accumulate(leads * steps, axis)
+
+
+@accelerated
+def first_extreme(x: np.ndarray, axis: int, keepdims: bool, greatest: bool) -> np.ndarray:
+    """Return the place of the first greatest, or least, element. A NaN beats any number."""
+    return np.asarray((x.argmax if greatest else x.argmin)(axis, keepdims=keepdims))

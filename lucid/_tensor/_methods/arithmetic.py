@@ -16,7 +16,7 @@ from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.blockwise import combine, update_each
 from lucid._tensor.operators import OPERANDS, Operand, is_one, operator_for
 from lucid._tensor.overriding import declined
-from lucid._tensor.promotion import common, result_type, unboxed
+from lucid._tensor.promotion import result_type, unboxed
 from lucid._tensor.recording import record
 from lucid._tensor.writes import update
 
@@ -201,9 +201,7 @@ class ArithmeticMethods(TensorBase):
         """Return `self + weight * (end - self)`."""
         if isinstance(weight := unboxed(weight), _REALS):
             return record(ops.Lerp(weight), self, end)
-        span = end - self  # measured from the nearer end, so that both ends are exact
-        share = common("lerp", span, weight)[1]
-        return (self + span * share).where(share.abs() < 0.5, end - span * (1 - share))
+        return record(ops.LerpEach(), self, end, weight)
 
     def add_(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
         """Do `add` in place."""

@@ -57,16 +57,10 @@ def _logical(function: str, x: Tensor, other: Any) -> Tensor:
 
 
 def _shifted(function: str, x: Any, count: Any) -> Tensor:
-    """Shift bits. A count beyond the width, which hardware would wrap, shifts them all out."""
     x, count = common(function, x, count)
     if x.dtype._kind != dtypes.INTEGRAL:
         raise RuntimeError(f"{function}: expected integer tensors, got {x.dtype}")
-    last = 8 * x.itemsize - 1
-    beyond = (count < 0) | (count > last)
-    shifted = _bitwise(function, x, count.masked_fill(beyond, last))
-    return (
-        shifted if function == "right_shift" and x.is_signed() else shifted.masked_fill(beyond, 0)
-    )
+    return record(ops.ShiftBits(function), x, count)
 
 
 class ComparisonMethods(TensorBase):
@@ -104,13 +98,13 @@ class ComparisonMethods(TensorBase):
         """Tell which elements are infinite."""
         x = self.detach()
         if not dtypes.is_inexact(x.dtype):
-            return x != x
+            return x.new_zeros(x.shape, dtype=dtypes.bool)
         return view_as_real(x).isinf().any(-1) if x.is_complex() else x.abs() == math.inf
 
     def isfinite(self: Tensor) -> Tensor:
         """Tell which elements are neither NaN nor infinite."""
         if not dtypes.is_inexact(self.dtype):
-            return self == self
+            return self.new_ones(self.shape, dtype=dtypes.bool)
         return (
             ~(self.isnan() | self.isinf()) if self.is_complex() else abs(self.detach()) < math.inf
         )

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lucid._backend import dtypes
-from lucid._ops.ordering import ArgRank, ArgSort, NonZero, Unique
+from lucid._graph import Operation
+from lucid._ops.ordering import ArgMode, ArgRank, ArgSort, NonZero, Unique
 from lucid._tensor._methods.comparison import check_real
-from lucid._tensor._methods.indexing import counting
 from lucid._tensor._methods.reductions import ValuesAndIndices, nonempty_axes, picked
 from lucid._tensor.arguments import axis_of, integer
 from lucid._tensor.base import Tensor, TensorBase
@@ -50,12 +50,19 @@ def _middle(name: str, x: Tensor, dim: int | None, keepdim: bool) -> Any:
         rank = (size - 1 - nans).clamp(min=0) // 2
     else:  # the first NaN, if there is one
         rank = (size - nans).where(nans > 0, (size - 1) // 2)
+    return _chosen(name, ArgRank(), x, axis, keepdim, rank.squeeze(axis))
+
+
+def _chosen(
+    name: str, op: Operation, x: Tensor, axis: int, keepdim: bool, *others: Tensor
+) -> ValuesAndIndices:
+    """Return the element that `op` finds in each line along an axis."""
     check_real(name, x)
     if not x.ndim:
-        return picked(x, axis, rank, keepdim)
+        return picked(x, axis, x.new_zeros((), dtype=dtypes.int64), keepdim)
     lines = x.detach().movedim(axis, -1)
     lines = lines.float() if x.dtype in dtypes.HALVES else lines
-    return picked(x, axis, record(ArgRank(), lines, rank.squeeze(axis)).unsqueeze(axis), keepdim)
+    return picked(x, axis, record(op, lines, *others).unsqueeze(axis), keepdim)
 
 
 class Histogram(NamedTuple):
@@ -183,13 +190,7 @@ class OrderingMethods(TensorBase):
     def mode(self: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
         """Return the least of the most frequent elements along `dim`, and its last index."""
         nonempty_axes("mode", self, dim)
-        axis = axis_of(dim, self.ndim, "mode")
-        values, order = self.detach().sort(axis)
-        if self.ndim:
-            steps = counting(values, axis)
-            run_starts = (steps * (values != values.roll(1, axis))).cummax(axis).values
-            order = order.gather(axis, (steps - run_starts).argmax(axis, True))
-        return picked(self, axis, order, keepdim)
+        return _chosen("mode", ArgMode(), self, axis_of(dim, self.ndim, "mode"), keepdim)
 
     def nonzero(self: Tensor, *, as_tuple: bool = False) -> Any:
         """Return the coordinates of the elements that are not zero: one a row, or by axis.

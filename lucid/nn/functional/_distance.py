@@ -52,5 +52,6 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
         found = lucid.cdist(
             input[start : start + 64], input[start:], p, "donot_use_mm_for_euclid_dist"
         )
-        blocks += [row[place + 1 :] for place, row in enumerate(found)]
+        rows, columns = lucid.triu_indices(len(found), found.shape[1], 1, device=input.device)
+        blocks.append(found.reshape(-1)[rows * found.shape[1] + columns])
     return lucid.cat(blocks) if blocks else input.sum(1)

@@ -162,5 +162,7 @@ template void map_runs(const Array<float>&, const In<float>*, int,
                        Callback<float*, const float* const*, Index>);
 template void map_runs(const Array<double>&, const In<double>*, int,
                        Callback<double*, const double* const*, Index>);
+template void map_runs(const Array<Index>&, const In<Index>*, int,
+                       Callback<Index*, const Index* const*, Index>);
 
 }  // namespace lucid

@@ -11,7 +11,9 @@ constexpr double rounder = 0x1.8p52;  // adding it leaves a whole number in the 
 
 // 2^n, for a whole n in the range of normal numbers.
 LUCID_INLINE Doubles two_to(Doubles n) { return (Doubles)((Words)(n + (rounder + 1023)) << 52); }
-LUCID_INLINE Floats two_to(Floats n) { return detail::power_of_two(convert<std::int32_t>(n)); }
+LUCID_INLINE Floats two_to(Floats n) {
+    return (Floats)((Vec<std::uint32_t>)(n + (0x1.8p23f + 127)) << 23);
+}
 
 // x 2^n. Two steps reach the subnormal numbers and infinity.
 template <Vector V>
@@ -21,24 +23,31 @@ LUCID_INLINE V times_two_to(V x, V n) {
     return x * two_to(half) * two_to(n - half);
 }
 
+// These take |r| up to half of log(2).
+LUCID_INLINE Doubles exp_less_one(Doubles r) {
+    static constexpr double terms[] = {0.5,
+                                       0.1666666666666667,
+                                       0.04166666666666667,
+                                       0.00833333333332612,
+                                       0.0013888888888883737,
+                                       0.00019841269874873975,
+                                       2.480158732558584e-05,
+                                       2.755725533255441e-06,
+                                       2.7557273594799413e-07,
+                                       2.510524515390137e-08,
+                                       2.091470706961253e-09};
+    return r * r * polynomial(r, terms) + r;
+}
+LUCID_INLINE Floats exp_less_one(Floats r) {
+    return r * polynomial(r, 1.0f, 0.5f, 1.0f / 6, 1.0f / 24, 1.0f / 120, 1.0f / 720, 1.0f / 5040);
+}
+
 // exp(x) = 2^n (1 + fraction).
 struct SplitExp {
     Doubles n, fraction;
 
     LUCID_INLINE explicit SplitExp(Doubles x) : n((x * 1.4426950408889634 + rounder) - rounder) {
-        static constexpr double terms[] = {0.5,
-                                           0.1666666666666667,
-                                           0.04166666666666667,
-                                           0.00833333333332612,
-                                           0.0013888888888883737,
-                                           0.00019841269874873975,
-                                           2.480158732558584e-05,
-                                           2.755725533255441e-06,
-                                           2.7557273594799413e-07,
-                                           2.510524515390137e-08,
-                                           2.091470706961253e-09};
-        const Doubles r = x - n * ln2_high - n * ln2_low;
-        fraction = r * r * polynomial(r, terms) + r;
+        fraction = exp_less_one(x - n * ln2_high - n * ln2_low);
     }
 };
 
@@ -126,9 +135,10 @@ Doubles erf(Doubles x) {
 template <Vector V>
 V exp2(V x) {
     using T = Element<V>;
-    const V reach = splat<T>(sizeof(T) == 4 ? 160 : 1100);
-    const V bounded = max(-reach, min(reach, x)), n = x == x ? rounded(bounded) : V{};
-    return times_two_to(exp((bounded - n) * T(0.6931471805599453)), n);
+    constexpr T reach = sizeof(T) == 4 ? 160 : 1100,
+                shift = 1.5 / std::numeric_limits<T>::epsilon();
+    const V bounded = max(splat(-reach), min(splat(reach), x)), n = (bounded + shift) - shift;
+    return times_two_to(exp_less_one((bounded - n) * T(0.6931471805599453)) + 1, n);
 }
 
 template <Vector V>

@@ -25,6 +25,16 @@ Result interpolate(In<T> start, In<T> end, double weight) {
                end);
 }
 
+template <class T>
+Result interpolate_each(In<T> start, In<T> end, In<T> weight) {
+    if (!broadcastable(start.shape, end.shape, weight.shape)) return decline;
+    const auto f = [](Vec<T> a, Vec<T> b, Vec<T> w) {
+        const auto near_start = abs(w) < T(0.5);
+        return (near_start ? a : b) + (near_start ? w : w - 1) * (b - a);
+    };
+    return map(f, start, end, weight);
+}
+
 // While the quotient is below 2^24, doubles hold every step exactly.
 LUCID_INLINE Floats truncated_remainder(Floats a, Floats b) {
     if (any(~(abs(a) < abs(b) * 0x1p24f) | (abs(b) == infinity<float>))) [[unlikely]] {
@@ -38,6 +48,15 @@ LUCID_INLINE Floats truncated_remainder(Floats a, Floats b) {
 }
 
 LUCID_INLINE Doubles truncated_remainder(Doubles a, Doubles b) {
+#if defined(__FMA__) || defined(__aarch64__)
+    // A fused step is exact. It overshoots where the division rounded up to a whole number.
+    const Doubles x = abs(a), y = abs(b), whole = rounded_down(x / y);
+    if (!any(~(whole < 0x1p52) | (y == infinity<double>))) [[likely]] {
+        Doubles left;
+        for (int i = 0; i < lanes<double>; ++i) left[i] = __builtin_fma(-whole[i], y[i], x[i]);
+        return copysign(left < 0 ? left + y : left, a);
+    }
+#endif
     return each_lane(a, b, [](double x, double y) { return std::fmod(x, y); });
 }
 
@@ -74,6 +93,7 @@ Result floored_quotient(In<T> dividend, In<T> divisor) {
 
 LUCID_KERNEL(add_product, add_product<float>, add_product<double>);
 LUCID_KERNEL(interpolate, interpolate<float>, interpolate<double>);
+LUCID_KERNEL(interpolate_each, interpolate_each<float>, interpolate_each<double>);
 LUCID_KERNEL(division_remainder, division_remainder<float>, division_remainder<double>);
 LUCID_KERNEL(floored_quotient, floored_quotient<float>, floored_quotient<double>);
 

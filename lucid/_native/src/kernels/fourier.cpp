@@ -1,7 +1,7 @@
 // Fourier transforms along one axis. Each lane of a vector holds a signal of its own, so that the
-// butterflies are those of scalar code. A complex array is a real one with a last dimension of 2.
-#include "core/kernel.h"
+// butterflies are those of scalar code.
 #include "core/walk.h"
+#include "kernels/complex_numbers.h"
 
 namespace lucid {
 namespace {
@@ -275,23 +275,6 @@ struct Plan {
     }
 };
 
-// The layout of complex numbers, with strides that count real ones.
-std::optional<Layout> without_parts(const Layout& x) {
-    const int ndim = x.ndim() - 1;
-    if (ndim < 0 || x.shape[-1] != 2 || (x.strides[-1] != 1 && x.size() > 0)) return none;
-    return Layout{x.shape.slice(0, ndim), x.strides.slice(0, ndim)};
-}
-
-// A new array for elements of `parts` numbers, whose dense `layout` then counts real numbers.
-template <class T>
-Array<T> empty_parts(Layout& layout, int parts) {
-    T* const data = empty<T>({layout.size(), parts}).data;
-    for (int d = 0; d < layout.ndim(); ++d) layout.strides[d] *= parts;
-    Array<T> out = {data, layout};
-    if (parts == 2) out.shape.push_back(2), out.strides.push_back(1);
-    return out;
-}
-
 template <class T>
 Result fourier(std::string_view kind, In<T> x, int axis, In<T> table, T scale, T paired,
                bool c_order) {
@@ -344,46 +327,7 @@ Result fourier(std::string_view kind, In<T> x, int axis, In<T> table, T scale, T
     return out;
 }
 
-template <int part>
-constexpr int part_lane(int i) {
-    return (i & ~1) + part;
-}
-
-template <class T>
-Result complex_product(In<T> a, In<T> b) {
-    const auto left = without_parts(a), right = without_parts(b);
-    if (Dims shape = a.shape; !left || !right || !broadcast_shapes(shape, b.shape)) return decline;
-    const Layout* const operands[] = {&*left, &*right};
-    Layout target = result_layout(operands, 2).compacted();
-    const Array<T> out = empty_parts<T>(target, 2);
-    if (out.size() == 0) return out;
-    const Walk walk = {target, left->broadcast_to(target.shape), right->broadcast_to(target.shape)};
-    const Vec<T> signs = (iota<Bits<T>>() & 1) != 0 ? splat<T>(1) : splat<T>(-1);
-    const auto pairs = [](const T* from, Index step, Index count) {
-        if (step == 2) return count == lanes<T> / 2 ? load(from) : load(from, 2 * count);
-        Vec<T> v = {};
-        for (int l = 0; l < 2 * count; ++l) v[l] = from[l / 2 * step + l % 2];
-        return v;
-    };
-    parallel_for(walk.size(), elements_per_task / 2, [&](Index begin, Index end) {
-        walk.visit(begin, end, [&](const Index* at, Index length) {
-            const Index a_step = walk.step(1), b_step = walk.step(2);
-            const T *const p = a.data + at[1], *const q = b.data + at[2];
-            T* const to = out.data + at[0];
-            vector_loop<T>(2 * length, [&](auto part) {
-                const Index i = part.index / 2, count = part.count / 2;
-                const Vec<T> u = pairs(p + i * a_step, a_step, count);
-                const Vec<T> v = pairs(q + i * b_step, b_step, count);
-                const Vec<T> crossed = shuffle<part_lane<1>>(u, u) * shuffle<partner_lane<1>>(v, v);
-                part.store(to, shuffle<part_lane<0>>(u, u) * v + signs * crossed);
-            });
-        });
-    });
-    return out;
-}
-
 LUCID_KERNEL(fourier, fourier<float>, fourier<double>);
-LUCID_KERNEL(complex_product, complex_product<float>, complex_product<double>);
 
 }  // namespace
 }  // namespace lucid

@@ -42,12 +42,42 @@ std::optional<Places> places_in(const Layout& array, int axis, In<Index> index, 
     return Places{index, lines, size, array.strides[axis], wrap ? size : 0};
 }
 
+// For indices that each name a short contiguous row. False if one is out of range.
+template <class T>
+bool gather_rows(T* out, const T* x, const Places& shared, const Walk& walk) {
+    const Index width = walk.shape[-1];
+    const Walk rows = walk.without(walk.shape.size() - 1);
+    std::atomic<bool> bad = false;
+    parallel_for(rows.size(), grain_for(width), [&](Index begin, Index end) {
+        const Places places = shared;
+        const Index index_step = rows.step(1), line_step = rows.step(2);
+        rows.visit(begin, end, [&, width](const Index* offsets, Index length) {
+            for (Index i = 0; i < length; ++i) {
+                const Index at = places.entry(places.index.data[offsets[1] + i * index_step]);
+                if (at < 0) return void(bad = true);
+                const T* const from = x + offsets[2] + i * line_step + at * places.stride;
+                T* const to = out + offsets[0] + i * width;
+                if (width < lanes<T>) {
+                    for (Index j = 0; j < width; ++j) to[j] = from[j];
+                    continue;
+                }
+                for (Index j = 0; j + lanes<T> < width; j += lanes<T>)
+                    store(to + j, load(from + j));
+                store(to + width - lanes<T>, load(from + width - lanes<T>));
+            }
+        });
+    });
+    return !bad;
+}
+
 template <class T>
 Result gather_along(In<T> x, int axis, In<Index> index, bool wrap, std::string_view) {
     const auto found = places_in(x, axis, index, wrap);
     if (!found) return decline;
     const Array<T> out = empty<T>(found->index.shape);
     const Walk walk{out, found->index, found->lines};
+    if (walk.step(1) == 0 && walk.step(2) == 1 && walk.shape.size() > 1 && walk.shape[-1] <= 1024)
+        return gather_rows(out.data, x.data, *found, walk) ? Result(out) : decline;
     std::atomic<bool> bad = false;
     parallel_for(walk.size(), elements_per_task, [&](Index begin, Index end) {
         const Places places = *found;
@@ -102,24 +132,49 @@ LUCID_INLINE T plus(T a, T b) {
     }
 }
 
+// `scatter_part` where each index names a contiguous row. Whose rows are whose cannot be foreseen,
+// so they are listed first, without a branch, and then fetched ahead of their use.
+template <class T, bool add>
+void scatter_rows(T* out, const T* values, const Places places, const Walk& walk, Index begin,
+                  Index end, Index first, Index last) {
+    constexpr Index batch = 256, ahead = 8, line = 64 / sizeof(T);
+    const Index width = walk.shape[-1], fetched = std::min(width, 4 * line);
+    const Walk rows = walk.without(walk.shape.size() - 1);
+    const Index index_step = rows.step(1), line_step = rows.step(2), value_step = rows.step(3);
+    rows.visit(begin / width, end / width, [&](const Index* offsets, Index length) {
+        for (Index start = 0; start < length; start += batch) {
+            Index targets[batch], sources[batch], count = 0;
+            for (Index i = start; i < std::min(start + batch, length); ++i) {
+                const Index at = places.entry(places.index.data[offsets[1] + i * index_step]);
+                targets[count] = offsets[2] + i * line_step + at * places.stride;
+                sources[count] = offsets[3] + i * value_step;
+                count += (at >= first) & (at < last);
+            }
+            for (Index k = 0; k < count; ++k) {
+                for (Index j = 0; j < fetched && k + ahead < count; j += line) {
+                    __builtin_prefetch(values + sources[k + ahead] + j);
+                    __builtin_prefetch(out + targets[k + ahead] + j, 1);
+                }
+                T* const to = out + targets[k];
+                const T* const from = values + sources[k];
+                vector_loop<T>(width, [&](auto at) {
+                    at.store(to, add ? plus(at.load(to), at.load(from)) : at.load(from));
+                });
+            }
+        }
+    });
+}
+
 // Carries out the writes at positions [begin, end) whose entry is in [first, last).
 template <class T, bool add>
 void scatter_part(T* out, const T* values, const Places places, const Walk& walk, Index begin,
                   Index end, Index first, Index last) {
     const Index index_step = walk.step(1), line_step = walk.step(2), value_step = walk.step(3);
-    const bool whole_slices = index_step == 0 && line_step == 1 && value_step == 1;
+    if (index_step == 0 && line_step == 1 && value_step == 1 && walk.shape.size() > 1)
+        return scatter_rows<T, add>(out, values, places, walk, begin, end, first, last);
     walk.visit(begin, end, [&](const Index* offsets, Index length) {
         const Index* given = places.index.data + offsets[1];
         const T* from = values + offsets[3];
-        if (whole_slices) {
-            const Index at = places.entry(*given);
-            if (at < first || at >= last) return;
-            T* to = out + offsets[2] + at * places.stride;
-            vector_loop<T>(length, [&](auto step) {
-                step.store(to, add ? plus(step.load(to), step.load(from)) : step.load(from));
-            });
-            return;
-        }
         for (Index j = 0; j < length; ++j) {
             const Index at = places.entry(given[j * index_step]);
             if (at < first || at >= last) [[unlikely]]
@@ -254,6 +309,31 @@ Result place_of_rank(In<T> x, In<Index> ranks) {
     return out;
 }
 
+// The last place of the least of the most frequent numbers, or 0 if there is only NaN.
+template <class T>
+Result place_of_mode(In<T> x) {
+    if (x.ndim() == 0 || x.shape[-1] == 0) return decline;
+    const Index size = x.shape[-1];
+    const T* lines = contiguous(x).data;
+    const auto out = empty<Index>(x.shape.slice(0, x.ndim() - 1));
+    parallel_for(out.size(), grain_for(16 * size), [&](Index begin, Index end) {
+        const Scratch<T> copy(size);
+        for (Index i = begin; i < end; ++i) {
+            const T* const line = lines + i * size;
+            Index numbers = 0, best = 0, place = 0;
+            for (Index j = 0; j < size; ++j) copy[numbers] = line[j], numbers += line[j] == line[j];
+            std::sort(copy.data(), copy.data() + numbers);
+            for (Index j = 1, run = 1, longest = 1; j < numbers; ++j) {
+                run = copy[j] == copy[j - 1] ? run + 1 : 1;
+                if (run > longest) longest = run, best = j;
+            }
+            for (Index j = 0; j < size && numbers; ++j) place = line[j] == copy[best] ? j : place;
+            out.data[i] = place;
+        }
+    });
+    return out;
+}
+
 // Counts each block's true elements, and then lets each block write its own rows.
 Result true_places(In<bool> mask) {
     const int ndim = mask.ndim();
@@ -286,10 +366,11 @@ Result true_places(In<bool> mask) {
 }
 
 LUCID_KERNEL(place_of_rank, place_of_rank<float>, place_of_rank<double>, place_of_rank<Index>);
+LUCID_KERNEL(place_of_mode, place_of_mode<float>, place_of_mode<double>, place_of_mode<Index>);
 LUCID_KERNEL(true_places, true_places);
 LUCID_KERNEL(gather_along, gather_along<float>, gather_along<double>, gather_along<Index>);
 LUCID_KERNEL(scatter_along, scatter_along<float>, scatter_along<double>, scatter_along<Index>);
-LUCID_KERNEL(first_in_order, first_in_order<float>, first_in_order<double>);
+LUCID_KERNEL(first_in_order, first_in_order<float>, first_in_order<double>, first_in_order<Index>);
 
 }  // namespace
 }  // namespace lucid

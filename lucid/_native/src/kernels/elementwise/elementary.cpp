@@ -126,6 +126,17 @@ V logaddexp(V a, V b) {
     return max(a, b) + log1p(exp(a == b ? V{} : -abs(a - b)));
 }
 
+template <Vector V>
+V nextafter(V start, V towards) {
+    using T = Element<V>;
+    using Words = Vec<std::make_unsigned_t<Bits<T>>>;
+    const Words bits = (Words)start;
+    const V moved = (V)((towards > start) == (start > 0) ? bits + 1 : bits - 1);
+    const V least = copysign(splat(std::numeric_limits<T>::denorm_min()), towards);
+    const V unmoved = start == start ? towards : start;
+    return (start < towards) | (start > towards) ? (start == 0 ? least : moved) : unmoved;
+}
+
 template <class T>
 Result elementary(std::string_view name, In<T> array) {
     using V = Vec<T>;
@@ -154,6 +165,7 @@ Result elementary_pair(std::string_view name, In<T> first, In<T> second) {
     if (name == "arctan2") f = atan2<V>;
     if (name == "hypot") f = hypot<V>;
     if (name == "logaddexp") f = logaddexp<V>;
+    if (name == "nextafter") f = nextafter<V>;
     if (name == "power")
         f = [](V a, V b) { return each_lane(a, b, [](T p, T q) { return std::pow(p, q); }); };
     if (Dims shape = first.shape; !f || !broadcast_shapes(shape, second.shape)) return decline;

@@ -204,6 +204,40 @@ Result over_short_axis(In<T> x, Axes axes, bool keepdims) {
     return out;
 }
 
+template <class T>
+Result first_extreme(In<T> x, int axis, bool keepdims, bool greatest) {
+    const auto split = Split::of(x, {Dims{axis}}, keepdims);
+    if (!split || x.shape[axis] > 1 << 30) return decline;
+    const auto out = empty_like<Index>(split->kept);
+    const Walk kept = {out, split->kept};
+    parallel_for(kept.size(), grain_for(2 * x.shape[axis]), [&](Index begin, Index end) {
+        const Index terms = x.shape[axis], step = x.strides[axis], line_step = kept.step(1);
+        // A vector holds one element from each of several lines.
+        kept.visit(begin, end, [&, greatest](const Index* at, Index count) {
+            for (Index i = 0; i < count; i += lanes<T>) {
+                const Index used = std::min<Index>(lanes<T>, count - i);
+                const T* lines[lanes<T>];
+                for (int l = 0; l < lanes<T>; ++l)
+                    lines[l] = x.data + at[1] + (i + std::min<Index>(l, used - 1)) * line_step;
+                Vec<T> best = {};
+                Mask<T> place = {};
+                for (Index k = 0; k < terms; ++k) {
+                    Vec<T> v = {};
+                    LUCID_UNROLL
+                    for (int l = 0; l < lanes<T>; ++l) v[l] = lines[l][k * step];
+                    const Mask<T> leads = ~(greatest ? v <= best : v >= best) & (best == best);
+                    best = k == 0 ? v : leads ? v : best;
+                    place = leads ? splat(Bits<T>(k)) : place;
+                }
+                for (int l = 0; l < used; ++l) out.data[at[0] + i + l] = place[l];
+            }
+        });
+    });
+    return out;
+}
+
+LUCID_KERNEL(first_extreme, first_extreme<float>, first_extreme<double>, first_extreme<Index>);
+
 #define OVERLOADS(Op) over_axes<Op, float>, over_axes<Op, double>, over_short_axis<Op, Index>
 LUCID_KERNEL(sum_over, OVERLOADS(Sum), over_short_axis<Sum, bool>);
 LUCID_KERNEL(mean_over, over_axes<Sum, float, true>, over_axes<Sum, double, true>);
