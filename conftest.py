@@ -32,6 +32,17 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """MLX has no build for Windows, so skip there what asks for `"gpu"` by name."""
+    try:
+        return (yield)
+    except RuntimeError as error:
+        if sys.platform == "win32" and "device needs MLX" in str(error):
+            pytest.skip("needs MLX")
+        raise
+
+
 @pytest.fixture
 def uncompiled():
     """Run MLX functions as they are written, and afterwards as the environment says."""

@@ -55,7 +55,7 @@ def _can_go_back(file: Any) -> bool:
     if type(file.raw) is not io.FileIO or not file.seekable() or "a" in file.mode:
         return False
     if sys.platform == "win32":
-        return True
+        return "x" in file.mode  # Windows does not tell whether another descriptor appends
     import fcntl
 
     return not fcntl.fcntl(file, fcntl.F_GETFL) & os.O_APPEND  # as after a shell's >>

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 import warnings
@@ -97,6 +98,8 @@ def _write_to_path(writer: checkpoint.Writer | lcd.Writer, path: Path) -> None:
     from lucid._serialization import atomic
 
     try:
+        if path.is_dir():  # which Windows would call a lack of permission
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
         is_special = path.exists() and not path.is_file()  # a pipe or device is never replaced
         with path.open("wb") if is_special else atomic.replacing(path) as file:
             writer.write(file)

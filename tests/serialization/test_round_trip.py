@@ -226,7 +226,7 @@ def test_bad_arguments(tmp_path):
         loads(dumps(1), map_location=[1])
     with pytest.raises(FileNotFoundError, match="absent"):
         lucid.load(tmp_path / "absent")
-    with pytest.raises(FileNotFoundError, match=r"absent.a'"):
+    with pytest.raises(FileNotFoundError, match=r"absent[/\\]+a'"):
         lucid.save({}, tmp_path / "absent" / "a")
     with pytest.raises(IsADirectoryError):
         lucid.save({}, tmp_path)
