@@ -113,6 +113,13 @@ class NonZero(_ShapedByValues):
         return true_places(x)
 
 
+class FlatNonZero(NonZero):
+    """Their positions in the flattened array."""
+
+    def cpu(self, x: np.ndarray) -> Array:
+        return true_places(x.reshape(-1)).reshape(-1)
+
+
 class Unique(_ShapedByValues):
     """Group the equal rows of a matrix: all of them in sorted order, or only neighbours.
 

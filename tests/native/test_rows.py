@@ -5,7 +5,7 @@ import pytest
 from native.support import any_layout, assert_matches_twin, layouts, with_special_values
 
 from lucid._backend.twins.ragged import hash_ids, maxout, maxout_backward
-from lucid._backend.twins.rows import embedding, max_rows, sum_rows, take_rows
+from lucid._backend.twins.rows import embedding, max_rows, one_hot, sum_rows, take_rows
 
 SIZES = [
     # entries, rows of the table, width
@@ -78,3 +78,8 @@ def test_maxout(shape, isa, rng):
 def test_hash_ids(size, isa, rng):
     ids = indices(rng, -(2**63), 2**63, size)
     assert_matches_twin(hash_ids, ids, int(rng.integers(2**32)))
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (3, 7)])
+def test_one_hot(shape, isa, rng):
+    assert_matches_twin(one_hot, any_layout(rng, np.array(rng.integers(0, 5, shape))), 5)

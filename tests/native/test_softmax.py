@@ -8,6 +8,8 @@ from lucid._backend.twins.softmax import (
     cross_entropy,
     cross_entropy_backward,
     log_of_softmax_backward,
+    nll_loss,
+    nll_loss_backward,
     softmax,
     softmax_backward,
 )
@@ -70,3 +72,17 @@ def test_float64(isa, rng, shape, logarithm):
         out = assert_matches_twin(softmax, x, axis, logarithm, rtol=1e-13, atol=1e-14)
         assert_matches_twin(softmax_backward, grad, out, axis, logarithm, rtol=1e-12, atol=1e-12)
         assert_matches_twin(log_of_softmax_backward, grad, out, axis, rtol=1e-12, atol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
+def test_nll_loss(reduction, dtype, isa, rng):
+    for rows, classes in ((0, 3), (4, 1), (33, 5)):  # class 0 is ignored
+        scores, weights = (
+            any_layout(rng, rng.random(s, dtype)) for s in ((rows, classes), classes)
+        )
+        target = any_layout(rng, rng.integers(0, classes, rows))
+        grad = np.array(rng.random(rows if reduction == "none" else (), dtype))
+        for weight in (None, weights):
+            assert_matches_twin(nll_loss, scores, target, weight, 0, reduction)
+            assert_matches_twin(nll_loss_backward, grad, target, weight, classes, 0, reduction)

@@ -82,3 +82,10 @@ def max_rows(rows: np.ndarray, target: np.ndarray, count: int) -> tuple[np.ndarr
             np.where(wins, entries[:, None], len(rows)), starts, 0
         )
     return out, winners
+
+
+@accelerated
+def one_hot(indices: np.ndarray, size: int) -> np.ndarray:
+    """Add an axis of `size` int64 zeros, with a 1 at each index."""
+    check_range("one_hot", indices, size)
+    return (indices[..., None] == np.arange(size)).astype(np.int64)

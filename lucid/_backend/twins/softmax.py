@@ -108,3 +108,47 @@ def cross_entropy_backward(
     result *= grad.reshape(-1, 1)
     result[~kept] = 0
     return result
+
+
+def _class_weights(
+    target: np.ndarray, weight: np.ndarray | None, classes: int, ignore_index: int, dtype: np.dtype
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    kept, picked = checked_classes("nll_loss", target, classes, ignore_index)
+    weights = kept if weight is None else np.where(kept, weight[picked], 0)
+    return kept, picked, weights.astype(dtype)
+
+
+@accelerated
+def nll_loss(
+    scores: np.ndarray,
+    target: np.ndarray,
+    weight: np.ndarray | None,
+    ignore_index: int,
+    reduction: str,
+) -> np.ndarray:
+    """Return minus the weighted score of each row's class, or the sum or weighted mean of those."""
+    rows, classes = scores.shape
+    kept, picked, weights = _class_weights(target, weight, classes, ignore_index, scores.dtype)
+    losses = np.where(kept, -scores[np.arange(rows), picked] * weights, 0)
+    if reduction == "none":
+        return losses
+    divisor = weights.sum(dtype=np.float64) if reduction == "mean" else 1
+    return np.asarray(losses.sum(dtype=np.float64) / divisor, scores.dtype)
+
+
+@accelerated
+def nll_loss_backward(
+    grad: np.ndarray,
+    target: np.ndarray,
+    weight: np.ndarray | None,
+    classes: int,
+    ignore_index: int,
+    reduction: str,
+) -> np.ndarray:
+    """Return the gradient of the scores. An ignored row gets zeros."""
+    kept, picked, weights = _class_weights(target, weight, classes, ignore_index, grad.dtype)
+    if reduction == "mean":
+        grad = grad / grad.dtype.type(weights.sum(dtype=np.float64))
+    result = np.zeros((len(target), classes), weights.dtype)
+    result[np.flatnonzero(kept), picked[kept]] = (-weights * grad)[kept]
+    return result

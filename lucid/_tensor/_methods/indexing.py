@@ -6,9 +6,12 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from lucid._backend import dtypes
 from lucid._ops.creation import Count
 from lucid._ops.indexing import Gather, Index, IndexPut
+from lucid._ops.ordering import FlatNonZero
 from lucid._ops.scattering import PutAt
 from lucid._ops.views import Slice
 from lucid._tensor import subscripts, writes
@@ -98,8 +101,12 @@ class IndexingMethods(TensorBase):
     def __getitem__(self: Tensor, key: Any) -> Tensor:
         if type(key) is int and (shape := self._data.shape) and 0 <= key < shape[0]:
             return record(Slice((key,)), self)  # as data sets do for each sample
-        if isinstance(key, Tensor) and key.ndim > 1 and _is_leading_mask(key, self):
-            return self.flatten(0, key.ndim - 1)[key.reshape(-1)]  # one vector of indices is faster
+        if isinstance(key, Tensor) and (ndim := key.ndim) and _is_leading_mask(key, self):
+            rows = self.flatten(0, ndim - 1)  # one vector of indices is faster
+            if type(key._data) is type(self._data) is np.ndarray:
+                return record(Index((0,)), rows, record(FlatNonZero(), key))
+            if ndim > 1:
+                return rows[key.reshape(-1)]
         basic, axes, indices = subscripts.parse(self, key)
         if not axes:
             return record(Slice(basic), self)

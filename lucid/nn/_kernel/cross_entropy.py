@@ -5,10 +5,14 @@ Both operations take `(scores, target, weight)`, where `weight` is (C,) or None 
 
 import numpy as np
 
-from lucid._backend import numpy_xp
 from lucid._backend.gpu import checked_indices, compiled, mx
 from lucid._backend.kinds import mlx_xp
-from lucid._backend.twins.softmax import checked_classes, cross_entropy, cross_entropy_backward
+from lucid._backend.twins.softmax import (
+    cross_entropy,
+    cross_entropy_backward,
+    nll_loss,
+    nll_loss_backward,
+)
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 from lucid._ops.reductions import LogSoftmax, Softmax
@@ -152,20 +156,15 @@ class NllLoss(_ClassLoss):
     saves = (1, 2)
 
     def cpu(self, scores: Array, target: Array, weight: Array) -> Array:
-        _, picked = checked_classes("nll_loss", target, scores.shape[1], self.ignore_index)
-        return self._loss(numpy_xp, scores, picked, target, weight)
+        self.classes = scores.shape[1]
+        return nll_loss(scores, target, weight, self.ignore_index, self.reduction)
 
     def gpu(self, scores: Array, target: Array, weight: Array) -> Array:
-        picked = self._classes_on_gpu("nll_loss", target, scores.shape[1])
-        return self._loss(mlx_xp(), scores, picked, target, weight).astype(scores.dtype)
-
-    def _loss(
-        self, xp: Namespace, scores: Array, picked: Array, target: Array, weight: Array
-    ) -> Array:
-        self.classes = scores.shape[1]
+        xp, self.classes = mlx_xp(), scores.shape[1]
+        picked = self._classes_on_gpu("nll_loss", target, self.classes)
         chosen = _wide(xp, xp.take_along_axis(scores, xp.expand_dims(picked, 1), axis=1)[:, 0])
         row_weights = self._row_weights(xp, target, weight, chosen.dtype)
-        return self._reduced(xp, -chosen * row_weights, target, row_weights)
+        return self._reduced(xp, -chosen * row_weights, target, row_weights).astype(scores.dtype)
 
     def _slopes(self, xp: Namespace, grad: Array, target: Array, weight: Array) -> Array:
         """The gradient of each row's chosen score, as a column."""
@@ -178,10 +177,8 @@ class NllLoss(_ClassLoss):
         return xp.where(_is_target(xp, target, self.classes), slopes, 0), None, None
 
     def __grad_cpu__(self, grad: Array, target: Array, weight: Array) -> Gradients:
-        slopes = self._slopes(numpy_xp, grad, target, weight)
-        result = np.zeros((len(target), self.classes), slopes.dtype)
-        result[np.arange(len(target)), target.clip(0, self.classes - 1)] = slopes[:, 0]
-        return result, None, None
+        options = self.classes, self.ignore_index, self.reduction
+        return nll_loss_backward(grad, target, weight, *options), None, None
 
     def __flops__(self, scores: Array, target: Array, weight: Array) -> int:
         return int(2 * target.size)

@@ -4,7 +4,7 @@ Indices are vectors that have been checked already, and a negative one stands fo
 """
 
 from lucid._backend.gpu import add_at, checked_indices, mx
-from lucid._backend.twins.rows import check_range, max_rows, sum_rows, take_rows
+from lucid._backend.twins.rows import check_range, max_rows, one_hot, sum_rows, take_rows
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 
@@ -26,6 +26,22 @@ class CheckedIndices(Operation):
 
     def gpu(self, indices: Array) -> Array:
         return mx.array(checked_indices(indices, self.size, self.caller, wrap=False))
+
+
+class OneHot(Operation):
+    """Adds an axis of `size` zeros with a 1 at each index, which is checked as above."""
+
+    _per_example, _takes_stacks = (0,), True
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def cpu(self, indices: Array) -> Array:
+        return one_hot(indices, self.size)
+
+    def gpu(self, indices: Array) -> Array:
+        indices = checked_indices(indices, self.size, "one_hot", wrap=False)
+        return (indices[..., None] == mx.arange(self.size)).astype(mx.int64)
 
 
 class TakeRows(Operation):

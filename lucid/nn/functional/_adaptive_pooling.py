@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lucid._tensor import Tensor
+from lucid._tensor.shortcuts import shortcut
 from lucid.nn._kernel.windows import Windows, adaptive_windows
 from lucid.nn.functional._pooling import take_averages, take_maxima
 from lucid.nn.functional._spatial import is_batched, per_axis
@@ -63,12 +64,14 @@ def adaptive_max_pool3d(
     return adaptive_max_pool(3, input, output_size, return_indices)
 
 
+@shortcut
 def adaptive_avg_pool(rank: int, input: Tensor, output_size: OutputSize) -> Tensor:
     """Check the arguments of adaptive average pooling over `rank` axes, and run it."""
     name = f"adaptive_avg_pool{rank}d"
     return take_averages(name, input, _windows(name, rank, input, output_size), False, None)
 
 
+@shortcut
 def adaptive_max_pool(
     rank: int, input: Tensor, output_size: OutputSize, return_indices: bool
 ) -> Any:

@@ -7,6 +7,7 @@ from lucid._tensor import Tensor
 from lucid._tensor.overwriting import claim
 from lucid._tensor.promotion import dtypes_clash
 from lucid._tensor.recording import record
+from lucid._tensor.shortcuts import shortcut
 from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.batch_norm import BatchNorm, ChannelMoments, FollowStatistic
 from lucid.nn.functional._arguments import require_floating, require_tensor
@@ -57,6 +58,7 @@ def instance_norm(
     )
 
 
+@shortcut
 def _normalise(
     name: str,
     input: Tensor,
@@ -68,22 +70,9 @@ def _normalise(
     momentum: float | Tensor,
     eps: float,
 ) -> Tensor:
-    _check_input(name, input, eps, own_statistics)
-    if input.shape == (0,):
-        return _empty_result(input, weight, bias)
-    _check_vectors(
-        name, input, weight=weight, bias=bias, running_mean=running_mean, running_var=running_var
-    )
-    if running_mean is None or running_var is None:
-        if running_mean is not running_var or not own_statistics:
-            raise RuntimeError(
-                f"{name}: needs both running_mean and running_var; they may both be None only "
-                "when the input's own statistics are used"
-            )
-    elif running_mean._varies or running_var._varies:
-        raise RuntimeError(f"{name}: running statistics cannot require a gradient; detach them")
-
-    if 0 in input.shape:
+    _checked(name, input, running_mean, running_var, weight, bias, own_statistics, eps)
+    shape = input.shape
+    if 0 in shape:
         return _empty_result(input, weight, bias)
     if not own_statistics:
         assert running_mean is not None and running_var is not None
@@ -92,7 +81,7 @@ def _normalise(
         return BatchNorm(as_number(eps, name), False)(input, mean, variance, weight, bias)
 
     per_sample = name == "instance_norm"
-    count = math.prod(input.shape[2:]) * (1 if per_sample else input.shape[0])
+    count = math.prod(shape[2:]) * (1 if per_sample else shape[0])
     if count == 1:
         raise ValueError(
             f"{name}: needs more than one value a channel to estimate a variance, but the input "
@@ -125,6 +114,35 @@ def _empty_result(input: Tensor, weight: Tensor | None, bias: Tensor | None) -> 
         if parameter is not None:
             out = out + parameter.sum().to(input.dtype)
     return out
+
+
+@shortcut
+def _checked(
+    name: str,
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    own_statistics: bool,
+    eps: float,
+) -> Tensor:
+    """Return the input if the arguments fit. Training has no shortcut, but these checks do."""
+    _check_input(name, input, eps, own_statistics)
+    if input.shape == (0,):
+        return input
+    _check_vectors(
+        name, input, weight=weight, bias=bias, running_mean=running_mean, running_var=running_var
+    )
+    if running_mean is None or running_var is None:
+        if running_mean is not running_var or not own_statistics:
+            raise RuntimeError(
+                f"{name}: needs both running_mean and running_var; they may both be None only "
+                "when the input's own statistics are used"
+            )
+    elif running_mean._varies or running_var._varies:
+        raise RuntimeError(f"{name}: running statistics cannot require a gradient; detach them")
+    return input
 
 
 def _check_input(name: str, input: Tensor, eps: float, own_statistics: bool) -> None:

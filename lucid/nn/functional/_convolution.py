@@ -2,6 +2,7 @@
 
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
+from lucid._tensor.shortcuts import shortcut
 from lucid.nn._kernel.convolution import Convolution, ConvolutionTranspose, Geometry
 from lucid.nn.functional._arguments import require_tensor
 from lucid.nn.functional._spatial import Size, is_batched, per_axis
@@ -115,6 +116,7 @@ def conv_transpose3d(
     )
 
 
+@shortcut
 def convolve(
     rank: int,
     input: Tensor,
@@ -147,6 +149,7 @@ def convolve(
     return operation(input.unsqueeze(0), weight, bias).squeeze(0)
 
 
+@shortcut
 def convolve_transposed(
     rank: int,
     input: Tensor,

@@ -5,7 +5,7 @@ import operator
 import lucid
 from lucid._tensor import Tensor
 from lucid.nn._kernel.embedding import BagOfEach, Embedding
-from lucid.nn._kernel.rows import CheckedIndices, MaxRows, SumRows, TakeRows
+from lucid.nn._kernel.rows import CheckedIndices, MaxRows, OneHot, SumRows, TakeRows
 from lucid.nn.functional._arguments import as_indices, require_floating, require_tensor
 
 __all__ = ["embedding", "embedding_bag", "one_hot"]
@@ -167,5 +167,4 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
             f"one_hot: num_classes must be positive, or -1 for an input that is not empty, but is "
             f"{num_classes} for shape {input.shape}"
         )
-    indices = CheckedIndices("one_hot", num_classes)(indices)
-    return (indices.unsqueeze(-1) == lucid.arange(num_classes, device=input.device)).to(lucid.int64)
+    return OneHot(operator.index(num_classes))(indices)

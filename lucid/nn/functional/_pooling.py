@@ -7,6 +7,7 @@ from lucid._backend.types import Shape
 from lucid._tensor import Tensor
 from lucid._tensor._methods.statistics import unit_along
 from lucid._tensor.promotion import in_float32
+from lucid._tensor.shortcuts import shortcut
 from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.pooling import AveragePool, MaxPool, MaxPoolWithIndices, MaxUnpool
 from lucid.nn._kernel.windows import Windows, sliding_windows, window_count
@@ -194,6 +195,7 @@ def max_unpool3d(
     return max_unpool(3, input, indices, kernel_size, stride, padding, output_size)
 
 
+@shortcut
 def max_pool(
     rank: int,
     input: Tensor,
@@ -210,6 +212,7 @@ def max_pool(
     return take_maxima(name, input, windows, return_indices)
 
 
+@shortcut
 def avg_pool(
     rank: int,
     input: Tensor,

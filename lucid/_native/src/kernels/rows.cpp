@@ -180,5 +180,20 @@ Result max_rows(In<float> table, In<Index> target, Index count) {
 }
 LUCID_KERNEL(max_rows, max_rows);
 
+// An index out of range is declined, so that the twin words the error.
+Result one_hot(In<Index> indices, Index size) {
+    if (size < 1 || indices.ndim() == max_dims) return decline;
+    Dims shape = indices.shape;
+    shape.push_back(size);
+    const Index* places = contiguous(indices).data;
+    const auto out = zeros<Index>(shape);
+    for (Index i = 0, count = indices.size(); i < count; ++i) {
+        if (places[i] < 0 || places[i] >= size) return decline;
+        out.data[i * size + places[i]] = 1;
+    }
+    return out;
+}
+LUCID_KERNEL(one_hot, one_hot);
+
 }  // namespace
 }  // namespace lucid

@@ -188,5 +188,60 @@ Result cross_entropy_backward(In<float> grad, In<float> logits, In<Index> target
 }
 LUCID_KERNEL(cross_entropy_backward, cross_entropy_backward);
 
+// Calls body(row, class, weight) for each row that is not ignored, and returns the sum of their
+// weights, or none if a class is out of range.
+template <class T, class Body>
+std::optional<double> for_each_target(In<Index> target, const std::optional<In<T>>& weight,
+                                      Index classes, Index ignored, Body body) {
+    const T* weights = data_or_null(weight);
+    double total = 0;
+    for (Index i = 0; i < target.shape[0]; ++i) {
+        const Index picked = target.data[i * target.strides[0]];
+        if (picked == ignored) continue;
+        if (picked < 0 || picked >= classes) return none;
+        const T factor = weights ? weights[picked] : 1;
+        body(i, picked, factor);
+        total += factor;
+    }
+    return total;
+}
+
+template <class T>
+Result nll_loss(In<T> scores, In<Index> target, std::optional<In<T>> weight, Index ignored,
+                std::string_view reduction) {
+    if (scores.ndim() != 2 || target.shape != Dims{scores.shape[0]}) return decline;
+    if (!absent_or_vector(weight, scores.shape[1])) return decline;
+    const bool each = reduction == "none";
+    const auto out = zeros<T>(each ? target.shape : Dims{});
+    double total = 0;
+    const auto add = [&](Index i, Index picked, T factor) {
+        const T loss = -scores.data[i * scores.strides[0] + picked * scores.strides[1]] * factor;
+        total += loss;
+        if (each) out.data[i] = loss;
+    };
+    const auto mass = for_each_target(target, weight, scores.shape[1], ignored, add);
+    if (!mass) return decline;
+    if (!each) *out.data = T(reduction == "mean" ? total / *mass : total);
+    return out;
+}
+LUCID_KERNEL(nll_loss, nll_loss<float>, nll_loss<double>);
+
+template <class T>
+Result nll_loss_backward(In<T> grad, In<Index> target, std::optional<In<T>> weight, Index classes,
+                         Index ignored, std::string_view reduction) {
+    if (target.ndim() != 1 || classes < 0 || !absent_or_vector(weight, classes)) return decline;
+    if (grad.ndim() && grad.shape != target.shape) return decline;
+    const auto mass = for_each_target(target, weight, classes, ignored, [](Index, Index, T) {});
+    if (!mass) return decline;
+    const T divisor = reduction == "mean" ? T(*mass) : 1;
+    const Index step = grad.ndim() ? grad.strides[0] : 0;
+    const auto out = zeros<T>({target.shape[0], classes});
+    for_each_target(target, weight, classes, ignored, [&](Index i, Index picked, T factor) {
+        out.data[i * classes + picked] = -factor * (grad.data[i * step] / divisor);
+    });
+    return out;
+}
+LUCID_KERNEL(nll_loss_backward, nll_loss_backward<float>, nll_loss_backward<double>);
+
 }  // namespace
 }  // namespace lucid
