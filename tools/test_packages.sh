@@ -2,7 +2,8 @@
 # Check that packages built on PyTorch give PyTorch's numbers on this checkout.
 #
 # Needs the extension built in place, build/venv-parity, and the Hugging Face hub (650 MB, cached).
-# Arguments go to pytest. The environment, in which `torch` is Lucid, stays in build/venv-packages.
+# Arguments go to pytest, but --sweep compares every architecture instead, in about 15 minutes.
+# The environment, in which `torch` is Lucid, stays in build/venv-packages.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 parity=${PARITY:-$PWD/build/venv-parity}
@@ -27,6 +28,13 @@ unset PYTHONDONTWRITEBYTECODE
 export HF_HUB_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_PROGRESS_BARS=1 TOKENIZERS_PARALLELISM=false
 export USE_HUB_KERNELS=0 OMP_NUM_THREADS=1 PYTORCH_RESULTS=$home/results
 rm -rf "$PYTORCH_RESULTS" && mkdir "$PYTORCH_RESULTS"
-PYTHONPATH=$home/pytorch:$PWD/tests "$python" tests/packages/oracle.py > "$home/oracle.log" 2>&1 ||
-    { tail -n 40 "$home/oracle.log" && exit 1; }
+on_pytorch() {
+    PYTHONPATH=$home/pytorch:$PWD/tests "$python" "$@" > "$home/pytorch.log" 2>&1 ||
+        { tail -n 40 "$home/pytorch.log" && exit 1; }
+}
+if [ "${1:-}" = --sweep ]; then
+    on_pytorch tests/packages/sweep.py "${@:2}"
+    exec "$python" tests/packages/sweep.py "${@:2}"
+fi
+on_pytorch tests/packages/oracle.py
 HF_HUB_OFFLINE=1 "$python" -m pytest -q tests/packages "$@"

@@ -7,6 +7,7 @@ between a feature and their fallback, and the fallback is what works.
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import functools
 from collections.abc import Iterator
@@ -19,8 +20,8 @@ _LACKING = """
     : PyTorchFileReader ScriptModule Stream SymBool SymFloat SymInt
     _C: DispatchKey Graph Node Value _TensorMeta
     _dynamo: OptimizedModule
-    _dynamo._trace_wrapped_higher_order_op: TransformGetItemToIndex
     _dynamo.eval_frame: OptimizedModule
+    _higher_order_ops.associative_scan: associative_scan
     _subclasses: FakeTensor FakeTensorMode
     _subclasses.fake_tensor: FakeTensor FakeTensorMode
     ao.quantization: DeQuantStub QuantStub
@@ -98,6 +99,8 @@ _EMPTY = ("_custom_ops", "onnx.symbolic_opset11")
 
 _VALUES: dict[str, Any] = {
     "_C.DispatchKeySet": lambda *keys: frozenset(keys),
+    # Lucid's `vmap` takes a batched index as it is.
+    "_dynamo._trace_wrapped_higher_order_op.TransformGetItemToIndex": contextlib.nullcontext,
     "backends.cpu.get_cpu_capability": lambda: "DEFAULT",
     "distributed.constants.default_pg_timeout": datetime.timedelta(minutes=30),
     "fx.graph_module._USER_PRESERVED_ATTRIBUTES_KEY": "_user_preserved_attributes",
