@@ -136,9 +136,8 @@ def main() -> None:
         ours, theirs = (1000 * min(worker.column("seconds")) for worker in both)
         memory = " / ".join(f"{max(worker.column('megabytes')):.0f}" for worker in both)
         start_up = " / ".join(f"{worker.start_up:.1f}" for worker in both)
-        print(
-            f"{name:<18} {ours:6.0f} / {theirs:4.0f} {theirs / ours:8.2f}x {memory:>14} {start_up:>14}"
-        )
+        speed = f"{ours:6.0f} / {theirs:4.0f} {theirs / ours:8.2f}x"
+        print(f"{name:<18} {speed} {memory:>14} {start_up:>14}")
 
 
 if __name__ == "__main__":

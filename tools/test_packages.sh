@@ -2,7 +2,7 @@
 # Check that packages built on PyTorch give PyTorch's numbers on this checkout.
 #
 # Needs the extension built in place, build/venv-parity, and the Hugging Face hub (650 MB, cached).
-# Arguments go to pytest, but --sweep compares every architecture instead, in about 15 minutes.
+# Arguments go to pytest, but --sweep compares every architecture instead, in about 20 minutes.
 # The environment, in which `torch` is Lucid, stays in build/venv-packages.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -34,7 +34,7 @@ on_pytorch() {
 }
 if [ "${1:-}" = --sweep ]; then
     on_pytorch tests/packages/sweep.py "${@:2}"
-    exec "$python" tests/packages/sweep.py "${@:2}"
+    PYTHONPATH=$PWD/tests exec "$python" tests/packages/sweep.py "${@:2}"
 fi
 on_pytorch tests/packages/oracle.py
 HF_HUB_OFFLINE=1 "$python" -m pytest -q tests/packages "$@"

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import importlib
+import pkgutil
 import re
 import sys
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
@@ -140,11 +141,16 @@ def is_served(prefix: str) -> bool:
     return prefix in _served
 
 
+@functools.cache
+def _own_files() -> set[str]:
+    return {module.name for module in pkgutil.iter_modules(sys.modules["lucid.torch"].__path__)}
+
+
 class _Importer:
     @classmethod
     def find_spec(cls, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if fullname.startswith("lucid.torch._") and PathFinder.find_spec(fullname, path):
-            return None  # one of this package's own files
+        if fullname.startswith("lucid.torch._") and fullname.split(".")[2] in _own_files():
+            return None
         for prefix, name in _served.items():
             if f"{fullname}.".startswith(f"{prefix}."):
                 name += fullname.removeprefix(prefix)

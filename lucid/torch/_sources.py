@@ -1,5 +1,6 @@
 """Where in Lucid each of PyTorch's modules is found."""
 
+import importlib.util
 import re
 
 _HERE = "lucid.torch._"
@@ -58,11 +59,15 @@ _OUT_OF_SCOPE = {
     r"torch\.jit\b": "Lucid has no TorchScript: call the model itself, and save its state_dict()",
     r"torch\.onnx\b": "Lucid does not export to ONNX",
     r".*(\.|_)(sparse|spmm$)": "See docs/sparse.md: most calls need a matrix's .to_dense()",
+    r"torch\.utils\.tensorboard$": "It comes with TensorBoard: pip install tensorboard",
+    r"torchvision\.(?!datasets\.LSUN)": "The real one runs on Lucid: see docs/packages.md",
     r"torchvision\.datasets\.LSUN": "Export its images, and read them with ImageFolder",
 }
 
 
 def sources_of(module: str) -> tuple[str, ...]:
+    if module == "torch.utils.tensorboard" and not importlib.util.find_spec("tensorboard"):
+        return ()
     listed = next((s for pattern, s in _SOURCES.items() if re.fullmatch(pattern, module)), ())
     if re.fullmatch(r"torch(\.(?!torch\b)[a-z]\w*)*", module):
         return (*listed, "lucid" + module.removeprefix("torch"))

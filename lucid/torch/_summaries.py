@@ -18,14 +18,11 @@ __all__ = ["audio", "histogram", "hparams", "image", "pr_curve", "scalar", "text
 
 def proto(name: str) -> Any:
     """Import a module of the tensorboard package."""
-    try:
-        return importlib.import_module(f"tensorboard.{name}")
-    except ImportError as error:
-        raise ImportError("this needs TensorBoard: pip install tensorboard") from error
+    return importlib.import_module(f"tensorboard.{name}")
 
 
-_messages = proto("compat.proto.summary_pb2")
-_tensors = proto("util.tensor_util")
+def _tensor(values: Any) -> Any:
+    return proto("util.tensor_util").make_tensor_proto(values)
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -39,7 +36,7 @@ def _summary(tag: str, plugin: str | None = None, content: Any = None, **value: 
     if plugin is not None:
         data = {"plugin_name": plugin, "content": content.SerializeToString() if content else b""}
         value["metadata"] = {"plugin_data": data}
-    return _messages.Summary(value=[{"tag": tag, **value}])
+    return proto("compat.proto.summary_pb2").Summary(value=[{"tag": tag, **value}])
 
 
 def scalar(
@@ -53,7 +50,7 @@ def scalar(
     if not new_style:
         return _summary(name, simple_value=number)
     kind = np.float64 if double_precision else np.float32
-    return _summary(name, "scalars", tensor=_tensors.make_tensor_proto(kind(number)))
+    return _summary(name, "scalars", tensor=_tensor(kind(number)))
 
 
 def histogram(name: str, values: Any, bins: Any, max_bins: int | None = None) -> Any:
@@ -109,7 +106,7 @@ def audio(tag: str, tensor: Any, sample_rate: int = 44100) -> Any:
 
 def text(tag: str, text: str) -> Any:
     """Markdown."""
-    return _summary(f"{tag}/text_summary", "text", tensor=_tensors.make_tensor_proto([text]))
+    return _summary(f"{tag}/text_summary", "text", tensor=_tensor([text]))
 
 
 def pr_curve(
@@ -126,7 +123,7 @@ def pr_curve(
     precision, recall = true / np.maximum(true + false, 1e-7), true / max(true[0], 1e-7)
     table = np.float32([true, false, false[0] - false, true[0] - true, precision, recall])  # type: ignore[arg-type]
     content = proto("plugins.pr_curve.plugin_data_pb2").PrCurvePluginData(num_thresholds=count)
-    return _summary(tag, "pr_curves", content, tensor=_tensors.make_tensor_proto(table))
+    return _summary(tag, "pr_curves", content, tensor=_tensor(table))
 
 
 def hparams(

@@ -17,9 +17,12 @@ from lucid.torch._sources import lacks
 
 __all__ = ["FileWriter", "SummaryWriter"]
 
-_events = summaries.proto("compat.proto.event_pb2")
 _Step = Any
 _Time = float | None
+
+
+def _event(**fields: Any) -> Any:
+    return summaries.proto("compat.proto.event_pb2").Event(**fields)
 
 
 class FileWriter:
@@ -41,7 +44,7 @@ class FileWriter:
         self.event_writer.add_event(event)
 
     def add_summary(self, summary: Any, global_step: _Step = None, walltime: _Time = None) -> None:
-        self.add_event(_events.Event(summary=summary), global_step, walltime)
+        self.add_event(_event(summary=summary), global_step, walltime)
 
     def flush(self) -> None:
         self.event_writer.flush()
@@ -69,8 +72,8 @@ class SummaryWriter:
         self.default_bins = _logarithmic_edges()
         writer = self._get_file_writer()
         if purge_step is not None:
-            writer.add_event(_events.Event(file_version="brain.Event:2"), purge_step)
-            writer.add_event(_events.Event(session_log={"status": "START"}), purge_step)
+            writer.add_event(_event(file_version="brain.Event:2"), purge_step)
+            writer.add_event(_event(session_log={"status": "START"}), purge_step)
 
     def _get_file_writer(self, run: str = "") -> FileWriter:
         if run not in self._writers:

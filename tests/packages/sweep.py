@@ -17,17 +17,16 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-import torch
-from support import filled, normal
+from parity import with_torchvision  # noqa: F401
 
-ON_LUCID = "lucid" in torch.__version__
-if not ON_LUCID:
-    from parity import with_torchvision  # noqa: F401
-
+# isort: split
 import timm
+import torch
 import transformers
+from support import filled, normal
 from transformers.models.auto import modeling_auto
 
+ON_LUCID = "lucid" in torch.__version__
 RESULTS = Path(os.environ["PYTORCH_RESULTS"])
 TOLERANCE = 2e-3
 VOCABULARY = 96
@@ -52,9 +51,14 @@ SMALL = {
 }
 
 #: Settings that some defaults leave out, but their models need.
-NEEDED = (
-    "head_dim num_key_value_heads num_experts_per_tok n_routed_experts vocab_size pad_token_id"
-).split()
+NEEDED = [
+    "head_dim",
+    "num_key_value_heads",
+    "num_experts_per_tok",
+    "n_routed_experts",
+    "vocab_size",
+    "pad_token_id",
+]
 #: Settings that depend on each other in ways of their own.
 SPECIAL = {
     "dots1": {"n_shared_experts": 1},
@@ -120,7 +124,23 @@ def run_text(kind, auto):
 
 def smallest(names):
     """Guess the least of a family's models from its name."""
-    words = "zepto atto femto pico nano xxs micro mini xs tiny _t _ti lite small _s".split()
+    words = [
+        "zepto",
+        "atto",
+        "femto",
+        "pico",
+        "nano",
+        "xxs",
+        "micro",
+        "mini",
+        "xs",
+        "tiny",
+        "_t",
+        "_ti",
+        "lite",
+        "small",
+        "_s",
+    ]
 
     def size(name):
         rank = next((i for i, word in enumerate(words) if re.search(rf"{word}(\b|_|\d)", name)), 99)
