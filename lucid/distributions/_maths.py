@@ -85,23 +85,21 @@ def _log_ratio(xp: Any, a: Any, b: Any) -> Any:
     )
 
 
-def aligned(tensors: Sequence[Tensor], batched: Sequence[bool]) -> list[Tensor]:
-    """Return tensors that broadcast as their examples do. Batched ones have those first."""
-    pairs = list(zip(tensors, batched, strict=True))
+def aligned(xp: Any, arrays: Sequence[Any], batched: Sequence[bool]) -> list[Any]:
+    """Return arrays that broadcast as their examples do. Batched ones have those first."""
+    pairs = list(zip(arrays, batched, strict=True))
     rank = max(x.ndim - flag for x, flag in pairs)
-    return [x[(slice(None), *[None] * (rank + 1 - x.ndim))] if flag else x for x, flag in pairs]
+    return [
+        xp.reshape(x, (x.shape[0], *[1] * (rank + 1 - x.ndim), *x.shape[1:])) if flag else x
+        for x, flag in pairs
+    ]
 
 
 class Elementwise(lucid.Operation):
     """A function of each element, with no options. As one node, it has no cancelling gradients."""
 
     def __batch__(self, xp: Any, batched: tuple[bool, ...], *inputs: Any) -> Any:
-        return xp.apply(type(self)(), *aligned(inputs, batched))
-
-    def __jvp__(self, xp: Any, tangents: Any, out: Any, *inputs: Any) -> Any:
-        moved = [(i, tangent) for i, tangent in enumerate(tangents) if tangent is not None]
-        first, *rest = [self.__grad__(xp, tangent, *inputs)[i] for i, tangent in moved]
-        return xp.broadcast_to(sum(rest, first), tuple(out.shape))
+        return xp.apply(type(self)(), *aligned(xp, inputs, batched))
 
 
 class LogRatio(Elementwise):

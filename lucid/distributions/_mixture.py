@@ -74,7 +74,7 @@ class MixtureSameFamily(Distribution):
 
     def _pad_mixture_dimensions(self, x: Tensor) -> Tensor:
         """Give weights the axes of an event."""
-        return x.reshape(*x.shape, *[1] * self._event_ndims)
+        return x.reshape((*x.shape, *[1] * self._event_ndims))
 
     def _average(self, x: Tensor) -> Tensor:
         weights = self._pad_mixture_dimensions(self.mixture_distribution.probs)

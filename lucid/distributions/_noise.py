@@ -52,7 +52,7 @@ class _Quantile(lucid.autograd.Function):
     def vmap(info: Any, in_dims: Any, slopes: Any, dtype: lucid.dtype, *tensors: Tensor) -> Any:
         dims = in_dims[2:]
         moved = [x if d is None else x.movedim(d, 0) for x, d in zip(tensors, dims, strict=True)]
-        draw, *shapes = aligned(moved, [dim is not None for dim in dims])
+        draw, *shapes = aligned(lucid, moved, [dim is not None for dim in dims])
         return _Quantile.apply(slopes, dtype, lucid.broadcast_tensors(draw, *shapes)[0], *shapes), 0
 
     @staticmethod

@@ -80,6 +80,21 @@ def test_vmap_and_forward_mode(name):
         lucid.vmap(total)(values, *[x * lucid.nan for x in leaves])
 
 
+@each
+def test_nested_transforms_of_one_without_a_batch(name):
+    build = functools.partial(CASES[name].build, D)
+    leaves = [x.detach()[0] for x in built(name, dtype=lucid.float64)[1]]
+    value = build(*leaves).sample()
+    assert value.shape == build(*leaves).event_shape
+
+    def total(*leaves):
+        return build(*leaves).log_prob(value)
+
+    assert_allclose(lucid.func.jacfwd(total)(*leaves), lucid.func.grad(total)(*leaves), 1e-9, 1e-12)
+    twice = lucid.vmap(lucid.vmap(total))(*[x.expand(2, 3, *x.shape) for x in leaves])
+    assert_allclose(twice, total(*leaves).expand(2, 3), 1e-12)
+
+
 def test_no_class_lacks_a_case():
     classes = {n for n in D.__all__ if isinstance(getattr(D, n), type)} - {*D.transforms.__all__}
     assert classes - {*CASES} == {"Distribution", "ExponentialFamily"}

@@ -144,7 +144,7 @@ DRAWS = {
     "attention": lambda x: F.scaled_dot_product_attention(
         *[x.reshape(1, 20, 2)] * 3, dropout_p=0.5
     ),
-    "distribution": lambda x: lucid.distributions.Normal(x, x, False).rsample(),
+    "distribution": lambda x: lucid.distributions.Normal(x, x).rsample(),
 }
 
 
