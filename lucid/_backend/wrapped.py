@@ -30,6 +30,8 @@ class Level:
         self.stops = stops
         #: Whether the call is still running, and the time at which it began.
         self.is_open, self.tick = True, 0
+        #: The generators that have been drawn from inside it, each with its state before that.
+        self.streams: dict[Any, Any] = {}
 
 
 class Layered(tuple[int, ...]):

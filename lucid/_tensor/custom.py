@@ -204,8 +204,8 @@ def batched(op: Operation, level: Level, args: tuple[Any, ...]) -> Any:
         return levels.for_each_example(
             level, name_of(op), functools.partial(Tensor._record, op), *args
         )
-    whole, flags = levels.exposed(level, args)
-    found = levels.outside(level, lambda: op.__batch__(_namespace(whole), flags, *whole))
+    rule = functools.partial(op.__batch__, _namespace(args))
+    found = levels.on_whole_batch(level, name_of(op), rule, args)
     return _tree.mapped(functools.partial(levels.batch, level), found, Tensor)
 
 

@@ -1,6 +1,7 @@
 """Tensors inside `vmap` and forward mode: entering and leaving a level, and writing."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from lucid._graph import write_log
 from lucid._graph.modes import call_with, state
 from lucid._ops.joining import Stack, Unstack
 from lucid._ops.levels import Batch, Part, Revalued, Unbatch
+from lucid._tensor.aliasing import last_write
 from lucid._tensor.base import Tensor, TensorBase, wrap
 from lucid._tensor.generator import default_generator
 
@@ -127,6 +129,34 @@ def outside(level: Level, work: Callable[[], Any]) -> Any:
     )
 
 
+def rewinder(randomness: str, streams: dict[Any, Any]) -> Callable[[], None]:
+    """Return a function that makes the draws start again, if all examples share them."""
+    now = {each: each.numpy.bit_generator.state for each in (default_generator, *streams)}
+
+    def rewind() -> None:
+        for generator, position in (streams | now).items() if randomness == "same" else ():
+            generator.numpy.bit_generator.state = position
+
+    return rewind
+
+
+def _take_write(name: str, level: Level, x: Tensor, values: Callable[[], Tensor]) -> None:
+    """Pass on to an argument what a user's operation wrote into its stand-in."""
+    if level not in batch_levels(x._array):
+        raise Unbatchable(f"vmap: {name} writes to an argument that is not batched")
+    x.copy_(values())
+
+
+def on_whole_batch(level: Level, name: str, rule: Callable[..., Any], values: Sequence[Any]) -> Any:
+    """Return `rule(flags, *values)`, where the values that `flags` marks have all the examples."""
+    (whole, flags), start = exposed(level, values), write_log.tick()
+    result = outside(level, lambda: rule(flags, *whole))
+    for x, stand_in in zip(values, whole, strict=True):
+        if stand_in is not x and last_write(stand_in) > start:
+            _take_write(name, level, x, functools.partial(batch, level, stand_in))
+    return result
+
+
 def for_each_example(level: Level, name: str, function: Callable[..., Any], *values: Any) -> Any:
     """Batch a function of tensors by calling it on one example after another."""
     if not level.size:
@@ -136,12 +166,10 @@ def for_each_example(level: Level, name: str, function: Callable[..., Any], *val
         TensorBase._record(Unstack(), x) if flag else [x] * level.size
         for x, flag in zip(whole, flags, strict=True)
     ]
-    stream = default_generator.numpy.bit_generator
-    start = stream.state
+    rewind, start = rewinder(level.randomness, level.streams), write_log.tick()
 
     def one(index: int) -> Any:
-        if level.randomness == "same":
-            stream.state = start
+        rewind()
         return function(*[column[index] for column in columns])
 
     def joined(*parts: Any) -> Any:
@@ -151,6 +179,9 @@ def for_each_example(level: Level, name: str, function: Callable[..., Any], *val
         return batch(level, TensorBase._record(Stack(0), *parts))
 
     results = outside(level, lambda: [*map(one, range(level.size or 0))])
+    for x, column in zip(values, columns, strict=True):
+        if isinstance(x, Tensor) and max(map(last_write, column)) > start:
+            _take_write(name, level, x, functools.partial(joined, *column))
     return _tree.refilled(results[0], map(joined, *map(_tree.leaves, results)))
 
 

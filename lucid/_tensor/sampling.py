@@ -40,6 +40,8 @@ def drawn(
         varied = levels.varied_levels("this function")
         if any(level not in varied for x in given for level in batch_levels(x._data)):
             raise RuntimeError("vmap: drawing from batched parameters needs randomness='different'")
+        for level in state.levels:
+            level.streams.setdefault(op.generator, op.generator.numpy.bit_generator.state)
         op.sample = lambda stream, _, *values: sample(stream, *values)
         given.insert(0, levels.lifted(constant(0, dtypes.int64, CPU), varied))
     return record(op, *given)

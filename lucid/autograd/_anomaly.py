@@ -33,7 +33,7 @@ def _flaws(values: Any) -> set[str]:
         if isinstance(value, float) or is_array(value):
             value = Tensor._wrap(np.asarray(value) if isinstance(value, float) else value)
         if isinstance(value, Tensor) and is_inexact(value.dtype):
-            array = value._host()
+            array = value._everything()
             if not np.isfinite(array).all():
                 found |= {
                     n for n, has in (("nan", np.isnan), ("inf", np.isinf)) if has(array).any()

@@ -99,9 +99,12 @@ class _VmapInfo(NamedTuple):
 def _batched(function: type[Function], level: Level, args: tuple[Any, ...]) -> Any:
     if function.vmap is Function.vmap:
         return levels.for_each_example(level, function.__name__, function.apply, *args)
-    whole, flags = levels.exposed(level, args)
-    info, dims = _VmapInfo(level.size, level.randomness), tuple([0 if f else None for f in flags])
-    outputs, out_dims = levels.outside(level, lambda: function.vmap(info, dims, *whole))
+
+    def rule(flags: tuple[bool, ...], *whole: Any) -> Any:
+        dims = tuple([0 if flag else None for flag in flags])
+        return function.vmap(_VmapInfo(level.size, level.randomness), dims, *whole)
+
+    outputs, out_dims = levels.on_whole_batch(level, function.__name__, rule, args)
     pairs = zip(_tree.leaves(outputs), spread("out_dims", out_dims, outputs), strict=True)
     found = [y if dim is None else levels.batch(level, y.movedim(dim, 0)) for y, dim in pairs]
     return _tree.refilled(outputs, found)

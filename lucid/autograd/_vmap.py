@@ -13,7 +13,6 @@ from lucid._functions.joining import cat
 from lucid._graph.modes import call_with, state
 from lucid._tensor import Tensor, levels
 from lucid._tensor.aliasing import last_write
-from lucid._tensor.generator import default_generator
 
 
 def vmap(
@@ -97,15 +96,15 @@ def mapped(
     """Call a function of a list of tensors on the entries along their first axes."""
     size = len(batches[0])
     if chunk_size is None or size <= chunk_size:
-        return _once(function, batches, out_dims, randomness)
-    stream = default_generator.numpy.bit_generator
-    start, results = stream.state, []
+        return _once(function, batches, out_dims, Level(size, randomness))
+    streams: dict[Any, Any] = {}
+    rewind, results = levels.rewinder(randomness, streams), []
     for first in range(0, size, chunk_size):
-        if randomness == "same":
-            stream.state = start
-        results.append(
-            _once(function, [x[first : first + chunk_size] for x in batches], out_dims, randomness)
-        )
+        rewind()
+        chunk = [x[first : first + chunk_size] for x in batches]
+        level = Level(len(chunk[0]), randomness)
+        level.streams = streams
+        results.append(_once(function, chunk, out_dims, level))
     columns = zip(
         spread("out_dims", out_dims, results[0]), *map(_tree.leaves, results), strict=True
     )
@@ -116,9 +115,9 @@ def mapped(
 
 
 def _once(
-    function: Callable[..., Any], batches: Sequence[Tensor], out_dims: Any, randomness: str
+    function: Callable[..., Any], batches: Sequence[Tensor], out_dims: Any, level: Level
 ) -> Any:
-    with levels.opened(Level(len(batches[0]), randomness)) as level:
+    with levels.opened(level):
         examples = [levels.batch(level, x) for x in batches]
         nodes = [x._node for x in examples]
         result = function(examples)

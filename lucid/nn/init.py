@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextvars
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 import lucid
 from lucid._tensor import Tensor
-from lucid._tensor.generator import default_generator
-from lucid._tensor.sampling import inner_bounds
+from lucid._tensor.sampling import drawn, inner_bounds
 
 if TYPE_CHECKING:
     from lucid._tensor.generator import Generator
@@ -97,6 +97,14 @@ def _fill(tensor: Tensor, values: np.ndarray) -> Tensor:
     return tensor.copy_(source)
 
 
+@lucid.no_grad()
+def _fill_at_random(
+    tensor: Tensor, sample: Callable[[np.random.Generator], np.ndarray], generator: Generator | None
+) -> Tensor:
+    values = drawn(sample, lucid.float64, "cpu", generator)
+    return tensor.copy_(values.reshape(tensor.shape).to(tensor))
+
+
 def _require_dims(name: str, tensor: Tensor, least: int, most: float = math.inf) -> None:
     if not least <= tensor.ndim <= most:
         wanted = {least: f"{least}", math.inf: f"at least {least}"}.get(most, f"{least} to {most}")
@@ -135,14 +143,18 @@ def trunc_normal_(
         raise ValueError(f"trunc_normal_: needs std > 0 and a < b, got {mean=}, {std=}, {a=}, {b=}")
     if tensor.is_meta:
         return tensor
-    rng = (generator or default_generator).numpy
     bounds = inner_bounds(a, b, tensor.dtype, True) if tensor.is_floating_point() else (a, b)
-    values, filled = np.empty(tensor.numel()), 0
-    while filled < values.size:
-        drawn = _propose_truncated(rng, (a - mean) / std, (b - mean) / std, values.size - filled)
-        values[filled : filled + drawn.size] = drawn
-        filled += drawn.size
-    return _fill(tensor, np.clip(mean + std * values, *bounds))
+    count = tensor.numel()
+
+    def sample(rng: np.random.Generator) -> np.ndarray:
+        values, filled = np.empty(count), 0
+        while filled < count:
+            more = _propose_truncated(rng, (a - mean) / std, (b - mean) / std, count - filled)
+            values[filled : filled + more.size] = more
+            filled += more.size
+        return np.clip(mean + std * values, *bounds)
+
+    return _fill_at_random(tensor, sample, generator)
 
 
 def eye_(tensor: Tensor) -> Tensor:
@@ -229,10 +241,13 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     if tensor.is_meta:
         return tensor
     rows, columns = tensor.shape[0], math.prod(tensor.shape[1:])
-    rng = (generator or default_generator).numpy
-    q, r = np.linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns))))
-    q *= gain * np.sign(np.diagonal(r))  # the signs make every such matrix equally likely
-    return _fill(tensor, q if rows >= columns else q.T)
+
+    def sample(rng: np.random.Generator) -> np.ndarray:
+        q, r = np.linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns))))
+        q *= gain * np.sign(np.diagonal(r))  # the signs make every such matrix equally likely
+        return q if rows >= columns else q.T
+
+    return _fill_at_random(tensor, sample, generator)
 
 
 def sparse_(
@@ -244,7 +259,10 @@ def sparse_(
         raise ValueError(f"sparse_: sparsity must lie between 0 and 1, got {sparsity}")
     if tensor.is_meta:
         return tensor
-    rng = (generator or default_generator).numpy
-    values = rng.normal(0, std, tensor.shape)
-    values[: math.ceil(sparsity * len(values))] = 0
-    return _fill(tensor, rng.permuted(values, axis=0))
+
+    def sample(rng: np.random.Generator) -> np.ndarray:
+        values = rng.normal(0, std, tensor.shape)
+        values[: math.ceil(sparsity * len(values))] = 0
+        return rng.permuted(values, axis=0)
+
+    return _fill_at_random(tensor, sample, generator)

@@ -168,3 +168,38 @@ def test_hooks_see_one_gradient_at_a_time():
     y.register_hook(lambda grad: seen.append(grad.tolist()))
     found = autograd.grad(y * 1, x, lucid.eye(3), is_grads_batched=True)
     assert seen == lucid.eye(3).tolist() and lucid.equal(found, 2 * lucid.eye(3))
+
+
+class Triple(autograd.Function):
+    @staticmethod
+    def forward(ctx, x, other):
+        ctx.mark_dirty(x.mul_(3))
+        return x
+
+    @staticmethod
+    def backward(ctx, grad):
+        return 3 * grad, None
+
+
+class TripleAtOnce(Triple):
+    @staticmethod
+    def vmap(info, in_dims, x, other):
+        return Triple.apply(x, other), in_dims[0]
+
+
+@pytest.mark.parametrize("function", [Triple, TripleAtOnce])
+def test_a_function_s_write_reaches_its_argument(function, device):
+    def written(x):
+        y = x * x
+        function.apply(y[1:], None)
+        return y
+
+    xs, gains = XS.to(device), lucid.tensor([1.0, 3.0, 3.0], device=device)
+    assert_close(vmap(written)(xs), gains * xs * xs)
+    assert_close(vmap(grad(lambda x: written(x).sum()))(xs), 2 * gains * xs)
+    assert_close(grad(lambda xs: vmap(written)(xs).sum())(xs), 2 * gains * xs)
+
+
+def test_a_function_may_not_write_once_for_each_example_into_a_shared_tensor():
+    with pytest.raises(RuntimeError, match="Triple writes to an argument that is not batched"):
+        vmap(Triple.apply, (None, 0))(W.clone(), XS)

@@ -135,6 +135,7 @@ def test_bad_arguments(call):
         call()
 
 
+GENERATOR = lucid.Generator()
 DRAWS = {
     "randn": lambda x: lucid.randn(x.shape, device=x.device),
     "uniform_": lambda x: lucid.empty_like(x).uniform_(),
@@ -144,6 +145,9 @@ DRAWS = {
     "attention": lambda x: F.scaled_dot_product_attention(
         *[x.reshape(1, 20, 2)] * 3, dropout_p=0.5
     ),
+    "own generator": lambda x: lucid.rand(40, generator=GENERATOR),
+    "trunc_normal_": lambda x: lucid.nn.init.trunc_normal_(lucid.empty_like(x)),
+    "orthogonal_": lambda x: lucid.nn.init.orthogonal_(x.new_empty(3, 3)),
     "distribution": lambda x: lucid.distributions.Normal(x, x).rsample(),
 }
 
@@ -173,3 +177,23 @@ def test_draws_from_batched_parameters():
         [2],
     ]
     assert lucid.equal(vmap(lucid.bernoulli, randomness="different")(chances), chances)
+
+
+def test_a_lazy_layer_gets_one_set_of_parameters():
+    layer, xs = lucid.nn.LazyLinear(2), lucid.randn(3, 4)
+    lucid.testing.assert_close(vmap(layer)(xs), layer(xs))
+
+
+def test_anomaly_detection_sees_every_example():
+    with lucid.autograd.detect_anomaly():
+        assert vmap(grad(lucid.log))(lucid.tensor([1.0, 2.0])).tolist() == [1, 0.5]
+        with pytest.raises(RuntimeError, match=r"Log .* returned NaN"):
+            vmap(lucid.log)(lucid.tensor([1.0, -2.0]))
+
+
+def test_a_mean_loss_divides_by_each_example_s_own_count(device):
+    logits = lucid.randn(3, 2, 4, device=device)
+    targets = lucid.tensor([[-100, -100], [3, -100], [0, 1]], device=device)
+    both = lucid.func.grad_and_value(F.cross_entropy)
+    wanted = tuple(map(lucid.stack, zip(*map(both, logits, targets), strict=True)))
+    lucid.testing.assert_close(vmap(both)(logits, targets), wanted, equal_nan=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import lucid
+from lucid._graph.modes import call_with
 from lucid.nn._modules.module import Module
 from lucid.nn._parameter import is_lazy
 
@@ -34,8 +34,8 @@ class LazyModuleMixin(Module):
         return any(map(is_lazy, [*self._parameters.values(), *self._buffers.values()]))
 
     def _initialize(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        with lucid.no_grad():
-            self.initialize_parameters(*args, **kwargs)
+        # Under `vmap` too, there is one set of parameters.
+        call_with(lambda: self.initialize_parameters(*args, **kwargs), recording=False, levels=())
         if self.has_uninitialized_params():
             raise RuntimeError(f"{type(self).__name__}.initialize_parameters left some unset")
         del self._forward_pre_hooks[self._initialize_hook]  # a shallow copy has its own table
