@@ -6,8 +6,8 @@ from lucid._backend.gpu import mx
 from lucid._backend.meta import no_values
 from lucid._backend.twins.indexing import (
     first_in_order,
+    place_of_middle,
     place_of_mode,
-    place_of_rank,
     stable_order,
     true_places,
 )
@@ -42,17 +42,24 @@ class ArgSort(Operation):
         return mx.moveaxis(order[..., : self.count], -1, self.axis)
 
 
-class ArgRank(Operation):
-    """One index of `ArgSort` for each line along the last axis, which `ranks` chooses."""
+class ArgMiddle(Operation):
+    """For each line along the last axis, the index of its lower median, or of its first NaN."""
 
-    _per_example, _takes_stacks = (0, 1), True
+    _per_example, _takes_stacks = (0,), True
 
-    def cpu(self, x: np.ndarray, ranks: np.ndarray) -> Array:
-        return place_of_rank(x, ranks)
+    def __init__(self, skips_nan: bool) -> None:
+        self.skips_nan = skips_nan
 
-    def gpu(self, x: Array, ranks: Array) -> Array:
+    def cpu(self, x: np.ndarray) -> Array:
+        return place_of_middle(x, self.skips_nan)
+
+    def gpu(self, x: Array) -> Array:
+        numbers = (x == x).sum(-1, keepdims=True)
+        ranks = mx.maximum(numbers - 1, 0) // 2
+        if not self.skips_nan:
+            ranks = mx.where(numbers == x.shape[-1], ranks, numbers)
         order = ArgSort(-1, False, x.shape[-1]).gpu(x)
-        return mx.take_along_axis(order, ranks[..., None], -1)[..., 0]
+        return mx.take_along_axis(order, ranks, -1)[..., 0]
 
 
 class ArgMode(Operation):

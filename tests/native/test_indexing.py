@@ -14,8 +14,8 @@ from lucid._backend.twins.compound import (
 from lucid._backend.twins.indexing import (
     first_in_order,
     gather_along,
+    place_of_middle,
     place_of_mode,
-    place_of_rank,
     scatter_along,
     true_places,
 )
@@ -101,8 +101,8 @@ def test_places_of_ranks_and_modes(shape, dtype, isa, rng):
     for spread in (2, 1000):
         x = rng.integers(-spread, spread, shape).astype(dtype)
         x = x if dtype == np.int64 else with_special_values(rng, x, 0.3)
-        ranks = np.asarray(rng.integers(0, shape[-1], shape[:-1]))
-        assert_matches_twin(place_of_rank, any_layout(rng, x), ranks)
+        for skips_nan in (False, True):
+            assert_matches_twin(place_of_middle, any_layout(rng, x), skips_nan)
         assert_matches_twin(place_of_mode, any_layout(rng, x))
 
 

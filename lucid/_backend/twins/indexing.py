@@ -105,9 +105,11 @@ def first_in_order(x: np.ndarray, count: int, descending: bool) -> np.ndarray:
 
 
 @accelerated
-def place_of_rank(x: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """Return one index of `stable_order` for each line."""
-    return np.take_along_axis(stable_order(x), ranks[..., None], -1)[..., 0]
+def place_of_middle(x: np.ndarray, skips_nan: bool) -> np.ndarray:
+    """Return the index of each line's lower median, or of its first NaN unless that is skipped."""
+    numbers = (x == x).sum(-1, keepdims=True)
+    ranks = np.where((numbers == x.shape[-1]) | skips_nan, np.maximum(numbers - 1, 0) // 2, numbers)
+    return np.take_along_axis(stable_order(x), ranks, -1)[..., 0]
 
 
 @accelerated

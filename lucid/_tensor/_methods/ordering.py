@@ -9,7 +9,7 @@ import numpy as np
 
 from lucid._backend import dtypes
 from lucid._graph import Operation
-from lucid._ops.ordering import ArgMode, ArgRank, ArgSort, NonZero, Unique
+from lucid._ops.ordering import ArgMiddle, ArgMode, ArgSort, NonZero, Unique
 from lucid._tensor._methods.comparison import check_real
 from lucid._tensor._methods.reductions import ValuesAndIndices, nonempty_axes, picked
 from lucid._tensor.arguments import axis_of, integer
@@ -44,25 +44,17 @@ def _middle(name: str, x: Tensor, dim: int | None, keepdim: bool) -> Any:
         others = (x != value) & ~(x.isnan() & value.isnan())
         return x.masked_fill(others, -math.inf).amax()  # equal elements share the gradient
     nonempty_axes(name, x, dim)
-    axis = axis_of(dim, x.ndim, name)
-    size, nans = _length(x, axis), x.isnan().sum(axis, True)
-    if name == "nanmedian":
-        rank = (size - 1 - nans).clamp(min=0) // 2
-    else:  # the first NaN, if there is one
-        rank = (size - nans).where(nans > 0, (size - 1) // 2)
-    return _chosen(name, ArgRank(), x, axis, keepdim, rank.squeeze(axis))
+    return _chosen(name, ArgMiddle(name == "nanmedian"), x, axis_of(dim, x.ndim, name), keepdim)
 
 
-def _chosen(
-    name: str, op: Operation, x: Tensor, axis: int, keepdim: bool, *others: Tensor
-) -> ValuesAndIndices:
+def _chosen(name: str, op: Operation, x: Tensor, axis: int, keepdim: bool) -> ValuesAndIndices:
     """Return the element that `op` finds in each line along an axis."""
     check_real(name, x)
     if not x.ndim:
         return picked(x, axis, x.new_zeros((), dtype=dtypes.int64), keepdim)
-    lines = x.detach().movedim(axis, -1)
+    lines = x if axis == x.ndim - 1 else x.movedim(axis, -1)
     lines = lines.float() if x.dtype in dtypes.HALVES else lines
-    return picked(x, axis, record(op, lines, *others).unsqueeze(axis), keepdim)
+    return picked(x, axis, record(op, lines).unsqueeze(axis), keepdim)
 
 
 class Histogram(NamedTuple):

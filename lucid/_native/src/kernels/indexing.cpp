@@ -293,17 +293,18 @@ Index place_in_line(const T* x, Index size, Index rank, T* copy) {
 }
 
 template <class T>
-Result place_of_rank(In<T> x, In<Index> ranks) {
-    if (x.ndim() == 0 || ranks.shape != x.shape.slice(0, x.ndim() - 1)) return decline;
+Result place_of_middle(In<T> x, bool skips_nan) {
+    if (x.ndim() == 0 || x.shape[-1] == 0) return decline;
     const Index size = x.shape[-1];
     const T* lines = contiguous(x).data;
-    const Index* wanted = contiguous(ranks).data;
-    const auto out = empty<Index>(ranks.shape);
+    const auto out = empty<Index>(x.shape.slice(0, x.ndim() - 1));
     parallel_for(out.size(), grain_for(8 * size), [&](Index begin, Index end) {
         const Scratch<T> copy(size);
         for (Index i = begin; i < end; ++i) {
-            require_index(wanted[i], size);
-            out.data[i] = place_in_line(lines + i * size, size, wanted[i], copy.data());
+            const T* line = lines + i * size;
+            const Index numbers = std::count_if(line, line + size, [](T v) { return v == v; });
+            const Index rank = numbers < size && !skips_nan ? numbers : (numbers - 1) / 2;
+            out.data[i] = place_in_line(line, size, rank, copy.data());
         }
     });
     return out;
@@ -365,7 +366,8 @@ Result true_places(In<bool> mask) {
     return out;
 }
 
-LUCID_KERNEL(place_of_rank, place_of_rank<float>, place_of_rank<double>, place_of_rank<Index>);
+LUCID_KERNEL(place_of_middle, place_of_middle<float>, place_of_middle<double>,
+             place_of_middle<Index>);
 LUCID_KERNEL(place_of_mode, place_of_mode<float>, place_of_mode<double>, place_of_mode<Index>);
 LUCID_KERNEL(true_places, true_places);
 LUCID_KERNEL(gather_along, gather_along<float>, gather_along<double>, gather_along<Index>);
