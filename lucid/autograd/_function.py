@@ -23,6 +23,7 @@ from lucid.autograd._context import FunctionCtx, in_backward, is_overwritten
 from lucid.autograd._vmap import spread
 
 wrap = Tensor._wrap
+_signature = functools.lru_cache(256)(inspect.signature)
 _INNER = "uses a saved value that is neither an input nor an output of forward"
 
 
@@ -77,7 +78,7 @@ class Function:
         """Run `forward`, and record it as one node. Keywords take their places in its signature."""
         takes_ctx = cls.setup_context is Function.setup_context
         if kwargs or not takes_ctx:
-            bound = inspect.signature(cls.forward).bind(*[None] * takes_ctx, *args, **kwargs)
+            bound = _signature(cls.forward).bind(*[None] * takes_ctx, *args, **kwargs)
             bound.apply_defaults()
             if kwargs.keys() & bound.kwargs.keys():
                 raise TypeError(f"{cls.__name__}.apply: forward cannot take keyword-only arguments")

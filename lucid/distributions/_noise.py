@@ -68,19 +68,23 @@ class _Quantile(lucid.autograd.Function):
         return None, None, None, *[(grad * slope).sum_to_size(x.shape) for slope, x in pairs]
 
 
+def _implicit(slopes: Any, dtype: lucid.dtype, draw: Tensor, *shapes: Tensor) -> Tensor:
+    return _Quantile.apply(slopes, dtype, draw, *shapes) if any(x._varies for x in shapes) else draw
+
+
 def _gamma_slopes(a: Tensor, logs: Tensor, dtype: lucid.dtype) -> tuple[Tensor]:
     return (_tails.gamma_slope(a, logs, dtype),)
 
 
 def log_gamma(a: Tensor, shape: Size, dtype: lucid.dtype) -> Tensor:
     """Draw the logarithms of standard gamma variables, with implicit gradients."""
-    return _Quantile.apply(_gamma_slopes, dtype, _log_gamma(a, shape), a)
+    return _implicit(_gamma_slopes, dtype, _log_gamma(a, shape), a)
 
 
 def beta_odds(a: Tensor, b: Tensor, shape: Size, dtype: lucid.dtype) -> Tensor:
     """Draw the log-odds of beta variables, with implicit gradients."""
     odds = _log_gamma(a, shape) - _log_gamma(b, shape)
-    return _Quantile.apply(_tails.beta_slopes, dtype, odds, a, b)
+    return _implicit(_tails.beta_slopes, dtype, odds, a, b)
 
 
 def _dirichlet_slopes(a: Tensor, logits: Tensor, dtype: lucid.dtype) -> tuple[Tensor]:
@@ -92,7 +96,7 @@ def _dirichlet_slopes(a: Tensor, logits: Tensor, dtype: lucid.dtype) -> tuple[Te
 
 def dirichlet_logits(a: Tensor, shape: Size, dtype: lucid.dtype) -> Tensor:
     """Draw vectors whose softmax has a Dirichlet distribution, with implicit gradients."""
-    return _Quantile.apply(_dirichlet_slopes, dtype, _log_gamma(a, shape), a)
+    return _implicit(_dirichlet_slopes, dtype, _log_gamma(a, shape), a)
 
 
 def poisson(rate: Tensor) -> Tensor:
