@@ -23,7 +23,7 @@ PYTEST  := $(TEST)/python -m pytest -q -n $(WORKERS) --dist worksteal
 SUITE   := $(PARITY)/python tests/parity/torch_suite.py --known tests/parity/known.txt -v $(ARGS)
 
 # The longest come first, so that `make -j2 parity` keeps two cores busy to the end.
-PARITY_PARTS := $(addprefix parity-,tests gpu ops vmap jvp modules optim errors)
+PARITY_PARTS := $(addprefix parity-,tests compile gpu ops vmap jvp modules optim errors)
 
 .PHONY: train test test-numpy lint docs wheel test-wheel parity $(PARITY_PARTS) packages
 .PHONY: bench native clean sanitize neon macos wine newest oldest
@@ -73,7 +73,7 @@ $(PARITY_PARTS): native build/venv-parity/ready
 
 parity-ops:
 	$(SUITE) --suite ops --min-present 480 --min-right 0.98
-parity-vmap parity-jvp:
+parity-vmap parity-jvp parity-compile:
 	$(SUITE) --suite $(@:parity-%=%) --min-present 400 --min-right 0.98
 parity-errors:
 	$(SUITE) --suite errors --min-present 145
