@@ -52,19 +52,20 @@ LUCID_INLINE void butterfly(const Complex<T>* x, Index gap, int radix, const T* 
         put(3, b.plus_i(-sines[1], d));
     } else {
         constexpr int most = (fixed ? fixed : largest_radix) / 2;
+        const int pairs = radix / 2;
         const Z first = x[0];
         Z sums[most], differences[most], total = first;
 #pragma GCC unroll 2
-        for (int j = 0; j < radix / 2; ++j) {
+        for (int j = 0; j < pairs; ++j) {
             const Z a = x[(j + 1) * gap], b = x[(radix - 1 - j) * gap];
             sums[j] = a + b, differences[j] = a - b;
             total = total + sums[j];
         }
         put(0, total);
 #pragma GCC unroll 2
-        for (int k = 1; k <= radix / 2; ++k) {
+        for (int k = 1; k <= pairs; ++k) {
             Z even = first + sums[0] * cosines[k], odd = differences[0] * sines[k];
-            for (int j = 1, turn = k; j < radix / 2; ++j) {
+            for (int j = 1, turn = k; j < pairs; ++j) {
                 turn += turn + k < radix ? k : k - radix;
                 even = even + sums[j] * cosines[turn];
                 odd = odd + differences[j] * sines[turn];

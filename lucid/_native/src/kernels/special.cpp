@@ -96,9 +96,9 @@ Doubles lgamma_of_positive(Doubles x) {
         9.242852225162518e-07,  -5.811277768921232e-07,  2.747539005190725e-07};
     const auto is_far = x >= far;
     const Doubles steps = rounded(x), z = x - steps;
-    Doubles product = is_far | (steps == 1) ? x : steps == 0 ? x * (x + 1) : splat(1.0);
+    Doubles product = (is_far | (steps == 1)) ? x : steps == 0 ? x * (x + 1) : splat(1.0);
     for (int k = 2; k < far && any(~is_far & (steps > k)); ++k)
-        product *= ~is_far & (steps > k) ? z + k : splat(1.0);
+        product *= (~is_far & (steps > k)) ? z + k : splat(1.0);
     const Doubles logarithm = log(product);
     const Doubles near = z * polynomial(z, terms) + (steps < 2 ? -logarithm : logarithm);
     if (!any(is_far)) return near;
@@ -158,9 +158,9 @@ Doubles zeta(Doubles s, Doubles q, Power power) {
     Doubles y = of_positive(q < 0 ? fraction : q);
     if (any(q < 0))
         y = q < 0 ? y + power(splat(-1.0)) * (of_positive(1 - fraction) - of_positive(1 - q)) : y;
-    return s < 1                   ? splat(not_a_number<double>)
-           : (s == 1) | is_pole(q) ? splat(infinity<double>)
-                                   : y;
+    return s < 1                     ? splat(not_a_number<double>)
+           : ((s == 1) | is_pole(q)) ? splat(infinity<double>)
+                                     : y;
 }
 
 // The kernels that compute in double share this one loop.

@@ -134,7 +134,7 @@ V nextafter(V start, V towards) {
     const V moved = (V)((towards > start) == (start > 0) ? bits + 1 : bits - 1);
     const V least = copysign(splat(std::numeric_limits<T>::denorm_min()), towards);
     const V unmoved = start == start ? towards : start;
-    return (start < towards) | (start > towards) ? (start == 0 ? least : moved) : unmoved;
+    return ((start < towards) | (start > towards)) ? (start == 0 ? least : moved) : unmoved;
 }
 
 template <class T>
