@@ -73,6 +73,7 @@ if TYPE_CHECKING:
     from lucid import transforms as transforms
     from lucid import utils as utils
     from lucid import visual as visual
+    from lucid._compile import compile as compile
     from lucid._config import (
         are_deterministic_algorithms_enabled,
         get_num_threads,
@@ -111,6 +112,7 @@ _DEFERRED = {
     "autocast": "lucid.amp",
     "get_autocast_dtype": "lucid.amp",
     "is_autocast_enabled": "lucid.amp",
+    "compile": "lucid._compile",
     "count_flops": "lucid.profiler",
     "get_num_threads": "lucid._config",
     "LoadError": "lucid._serialization",
@@ -147,7 +149,7 @@ __all__ += [
     "sparse_coo", "sparse_coo_tensor", "sparse_csc", "sparse_csc_tensor", "sparse_csr",
     "sparse_csr_tensor", "spmm",
 ]  # fmt: skip
-__all__ += ["autocast", "get_autocast_dtype", "is_autocast_enabled"]
+__all__ += ["autocast", "compile", "get_autocast_dtype", "is_autocast_enabled"]
 __all__ += [
     "are_deterministic_algorithms_enabled", "is_deterministic_algorithms_warn_only_enabled",
     "use_deterministic_algorithms",

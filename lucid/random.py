@@ -183,7 +183,7 @@ def normal(
             raise TypeError("normal: size is only for a mean and std that are both numbers")
         mean, std = (x.detach() for x in common("normal", mean, std))
         size, options = broadcast("normal", mean.shape, std.shape), _like(mean, options)
-    if not np.all((std._everything() if isinstance(std, Tensor) else np.asarray(std)) >= 0):
+    if not ((std >= 0)._is_all_true() if isinstance(std, Tensor) else np.all(np.asarray(std) >= 0)):
         raise RuntimeError(f"normal: std cannot be negative, got {std}")
     tracked = options.pop("requires_grad", False)
     dtype = as_dtype(options.pop("dtype", None) or get_default_dtype())

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -41,12 +42,37 @@ class Kind:
 
 
 class _NumPy(Kind):
-    device, mutable, xp = CPU, True, numpy_xp
+    device, mutable = CPU, True
+
+    def __init__(self) -> None:
+        #: For each thread in which `lucid.compile` is recording, what takes over its work.
+        self.tracers: dict[int, Any] = {}
+
+    def trace(self, tracer: Any) -> None:
+        self.tracers = {get_ident(): tracer} if tracer else {}
+
+    @property
+    def xp(self) -> Namespace:
+        return (
+            self.tracers[get_ident()].xp
+            if self.tracers and get_ident() in self.tracers
+            else numpy_xp
+        )
+
+    def overwrite(self, op: Any, arrays: Any) -> None:
+        """Run a `Write` in place."""
+        if self.tracers and (tracer := self.tracers.get(get_ident())):
+            return tracer.overwrite(op, arrays)
+        return op.overwrite(*arrays)
 
     def forward(self, op: Any, arrays: tuple[Any, ...]) -> Any:
+        if self.tracers and (tracer := self.tracers.get(get_ident())):
+            return tracer.forward(op, arrays)
         return op.cpu(*arrays) if op._has_cpu else op.forward(numpy_xp, *arrays)
 
     def rule(self, op: Any, grad: Any, saved: tuple[Any, ...]) -> Any:
+        if self.tracers and (tracer := self.tracers.get(get_ident())):
+            return tracer.rule(op, grad, saved)
         if op._has_grad_cpu:
             return op.__grad_cpu__(grad, *saved)
         return op.__grad__(numpy_xp, grad, *saved)

@@ -120,6 +120,8 @@ def stop_gradient(x: Array) -> Array:
 
 
 def asarray(x: Any, dtype: Any = None) -> Array:
+    if dtype is None and isinstance(x, np.ndarray):
+        return x
     return np.asarray(x, float32 if dtype is None and type(x) is float else dtype)
 
 

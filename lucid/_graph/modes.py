@@ -93,6 +93,8 @@ class Observer:
 
     #: Whether it changes what operations compute, so that a recomputation needs it too.
     changes_results = False
+    #: Whether it follows the work on arrays. Then backward fuses, and no rule hides from it.
+    sees_arrays = False
 
     def prepare(self, op: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
         """Return the arguments to use, before their dtypes are promoted."""
@@ -110,6 +112,10 @@ class Observer:
         """Return `run()`, the walk's own work: it adds up or hands over gradients."""
         return run()
 
+    def aside(self, optimizer: Any, values: Any, run: Callable[[], Any]) -> Any:
+        """Return `run()`, the whole of an optimizer's update."""
+        return run()
+
     def __enter__(self) -> Self:
         state.observers = (*state.observers, self)
         return self
@@ -121,10 +127,15 @@ class Observer:
 
 
 def observed(stage: str, run: Callable[[], Any], subject: Any, values: Any = None) -> Any:
-    """Call `run` inside every observer's `forward`, `backward` or `collect`."""
+    """Call `run` inside every observer's method of the name `stage`."""
     for observer in reversed(state.observers):
         run = functools.partial(getattr(observer, stage), subject, values, run)
     return run()
+
+
+def inner_observers() -> tuple[Observer, ...]:
+    """Return the observers that stay on inside a rule which runs on tensors."""
+    return state.observers and tuple([each for each in state.observers if each.sees_arrays])
 
 
 def is_grad_enabled() -> bool:

@@ -85,6 +85,10 @@ class Operation:
     _repeats = True
     #: Whether its rule calls code that may do anything.
     _runs_users_code = False
+    #: Whether it does all its work through other operations, which `compile` then records.
+    _is_transparent = False
+    #: Whether it has state in common with other operations, so that a copy cannot stand for it.
+    _is_shared = False
     #: The names of the attributes that `save` has set.
     _intermediates: tuple[str, ...] = ()
     #: Whether Lucid itself defines the class.

@@ -17,6 +17,7 @@ class Boundary(Operation):
     saves = ()
     _complex = Complex.OWN
     _linear: tuple[int, ...] = (0,)
+    _is_transparent = True
 
     def __init__(self, level: Level) -> None:
         self.level = level

@@ -118,7 +118,7 @@ class Slice(View):
 
     def __grad_cpu__(self, grad: np.ndarray) -> Grads:
         spread = np.zeros(self.source, grad.dtype)
-        spread[self.key] = grad
+        numpy_xp.assign(spread[(*self.key, ...)], grad)
         return (spread,)
 
 
@@ -163,7 +163,7 @@ class Put(Operation):
             return retype.put_through(self.steps, numpy_xp.contiguous(base), value)
         out = numpy_xp.contiguous(base)
         if all(type(step) in (Slice, Permute) for step in self.steps):
-            replay(numpy_xp, out, self.steps)[...] = value
+            numpy_xp.assign(replay(numpy_xp, out, self.steps), value)
         else:
             out.reshape(-1)[positions(base.shape, self.steps)] = value
         return out

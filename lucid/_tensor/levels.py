@@ -15,7 +15,7 @@ from lucid._backend.wrapped import (
     run,
 )
 from lucid._graph import write_log
-from lucid._graph.modes import call_with, state
+from lucid._graph.modes import call_with, inner_observers, state
 from lucid._ops.joining import Stack, Unstack
 from lucid._ops.levels import Batch, Part, Revalued, Unbatch
 from lucid._tensor.aliasing import last_write
@@ -36,7 +36,9 @@ def opened(level: Level) -> Iterator[Level]:
 def on_tensors(function: Callable[..., Any], *values: Any) -> Any:
     """Call a function of tensors on arrays, with nothing recorded or observed."""
     given = [*map(_as_tensors, values)]
-    found = call_with(lambda: function(*given), recording=False, observers=(), in_rule=True)
+    found = call_with(
+        lambda: function(*given), recording=False, observers=inner_observers(), in_rule=True
+    )
     return _as_arrays(found)
 
 

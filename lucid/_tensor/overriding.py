@@ -113,7 +113,7 @@ def _public_forms() -> dict[Any, Any]:
     forms = {function: function for function in _public_functions()}
     for function in list(forms):
         inner = function
-        while (inner := getattr(inner, "__wrapped__", None)) is not None:  # type: ignore[assignment]
+        while (inner := getattr(inner, "__wrapped__", None)) is not None:
             forms.setdefault(inner, function)
     return forms
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend.gpu import track
-from lucid._backend.kinds import MLX, kind_of
+from lucid._backend.kinds import MLX, NUMPY, kind_of
 from lucid._backend.memory import has_other_holders
 from lucid._backend.types import Array
 from lucid._backend.wrapped import (
@@ -81,7 +81,7 @@ def overwrite(op: Any, args: tuple[Any, ...]) -> None:
             if target._alias is not None:
                 target._alias.storage.written = now
     if in_place:
-        kernel_context().run(op.overwrite, *arrays)
+        kernel_context().run(NUMPY.overwrite, op, arrays)
     del held
 
 
@@ -95,6 +95,13 @@ def _unwrapped(op: Any, args: tuple[Any, ...], arrays: list[Any]) -> tuple[Any, 
         wrap(innermost(x)) if isinstance(x, Wrapped) else arg
         for arg, x in zip(args, arrays, strict=True)
     )
+
+
+def take_array(target: Tensor, array: Array) -> None:
+    """Give other memory to a tensor that is alone, and all of its storage."""
+    target._data, target._written = array, write_log.tick()
+    if (alias := target._alias) is not None:
+        alias.storage.array, alias.storage.written = array, target._written
 
 
 def _replace(target: Tensor, array: Array) -> None:

@@ -44,7 +44,8 @@ def record_in_python(op: Operation, *args: Any) -> Any:
         for observer in state.observers:
             args = observer.prepare(op, args)
         args, half = conform(op, args)
-    result = observed("forward", functools.partial(run, op, *args), op, args)
+    work = run_in_python if NUMPY.tracers else run  # the twin goes past the kind
+    result = observed("forward", functools.partial(work, op, *args), op, args)
     return result if half is None else narrowed(result, half)
 
 

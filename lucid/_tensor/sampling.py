@@ -1,5 +1,6 @@
 """Drawing random tensors. One host stream serves both devices, so a seed gives one result."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from lucid._backend import dtypes
 from lucid._backend.devices import CPU, META, DeviceLike, as_device
 from lucid._backend.dtypes import DType
+from lucid._backend.kinds import NUMPY
 from lucid._backend.types import Shape
 from lucid._backend.wrapped import batch_levels
 from lucid._graph.modes import state
@@ -45,6 +47,12 @@ def drawn(
         op.sample = lambda stream, _, *values: sample(stream, *values)
         given.insert(0, levels.lifted(constant(0, dtypes.int64, CPU), varied))
     return record(op, *given)
+
+
+def kernel_seed() -> Any:
+    """Draw the seed of a kernel's own stream. While `compile` records, it is a 0-d array."""
+    tracer = NUMPY.tracers.get(threading.get_ident())
+    return tracer.seed(default_generator) if tracer else default_generator.next_seed()
 
 
 def _inexact(name: str, dtype: DType) -> DType:
@@ -102,8 +110,8 @@ def normal(
 def check_chances(name: str, p: Any, shape: Shape) -> Any:
     """Return probabilities for a tensor of `shape` as a number or a tensor."""
     p = p if isinstance(p, Tensor | int | float) else copied(p, dtypes.float64)
-    chances = p._everything() if isinstance(p, Tensor) else np.asarray(p)
-    if chances.size and not (chances.min() >= 0 and chances.max() <= 1):
+    are_valid = (p >= 0) & (p <= 1)
+    if not (are_valid._is_all_true() if isinstance(are_valid, Tensor) else are_valid):
         raise RuntimeError(f"{name}: probabilities must be between 0 and 1, got {p}")
     if not fits(own := getattr(p, "shape", ()), shape):
         raise RuntimeError(f"{name}: p has shape {own}, but the tensor {shape}")

@@ -42,7 +42,7 @@ def _gives_tensors(function: Any) -> bool:
 def add_shortcuts(family: type) -> None:
     """Give one to each public method or property of a class that gives tensors, or assigns."""
     for name, member in list(vars(family).items()):
-        function = member.fget if type(member) is property and not member.fset else member
+        function: Any = member.fget if type(member) is property and not member.fset else member
         is_other = name.startswith(_PROTOCOLS) or (name[0] == "_" and name[1] != "_")
         if (_gives_tensors(function) and not is_other) or name == "__setitem__":
             setattr(

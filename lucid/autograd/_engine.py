@@ -65,7 +65,8 @@ class Walk:
         if (
             lucid.ENABLE_FUSION
             and is_plain
-            and not (self.create_graph or self.keep_all or state.observers)
+            and not (self.create_graph or self.keep_all)
+            and all(observer.sees_arrays for observer in state.observers)
         ):
             _fusion.fuse(order, stand_ins, {*self.grads, *(self.targets or ())}, present)
         self._visit(_plan.with_early_leaves(order), stand_ins)

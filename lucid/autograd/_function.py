@@ -145,7 +145,7 @@ class _Call(Operation):
     """One call of a `Function`. It keeps the saved tensors as arrays, like any node."""
 
     _complex = Complex.OWN
-    _runs_users_code, _repeats = True, False
+    _runs_users_code, _is_transparent, _repeats = True, True, False
 
     def __init__(self, function: type[Function], args: tuple[Any, ...]) -> None:
         self.function, self.args, self.callers = function, args, callers_context()

@@ -14,6 +14,7 @@ class IntoBuffer(Operation):
 
     name_of_pattern = "slices of one base"
     min_size = 65536
+    _is_shared = True
     saves = ()
 
     def __init__(self, buffer: "Buffer", index: int) -> None:
@@ -22,7 +23,9 @@ class IntoBuffer(Operation):
     def __grad_cpu__(self, grad: np.ndarray) -> tuple[np.ndarray | None]:
         buffer, first = self.buffer, self.buffer.array is None
         if first:
-            buffer.array = (np.empty if buffer.tiled else np.zeros)(buffer.shape, grad.dtype)
+            buffer.array = np.empty_like(grad, shape=buffer.shape, order="C")
+            if not buffer.tiled:
+                numpy_xp.assign(buffer.array, np.zeros((), grad.dtype))
         write = numpy_xp.assign if first or buffer.tiled else numpy_xp.add_into
         write(buffer.array[(*buffer.pending.pop(self.index), ...)], grad)
         return (buffer.array if first else None,)
@@ -30,6 +33,8 @@ class IntoBuffer(Operation):
 
 class Buffer(Operation):
     """Hands the shared buffer on to the base, once every slice has added to it."""
+
+    _is_shared = True
 
     def __init__(self, shape: Any, keys: list[Any]) -> None:
         self.shape, self.pending = shape, dict(enumerate(keys))

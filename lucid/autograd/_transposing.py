@@ -5,7 +5,7 @@ from typing import Any
 
 from lucid._backend.dtypes import dtype_of, is_inexact
 from lucid._graph import BackwardError, Leaf, Node, link
-from lucid._graph.modes import call_with, state
+from lucid._graph.modes import call_with, inner_observers, state
 from lucid._graph.spoiled import Refusal
 from lucid._tensor import Tensor
 from lucid._tensor.base import wrap
@@ -23,7 +23,7 @@ def transposed(op: Any, values: tuple[Any, ...], tangents: tuple[Any, ...], out:
     leaves = iter(moving)
     node = link(op, tuple([None if t is None else next(leaves) for t in tangents]), values, out)
     work = functools.partial(_slopes, node, moving, outs, type(out) is tuple)
-    found = call_with(work, recording=True, observers=(), walk=None)
+    found = call_with(work, recording=True, observers=inner_observers(), walk=None)
     slopes = tuple([None if slope is None else slope._array for slope in found])
     return slopes if type(out) is tuple else slopes[0]
 

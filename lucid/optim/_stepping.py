@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import lucid
 from lucid._backend.twins.update_rules import Decay
 from lucid._backend.types import Shape
+from lucid._graph.modes import observed
 from lucid._tensor import Tensor
 from lucid._tensor.recording import record
 from lucid.optim._optimizer import Group, Optimizer, Params, wide_dtype
@@ -80,9 +81,12 @@ class RuleOptimizer(Optimizer):
         loss = None
         if closure is not None:
             loss = lucid.enable_grad()(closure)()
+        observed("aside", self._step_groups, self)
+        return loss
+
+    def _step_groups(self) -> None:
         for group in self.param_groups:
             self._step_group(group)
-        return loss
 
     def _step_group(self, group: Group) -> None:
         batches: dict[tuple[Any, ...], tuple[list[dict[str, Any]], list[list[Tensor]]]] = {}

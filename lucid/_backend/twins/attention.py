@@ -21,6 +21,7 @@ def survives_dropout(rows: Array, columns: Array, dropout: float, seed: int) -> 
     The answer is a hash of the position, so any tile can be drawn again in backward. Rows are
     numbered through all of (B, H, L). The arrays may be NumPy's or MLX's.
     """
+    seed = int(seed)
     row_keys = _scramble(_scramble(rows) ^ (seed & 0x7FFFFFFF))
     column_keys = _scramble(columns + (seed >> 33))
     return (_scramble(row_keys + column_keys) >> 8) >= int(dropout * 2**24)

@@ -7,11 +7,14 @@ from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
 from lucid._native import extension
 
-__all__ = ["Kernel", "accelerated", "instruction_sets", "running_on", "without_wrapper"]
+__all__ = ["TWINS", "Kernel", "accelerated", "instruction_sets", "running_on", "without_wrapper"]
 
 P = ParamSpec("P")
 R_co = TypeVar("R_co", covariant=True)
 R = TypeVar("R")
+
+#: Each twin, by the name of its kernel.
+TWINS: dict[str, Callable[..., Any]] = {}
 
 
 class Kernel(Protocol[P, R_co]):
@@ -30,7 +33,7 @@ def accelerated(twin: Callable[P, R]) -> Kernel[P, R]:
     That function returns `NotImplemented` for a dtype or layout it does not take, and then
     `twin` runs. Callers pass every argument, by position.
     """
-    native = getattr(extension, twin.__name__, None)
+    native, TWINS[twin.__name__] = getattr(extension, twin.__name__, None), twin
 
     def native_first(*args: Any) -> Any:
         result = native(*args)  # type: ignore[misc]

@@ -74,7 +74,8 @@ struct Value {
     void* data = nullptr;
     DType dtype = {};
     bool writable = false;
-    Dims shape, strides;  // strides count elements
+    Dims shape, strides;           // strides count elements
+    mutable bool written = false;  // set when a kernel takes the array for writing
 };
 
 enum class Status { done, declined, value_error, index_error, memory_error, type_error, bug };

@@ -91,10 +91,11 @@ class CrossEntropy(_ClassLoss):
             logits, target, weight, self.ignore_index, self.smoothing
         )
         self.save(statistics=statistics)
-        self.divisor = total_weight if self.reduction == "mean" else 1.0
+        divisor = total_weight if self.reduction == "mean" else 1.0
+        self.divisor = np.array(divisor, np.promote_types(logits.dtype, np.float32))
         if self.reduction == "none":
             return losses
-        return np.asarray(total / self.divisor if self.divisor else np.nan, logits.dtype)
+        return np.asarray(total / divisor if divisor else np.nan, logits.dtype)
 
     def gpu(self, logits: Array, target: Array, weight: Array) -> Array:
         wide, classes = _wide(mlx_xp(), logits), logits.shape[1]
@@ -122,7 +123,7 @@ class CrossEntropy(_ClassLoss):
         return slope * self._row_gradients(xp, grad, target, row_weights), None, None
 
     def __grad_cpu__(self, grad: Array, logits: Array, target: Array, weight: Array) -> Gradients:
-        scaled = np.asarray(grad / self.divisor)
+        scaled = numpy_xp.asarray(grad / self.divisor)
         slope = cross_entropy_backward(
             scaled, logits, target, weight, self.statistics, self.ignore_index, self.smoothing
         )

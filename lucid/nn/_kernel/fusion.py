@@ -120,4 +120,5 @@ class ReluIntoMaxPool(Pattern):
     min_size = 1 << 18
 
     def fuse(self, outer: Node, inner: Node) -> Operation | None:
-        return _PooledRelu(outer, inner)
+        is_intact = not write_log.write_since(outer.op.maxima, outer.tick)
+        return _PooledRelu(outer, inner) if is_intact else None

@@ -8,9 +8,9 @@ import numpy as np
 import lucid
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
-from lucid._tensor.generator import default_generator
 from lucid._tensor.levels import for_each_example, varied_levels
 from lucid._tensor.promotion import dtypes_clash
+from lucid._tensor.sampling import kernel_seed
 from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.attention import Attention
 
@@ -65,7 +65,7 @@ def scaled_dot_product_attention(
             enable_gqa=enable_gqa,
         )
         return for_each_example(varied[-1], _NAME, attend_one, query, key, value, given_mask)
-    seed = default_generator.next_seed() if dropout_p else 0
+    seed = kernel_seed() if dropout_p else 0
     # Heads that were split from one projection come back in a layout that merges without a copy.
     by_position = len(leading) == 2 and not query.is_contiguous()
     attend = Attention(

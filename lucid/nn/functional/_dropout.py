@@ -6,8 +6,8 @@ import lucid
 from lucid._backend.types import Shape
 from lucid._graph.modes import state
 from lucid._tensor import Tensor
-from lucid._tensor.generator import default_generator
 from lucid._tensor.levels import varied_levels
+from lucid._tensor.sampling import kernel_seed
 from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.dropout import Dropout
 from lucid.nn.functional._arguments import applied, require_floating, require_tensor
@@ -43,7 +43,7 @@ def _is_active(name: str, input: Tensor, p: float, training: bool) -> bool:
 def _dropping(p: float) -> Callable[[Tensor], Tensor]:
     p = as_number(p, "dropout")
     if not (state.levels and varied_levels("dropout")):
-        return Dropout(p, default_generator.next_seed())
+        return Dropout(p, kernel_seed())
     gain = 1 / (1 - p) if p < 1 else 0.0
     return lambda x: lucid.where(lucid.rand(x.shape, device=x.device) < p, 0, x * gain)
 

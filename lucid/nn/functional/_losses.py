@@ -76,13 +76,11 @@ def _require_within(name: str, role: str, values: Tensor, low: float, high: floa
 
     if not values.numel():
         return
-    array = innermost(values._array)
     if values.is_gpu:
-        check_later(f"{name} {role}", array, low, high, error)
-        return
-    for extreme in (array.min().item(), array.max().item()):
-        if extreme < low or extreme > high:
-            raise error(extreme)
+        check_later(f"{name} {role}", innermost(values._array), low, high, error)
+    elif ((values < low) | (values > high))._is_any_true():
+        array = values._everything()
+        raise error(array[(array < low) | (array > high)][0].item())
 
 
 def _error_loss(

@@ -115,6 +115,8 @@ bool read(const Value*& next, int& out) {
 bool read(const Value*& next, std::uint64_t& out) {
     const Value& value = *next++;
     out = std::uint64_t(value.integer);
+    if (value.kind == Value::array && value.dtype == dtype_of<std::uint64_t> && !value.shape.size())
+        return out = *static_cast<const std::uint64_t*>(value.data), true;  // a replay's seed
     return value.kind == Value::large_unsigned || (is_integer(value) && value.integer >= 0);
 }
 
@@ -150,6 +152,7 @@ bool read(const Value*& next, Dims& out) {
 bool read_array(const Value& value, DType dtype, bool written, Layout& out) {
     if (value.kind != Value::array || value.dtype != dtype) return false;
     out = {value.shape, value.strides};
+    value.written |= written;
     return !written || (value.writable && !out.may_overlap_itself());
 }
 

@@ -94,7 +94,7 @@ void take_gil(PyThreadState* thread) {
     stop.unwinding = false;
 }
 
-class Call {
+class Call final : public Caller {
   public:
     Call() {
         values_.swap(spare_values);
@@ -116,10 +116,7 @@ class Call {
 
     void read(PyObject* object, int depth = 0) {
         Value& value = values_.emplace_back();
-        if (PyArray_CheckExact(object)) {
-            read_array(reinterpret_cast<PyArrayObject*>(object), value);
-            if (value.kind == Value::array) elements_ += double(value.shape.product());
-        } else if ((PyTuple_Check(object) || PyList_Check(object)) && depth < max_nesting) {
+        if ((PyTuple_Check(object) || PyList_Check(object)) && depth < max_nesting) {
             // Another thread may change a list while the GIL is released; a tuple keeps its items.
             PyObject* items = PySequence_Tuple(object);
             if (!items) return PyErr_Clear();
@@ -129,46 +126,29 @@ class Call {
             value.integer = count;
             for (Index i = 0; i < count; ++i) read(PyTuple_GET_ITEM(items, i), depth + 1);
         } else {
-            read_scalar(object, value);
+            read_value(object, value);
+            if (value.kind == Value::array) elements_ += double(value.shape.product());
         }
     }
 
+    const std::vector<Value>& values() const { return values_; }
+
     PyObject* run(const KernelEntry& kernel, int count) {
-        name_ = kernel.name;
         if (elements_ >= elements_worth_releasing_gil) release_gil();
-        Call* outer = std::exchange(current, this);
-        const Status status = kernel.call(values_.data(), count);
-        current = outer;
+        const Status status = enter(kernel, values_.data(), count);
         acquire_gil();
         return status == Status::declined ? Py_NewRef(Py_NotImplemented) : result_;
     }
 
-    void* allocate(std::size_t bytes) {
+    void* allocate(std::size_t bytes) override {
         buffers_.push_back({nullptr, bytes, nullptr});
         return buffers_.back().data = static_cast<char*>(allocator::allocate(bytes));
     }
 
-    void set_result(const Value* values) {
+    void set_result(const Value* values) override {
         acquire_gil();
         result_ = to_python(values);
     }
-
-    void set_error(Status status, const char* message) {
-        acquire_gil();
-        PyObject* type = status == Status::value_error    ? PyExc_ValueError
-                         : status == Status::index_error  ? PyExc_IndexError
-                         : status == Status::memory_error ? PyExc_MemoryError
-                         : status == Status::type_error   ? PyExc_TypeError
-                                                          : PyExc_SystemError;
-        PyErr_Format(type, "%s: %s", name_, message);
-    }
-
-    void release_gil() {
-        if (!released_) released_ = PyEval_SaveThread();
-    }
-
-    // The call that this thread is making. Null inside the pool's tasks.
-    static inline thread_local Call* current = nullptr;
 
   private:
     struct Buffer {
@@ -176,10 +156,6 @@ class Call {
         std::size_t bytes;
         PyObject* owner;  // the array that will free it
     };
-
-    void acquire_gil() {
-        if (released_) take_gil(std::exchange(released_, nullptr));
-    }
 
     PyObject* to_python(const Value*& next) {
         const Value& value = *next++;
@@ -263,25 +239,23 @@ class Call {
     static inline std::vector<Value> spare_values;
     static inline std::vector<Buffer> spare_buffers;
 
-    const char* name_ = "";
     std::vector<Value> values_;
     std::vector<Buffer> buffers_;
     std::vector<PyObject*> held_;
     double elements_ = 0;
-    PyThreadState* released_ = nullptr;
     PyObject* result_ = nullptr;
 };
 
 void run_tasks(Index count, void (*task)(void*, Index), void* context) {
-    Call* call = std::exchange(Call::current, nullptr);
+    Caller* call = std::exchange(Caller::current, nullptr);
     if (call) call->release_gil();
     pool::run(count, task, context);
-    Call::current = call;
+    Caller::current = call;
 }
 
 void* allocate_for_call(std::size_t bytes) {
-    if (!Call::current) throw std::logic_error("a task made an array; tasks must use Scratch");
-    return Call::current->allocate(bytes);
+    if (!Caller::current) throw std::logic_error("a task made an array; tasks must use Scratch");
+    return Caller::current->allocate(bytes);
 }
 
 PyDataMem_Handler numpy_handler = {
@@ -302,14 +276,45 @@ PyDataMem_Handler numpy_handler = {
 
 }  // namespace
 
+Status Caller::enter(const KernelEntry& kernel, const Value* arguments, int count) {
+    name_ = kernel.name;
+    Caller* outer = std::exchange(current, this);
+    const Status status = kernel.call(arguments, count);
+    current = outer;
+    return status;
+}
+
+void Caller::set_error(Status status, const char* message) {
+    acquire_gil();
+    PyObject* type = status == Status::value_error    ? PyExc_ValueError
+                     : status == Status::index_error  ? PyExc_IndexError
+                     : status == Status::memory_error ? PyExc_MemoryError
+                     : status == Status::type_error   ? PyExc_TypeError
+                                                      : PyExc_SystemError;
+    PyErr_Format(type, "%s: %s", name_, message);
+}
+
+void Caller::release_gil() {
+    if (!released_) released_ = PyEval_SaveThread();
+}
+
+void Caller::acquire_gil() {
+    if (released_) take_gil(std::exchange(released_, nullptr));
+}
+
+void read_value(PyObject* object, Value& value) {
+    if (!PyArray_CheckExact(object)) return read_scalar(object, value);
+    read_array(reinterpret_cast<PyArrayObject*>(object), value);
+}
+
 const Host host_services = {
     pool::thread_count,
     run_tasks,
     allocator::allocate,
     allocator::release,
     allocate_for_call,
-    [](const Value* values) { Call::current->set_result(values); },
-    [](Status status, const char* message) { Call::current->set_error(status, message); },
+    [](const Value* values) { Caller::current->set_result(values); },
+    [](Status status, const char* message) { Caller::current->set_error(status, message); },
 };
 
 PyObject* memory_handler() {
@@ -333,6 +338,23 @@ PyObject* call_kernel(const KernelEntry& kernel, PyObject* const* arguments, Py_
     } catch (const std::bad_alloc&) {
         return PyErr_NoMemory();
     }
+}
+
+PyObject* call_kernel(const KernelEntry& kernel, PyObject* const* arguments, Py_ssize_t count,
+                      std::vector<bool>& written) {
+    Call call;
+    for (Py_ssize_t i = 0; i < count; ++i) call.read(arguments[i]);
+    for (const Value& value : call.values()) {
+        if (value.kind == Value::array) written.push_back(false);
+    }
+    PyObject* result = nullptr;
+    if (try_short_call(kernel.short_loop, arguments, count, result)) return result;
+    result = call.run(kernel, int(count));
+    auto flag = written.begin();
+    for (const Value& value : call.values()) {
+        if (value.kind == Value::array) *flag++ = value.written;
+    }
+    return result;
 }
 
 }  // namespace lucid

@@ -12,6 +12,7 @@
 #include "host/call.h"
 #include "host/platform.h"
 #include "host/pool.h"
+#include "host/program.h"
 #include "host/record.h"
 #include "host/shortcut.h"
 #include "host/totals.h"
@@ -51,7 +52,8 @@ PyCFunction as_method(F* function) {
 }
 
 PyObject* call(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
-    const KernelEntry* kernel = static_cast<Function*>(PyCapsule_GetPointer(self, nullptr))->kernel;
+    const auto& [definition, kernel] = *static_cast<Function*>(PyCapsule_GetPointer(self, nullptr));
+    if (kernel_hook) return call_hook(definition.ml_name, arguments, count);
     return kernel ? call_kernel(*kernel, arguments, count) : Py_NewRef(Py_NotImplemented);
 }
 
@@ -202,6 +204,12 @@ PyMethodDef methods[] = {
     {"recorder", recorder, METH_VARARGS, "Return the native twins of `record` and `run`."},
     {"shortcut", shortcut, METH_VARARGS, "Return a function that learns what another records."},
     {"forget_shortcuts", forget_shortcuts, METH_NOARGS, "Make every shortcut learn afresh."},
+    {"hook_kernels", hook_kernels, METH_O, "Divert this thread's kernel calls; give the old hook."},
+    {"try_kernel", try_kernel, METH_VARARGS, "Return a kernel's result, and what it wrote to."},
+    {"loop_inputs", loop_inputs, METH_O, "Count the inputs of a kernel's short loop, if any."},
+    {"are_apart", are_apart, METH_VARARGS, "Tell whether some arrays can be written safely."},
+    {"views", views, METH_VARARGS, "Return the arrays at some places."},
+    {"program", program, METH_VARARGS, "Return a function that replays a list of steps."},
     {"address_of", address_of, METH_O, "Return the address of an array's first element."},
     {"totals_adder", totals_adder, METH_VARARGS, "Return the native twin of `Totals.add`."},
     {"mode_restorer", mode_restorer, METH_O, "Return the native twin of a grad mode's __exit__."},
@@ -230,6 +238,14 @@ PyObject* create_module() {
 }
 
 }  // namespace
+
+const KernelEntry* find_kernel(const char* name) {
+    for (const Function& function : functions) {
+        if (std::strcmp(function.definition.ml_name, name) == 0) return function.kernel;
+    }
+    return nullptr;
+}
+
 }  // namespace lucid
 
 PyMODINIT_FUNC PyInit__C() { return lucid::create_module(); }

@@ -19,7 +19,8 @@ bool fits(PyObject* grad, PyObject* node, bool on_tensors) {
     PyArrayObject* array = as_array(grad);
     PyObject* shape = shape_of(node);
     if (reinterpret_cast<PyObject*>(PyArray_DESCR(array)) != dtype_of(node)) return false;
-    bool same = shape && PyTuple_CheckExact(shape) && PyTuple_GET_SIZE(shape) == PyArray_NDIM(array);
+    bool same =
+        shape && PyTuple_CheckExact(shape) && PyTuple_GET_SIZE(shape) == PyArray_NDIM(array);
     for (int d = 0; same && d < PyArray_NDIM(array); ++d)
         same = PyLong_AsSsize_t(PyTuple_GET_ITEM(shape, d)) == PyArray_DIM(array, d);
     return same;

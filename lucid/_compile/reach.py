@@ -1,0 +1,426 @@
+"""Walking over all that a call's code can reach, to guard it.
+
+If that state is the same before a call, and a call leaves it as it was, then skipping the Python
+changes nothing. So only objects whose whole state can be seen are allowed.
+"""
+
+import collections
+import enum
+import functools
+import operator
+import re
+import sys
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from lucid._backend.devices import Device
+from lucid._backend.dtypes import DType
+from lucid._compile.guards import Guards
+from lucid._compile.memory import Refused
+from lucid._compile.watching import ACCESSORS, BY_NAME, Ran, is_lucid, is_pure_library, line_of
+from lucid._publishing import is_function
+from lucid._tensor import Tensor
+from lucid._tensor.generator import Generator
+from lucid.nn import Module
+from lucid.nn._modules import hooks
+from lucid.optim import Optimizer
+
+#: A call that can reach more values than this, or a larger NumPy array, is left to eager.
+MOST_VALUES, MOST_ARRAY_BYTES = 100_000, 1 << 16
+
+#: These never change. A `Generator` does, but each draw is a step.
+VALUES = (
+    bool, int, float, complex, str, bytes, range, slice, type(None), type(...),
+    type(NotImplemented), np.generic, np.dtype, DType, Device, enum.Enum, re.Pattern,
+)  # fmt: skip
+_INERT = (
+    *VALUES, Generator, np.ufunc, np.finfo, np.iinfo, type(np.sum), type(functools.cache(len)),
+    types.CodeType, types.GenericAlias, types.UnionType, types.GetSetDescriptorType,
+    types.MemberDescriptorType, types.MethodDescriptorType, types.WrapperDescriptorType,
+    types.ClassMethodDescriptorType, type(vars(collections.namedtuple("_", "x"))["x"]),
+    operator.itemgetter,
+)  # fmt: skip
+_CONTAINERS: tuple[Any, ...] = (dict, list, tuple, set, frozenset, collections.deque)
+_OPEN_BASES = {
+    object,
+    *_CONTAINERS,
+    collections.OrderedDict,
+    collections.defaultdict,
+    types.SimpleNamespace,
+}
+_PURE_MODULES = {"builtins", "_operator", "_functools", "_abc"}
+#: The members of pure libraries that are not pure, and attributes that lead anywhere.
+_IMPURE = frozenset([
+    "__import__", "breakpoint", "eval", "exec", "globals", "input", "open", "print",
+    "DataSource", "fromfile", "genfromtxt", "load", "loadtxt", "memmap", "open_memmap", "save",
+    "savetxt", "savez", "savez_compressed", "set_printoptions", "seterr", "currentframe", "stack",
+])  # fmt: skip
+_IMPURE_ATTRIBUTES = frozenset([
+    "__closure__", "__globals__", "__subclasses__", "cache_clear", "cache_info", "ctypes",
+    "f_back", "f_globals", "gi_frame", "tb_frame", "tofile",
+])  # fmt: skip
+#: With these, code can read any attribute without naming it.
+_READING_ALL = frozenset([
+    "__delattr__", "__dict__", "__getattribute__", "__getstate__", "__setattr__", "attrgetter",
+    "deepcopy", "dir", "getmembers", "methodcaller", "vars",
+])  # fmt: skip
+_OWN_TO_TENSORS = frozenset({"_frozen_leaf", "_grad", "_written"})
+_ABSENT = object()
+
+#: What is read, and the line that leads there.
+Name = tuple[str, str]
+
+
+def extras(tensor: Tensor) -> dict[str, Any]:
+    """Return the attributes that a user has given to a tensor."""
+    return {name: x for name, x in vars(tensor).items() if name not in _OWN_TO_TENSORS}
+
+
+@functools.cache
+def _is_native(cls: type) -> bool:
+    """Tell whether a class is written in C, and so may have state that is no attribute."""
+    natives = (types.MethodDescriptorType, types.WrapperDescriptorType)
+    members = vars(cls)
+    is_own_new = getattr(members.get("__new__"), "__self__", None) is cls
+    return is_own_new or any(type(x) in natives and x.__objclass__ is cls for x in members.values())
+
+
+def _nested(code: types.CodeType) -> list[types.CodeType]:
+    inner = [x for x in code.co_consts if type(x) is types.CodeType]
+    return [code, *[each for x in inner for each in _nested(x)]]
+
+
+def _contents(array: np.ndarray) -> Any:
+    return array.dtype, array.shape, array.tobytes()
+
+
+def _ids(items: Iterable[Any]) -> list[int]:
+    return list(map(id, items))
+
+
+class Reach:
+    """The guards for a call that runs no more than the code in `ran`."""
+
+    def __init__(
+        self, ran: Ran, function: Any, objects: list[Any], arguments: list[Tensor]
+    ) -> None:
+        self.ran, self.guards, self._arguments = ran, Guards(arguments), arguments
+        #: What has been reached, by id, and the code that belongs to the functions among it.
+        self.seen: dict[int, Any] = {}
+        self.codes: set[int] = set()
+        self._pending: list[tuple[Any, Name]] = []
+        #: For each name in the users' code, the first line that has it; and the same for each code.
+        self._names: dict[str, str] = {}
+        self._lines: dict[int, dict[str, str]] = collections.defaultdict(dict)
+        self._lucid_names, self._ints = ran.lucid_names(), set[int]()
+        code = getattr(function, "__code__", None)
+        start = ("an argument", line_of(code, None) if code else "its call")
+        self._read_code()
+        self._names = dict.fromkeys(ran.asked, start[1]) | self._names
+        self._reads_all = not _READING_ALL.isdisjoint(self._names)
+        tables = [hooks.global_forward_hooks, hooks.global_forward_pre_hooks]
+        self._pending += [(x, start) for x in (function, *objects, *tables, *arguments)]
+        while self._pending:
+            value, name = self._pending.pop()
+            if id(value) not in self.seen:
+                self.seen[id(value)] = value
+                self._visit(value, name)
+        self.guards.avoid(frozenset(self._names.keys() - _OWN_TO_TENSORS))
+        if self._names.keys() & {"id", "hash"}:
+            self._fix_identities(start)
+
+    def _read_code(self) -> None:
+        for lines in self.ran.users.values():
+            scope, own = lines.scope, self._lines[id(lines.code)]
+            loaded: dict[str, str] = {}
+            instructions = list(lines.instructions())
+            builds_text = any(x[0].startswith(("BINARY_OP", "FORMAT")) for x in instructions)
+            has_patterns = any(x[0] == "MATCH_CLASS" for x in instructions)
+            passed_on = ACCESSORS & {lines.code.co_name} if not builds_text else set()
+            for kind, argument, line in instructions:
+                if "CONST" in kind and not has_patterns:
+                    continue
+                for name in argument if type(argument) is tuple else (argument,):
+                    if type(name) is not str or name in passed_on:
+                        continue
+                    if name in _IMPURE_ATTRIBUTES:
+                        raise Refused(f"it uses {name}", line)
+                    own.setdefault(name, line)
+                    is_variable = any(
+                        word in kind for word in ("FAST", "DEREF", "GLOBAL", "CLOSURE")
+                    )
+                    if not is_variable or name in _READING_ALL or name in ("id", "hash"):
+                        self._names.setdefault(name, line)
+                    if kind == "IMPORT_NAME":
+                        self._import(name, scope, line)
+                    elif kind.endswith(("_GLOBAL", "_NAME")):
+                        loaded.setdefault(name, line)
+            for name, line in loaded.items():
+                self._entry(scope, name, (name, line))
+                if name not in scope and name not in BY_NAME:
+                    self._entry(vars(sys.modules["builtins"]), name, (name, line))
+
+    def _import(self, name: str, scope: dict[str, Any], line: str) -> None:
+        if name not in sys.modules:
+            raise Refused("it has a relative import", line)
+        for path in {name, name.partition(".")[0]}:
+            self._entry(sys.modules, path, (path, line))
+
+    def _fix_identities(self, name: Name) -> None:
+        for number, tensor in enumerate(self.guards.tensors):
+            if number >= len(self._arguments) or id(tensor) in self._ints:
+                self.guards.pin(tensor, name)
+        self.guards.ids = self._ints - set(map(id, self._arguments))
+
+    def _note(self, reader: Callable[[], Any], name: Name, follow: bool = True) -> None:
+        if len(self.guards.same.readers) + len(self.guards.slots.readers) > MOST_VALUES:
+            raise Refused(f"it can reach over {MOST_VALUES:,} values, through {name[0]}", name[1])
+        value = reader()
+        if issubclass(type(value), Tensor):
+            self.guards.bind(reader, value, name)
+        else:
+            self.guards.same.add(reader, value, name)
+        if follow and value is not _ABSENT:
+            self._pending.append((value, name))
+
+    def _equal(self, reader: Callable[..., Any], value: Any, name: Name) -> None:
+        self.guards.equal.add(functools.partial(reader, value), reader(value), name)
+
+    def _entry(self, table: Any, key: Any, name: Name, follow: bool = True) -> None:
+        get = dict.get if isinstance(table, dict) else type(table).get
+        self._note(functools.partial(get, table, key, _ABSENT), name, follow)
+
+    def _attribute(self, owner: Any, key: str, name: Name, follow: bool = True) -> None:
+        self._note(functools.partial(BY_NAME["getattr"], owner, key, _ABSENT), name, follow)
+
+    def _named(self, table: Any, name: Name, also: Callable[[str, Any], bool]) -> None:
+        for key, value in list(table.items()):
+            is_secret = type(key) is not str or key.startswith("__")
+            if key in self._names or also(key, value) or (self._reads_all and not is_secret):
+                self._entry(table, key, (f"{name[0]}.{key}", self._names.get(key, name[1])))
+
+    def _visit(self, value: Any, name: Name) -> None:
+        kind = type(value)
+        if kind is int:
+            self._ints.add(value)
+        if issubclass(kind, Tensor):
+            self._tensor(value, name)
+        elif kind is np.ndarray and not value.dtype.hasobject and value.nbytes <= MOST_ARRAY_BYTES:
+            self._equal(_contents, value, name)
+        elif issubclass(kind, types.ModuleType):
+            self._module(value, name)
+        elif issubclass(kind, type):
+            self._class(value, name)
+        elif kind is types.FunctionType:
+            self._function(value, name)
+        elif kind in (types.BuiltinFunctionType, types.MethodWrapperType):
+            self._builtin(value, name)
+        elif parts := _parts(value):
+            self._pending += [(part, name) for part in parts]
+            for part in filter(lambda part: isinstance(part, Tensor), parts):
+                self.guards.pin(part, name)
+        elif (
+            issubclass(kind, _INERT)
+            or is_function(value)
+            or kind is object
+            or kind.__module__ == "typing"
+        ):
+            self._check_pure(value, name)
+            self._pending.append((kind if issubclass(kind, enum.Enum) else None, name))
+        else:
+            self._instance(value, name)
+
+    def _check_pure(self, value: Any, name: Name) -> None:
+        module, own = getattr(value, "__module__", None), getattr(value, "__name__", None)
+        if own in _IMPURE and not is_lucid(module) and value is not np.stack:
+            raise Refused(f"it uses {name[0]}", name[1])
+
+    def _tensor(self, tensor: Tensor, name: Name) -> None:
+        if not is_lucid(type(tensor).__module__):
+            self._pending.append((type(tensor), name))
+        if own := [key for key in extras(tensor) if key in self._names or self._reads_all]:
+            self.guards.pin(tensor, name)
+            for key in own:
+                self._entry(vars(tensor), key, (f"{name[0]}.{key}", name[1]))
+
+    def _module(self, module: types.ModuleType, name: Name) -> None:
+        is_trusted = is_lucid(module.__name__) or is_pure_library(module.__name__)
+        if module.__name__ == "copy":
+            raise Refused("it uses the module copy", name[1])
+        for key in self._names.keys() & vars(module).keys() if is_trusted else ():
+            member = vars(module)[key]
+            is_foreign = isinstance(member, types.ModuleType) and not is_lucid(member.__name__)
+            if not (is_lucid(module.__name__) and is_foreign):
+                self._entry(vars(module), key, (f"{name[0]}.{key}", self._names[key]))
+        if not is_trusted:
+            self._named(vars(module), name, lambda *_: False)
+
+    def _class(self, cls: type, name: Name) -> None:
+        for base in cls.__mro__:
+            if base.__module__ in _PURE_MODULES or is_pure_library(base.__module__):
+                self._check_pure(base, name)
+            elif _is_native(base):
+                raise Refused(f"it uses {name[0]}, whose state cannot be seen", name[1])
+            elif base is cls or id(base) not in self.seen:
+                self.seen[id(base)] = base
+                self._members(base, name)
+        if not _is_native(type(cls)):
+            self._pending.append((type(cls), name))
+
+    def _members(self, cls: type, name: Name) -> None:
+        is_ours = is_lucid(cls.__module__)
+
+        def also(key: str, value: Any) -> bool:
+            if is_ours:
+                return key in self._lucid_names and not key.startswith("__")
+            return key in self._lucid_names or (key.startswith("__") and callable(value))
+
+        for key, value in list(vars(cls).items()):
+            is_hidden = key.startswith(("__", "_abc_")) or is_ours
+            if key in self._names or also(key, value) or (self._reads_all and not is_hidden):
+                is_patch = type(value) is types.FunctionType and not is_lucid(value.__module__)
+                is_inner = is_ours and not (is_patch or isinstance(value, _CONTAINERS))
+                place = (f"{cls.__name__}.{key}", self._names.get(key, name[1]))
+                self._entry(vars(cls), key, place, follow=not is_inner and key != "__dict__")
+        self._equal(len, vars(cls), name)
+
+    def _function(self, function: types.FunctionType, name: Name) -> None:
+        code, module = function.__code__, function.__globals__.get("__name__")
+        is_users = not (is_lucid(module) or is_pure_library(module))
+        if is_pure_library(module):
+            self._check_pure(function, name)
+        if is_users:
+            self._named(vars(function), name, lambda *_: False)
+            self._attribute(function, "__code__", name, follow=False)
+        if not (
+            id(code) in self._lines or id(code) in self.ran.lucid or id(code) in self.ran.libraries
+        ):
+            return
+        self.codes.update(map(id, _nested(code)))
+        for key in ("__defaults__", "__kwdefaults__") if is_users else ():
+            self._attribute(function, key, name)
+        lines = {
+            key: line for x in _nested(code) for key, line in self._lines.get(id(x), {}).items()
+        }
+        for key, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            if key in lines or not is_users:
+                self._note(functools.partial(_cell_contents, cell), (key, lines.get(key, name[1])))
+
+    def _builtin(self, function: Any, name: Name) -> None:
+        owner = function.__self__
+        if function in BY_NAME.values():
+            raise Refused(f"it holds {function.__name__} under another name", name[1])
+        if owner is not None and not isinstance(owner, types.ModuleType):
+            self._pending.append((owner, name))
+            return
+        module = getattr(owner, "__name__", function.__module__)
+        if not (module in _PURE_MODULES or is_pure_library(module) or is_lucid(module)):
+            raise Refused(f"it uses {name[0]}", name[1])
+        self._check_pure(function, name)
+
+    def _instance(self, value: Any, name: Name) -> None:
+        kind = type(value)
+        if any(base not in _OPEN_BASES and _is_native(base) for base in kind.__mro__):
+            raise Refused(
+                f"it uses {name[0]}, a {kind.__name__} whose state cannot be guarded", name[1]
+            )
+        if isinstance(value, _CONTAINERS):
+            self._container(value, name)
+        if kind in _OPEN_BASES and kind is not types.SimpleNamespace:
+            return
+        self._note(functools.partial(type, value), name)
+        is_ours = any(is_lucid(base.__module__) for base in kind.__mro__)
+        is_pure = is_pure_library(kind.__module__) and kind is not types.SimpleNamespace
+
+        def also(key: str, item: Any) -> bool:
+            is_member = issubclass(type(item), Tensor | Module)
+            return is_pure or (is_ours and (key in self._lucid_names or is_member))
+
+        if (table := _table(value)) is not None:
+            self._note(functools.partial(_table, value), name, follow=False)
+            self._named(table, name, also)
+            self._equal(len, table, name)
+        for base in kind.__mro__:
+            for key, member in vars(base).items():
+                is_slot = type(member) is types.MemberDescriptorType and not _is_native(base)
+                if is_slot and not key.startswith("__"):
+                    self._note(
+                        functools.partial(_slot, member, value), (f"{name[0]}.{key}", name[1])
+                    )
+        if isinstance(value, Optimizer) and table is not None:
+            self._entry(table, "param_groups", name, follow=False)
+            self._equal(_ids, value.param_groups, name)
+            for group in value.param_groups:
+                self.seen[-id(group)] = group
+                self._entry(group, "params", name)
+
+    def _container(self, value: Any, name: Name) -> None:
+        if isinstance(value, dict | set | frozenset):
+            keys = list(value)
+            if all(type(key) is str for key in keys):
+                self._equal(tuple if keys else len, value, name)
+            else:
+                self.seen[id(keys)] = keys
+                self._equal(_ids, value, name)
+            for key in keys:
+                self._pending.append((key, name))
+                if isinstance(key, Tensor):
+                    self.guards.pin(key, name)
+                if isinstance(value, dict):
+                    self._entry(value, key, name)
+            if isinstance(value, collections.defaultdict):
+                self._attribute(value, "default_factory", name)
+            return
+        is_fixed = isinstance(value, tuple)
+        get = next(base for base in _CONTAINERS if isinstance(value, base)).__getitem__
+        if not is_fixed:
+            self._equal(len, value, name)
+        for index, item in enumerate(value):
+            if is_fixed and not isinstance(item, Tensor):
+                self._pending.append((item, name))
+            else:
+                self._note(functools.partial(get, value, index), name)
+
+
+def _parts(value: Any) -> list[Any] | None:
+    """List what a wrapper that never changes holds."""
+    kind = type(value)
+    if kind is types.MethodType:
+        return [value.__func__, value.__self__]
+    if kind is functools.partial:
+        return [value.func, *value.args, value.keywords]
+    if issubclass(kind, property):
+        return [value.fget, value.fset, value.fdel]
+    if kind in (staticmethod, classmethod):
+        return [value.__func__]
+    if kind is functools.cached_property:
+        return [value.func]
+    return (
+        [value.__wrapped__]
+        if kind.__module__ == "lucid._compile.function" and kind.__name__ == "Compiled"
+        else None
+    )
+
+
+def _table(value: Any) -> dict[str, Any] | None:
+    try:
+        return object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return None
+
+
+def _cell_contents(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return _ABSENT
+
+
+def _slot(member: Any, value: Any) -> Any:
+    try:
+        return member.__get__(value)
+    except AttributeError:
+        return _ABSENT

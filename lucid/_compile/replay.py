@@ -1,0 +1,243 @@
+"""A finished recording: checking that it fits a call, and carrying it out."""
+
+import functools
+import itertools
+import operator
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lucid._backend.twins.copy import address_of
+from lucid._compile.memory import Buffer, Ref
+from lucid._compile.planning import Plan
+from lucid._compile.recorder import Commit, Recorder, rebuilt
+from lucid._compile.steps import Hole, Step
+from lucid._graph import write_log
+from lucid._graph.modes import kernel_context
+from lucid._native import extension
+from lucid._tensor import Tensor
+from lucid._tensor.aliasing import is_alone
+from lucid._tensor.overwriting import claim, is_saved, take_array
+
+#: What a replay returns if the call must run in another way. It has then had no effect.
+MISS = object()
+#: The same, because another thread is replaying it.
+BUSY = object()
+
+_ARRAY, _GRAD = operator.attrgetter("_current"), operator.attrgetter("_grad")
+_FORM = operator.attrgetter(
+    "__class__", "_current.__class__", "_data.dtype", "_data.shape", "_data.strides",
+    "_node.__class__", "_grad.__class__",
+)  # fmt: skip
+_BYTE = np.dtype(np.uint8)
+Undo = list[Callable[[], Any]]
+
+
+def forms(tensors: list[Tensor]) -> list[Any]:
+    return list(map(_FORM, tensors))
+
+
+def _is_view(tensor: Tensor) -> bool:
+    return bool(tensor._alias and (tensor._alias.steps or tensor._alias.storage.pinned))
+
+
+class Before:
+    """What a recording assumes of its tensors, taken before the call runs."""
+
+    def __init__(self, tensors: list[Tensor]) -> None:
+        self.forms = forms(tensors)
+        #: Whether a tensor with odd strides is a view decides what `reshape` and its kin return.
+        self.odd = [
+            (n, _is_view(t)) for n, t in enumerate(tensors) if not t._data.flags.c_contiguous
+        ]
+
+
+class Recording:
+    def __init__(self, recorder: Recorder, before: Before, result: Any) -> None:
+        assert recorder.reach is not None
+        tracer, self.given = recorder.tracer, recorder.given
+        self.guards, self.before, self.result = recorder.reach.guards, before, result
+        self.guards.tensors = []
+        self.with_grads, self.walked, self.kept = (
+            recorder.with_grads,
+            recorder.walked,
+            recorder.kept,
+        )
+        #: Their ids stand in guards.
+        self._reached = [x for x in recorder.reach.seen.values() if not isinstance(x, Tensor)]
+        self.generators, self.user_calls = list(tracer.generators), list(tracer.user_calls.values())
+        self.groups, self.lock = tuple(recorder.groups), threading.Lock()
+        #: The tensors that overlap another, and how far from it they start.
+        self.offsets = [
+            (n, first, recorder.places[n].offset)
+            for n, first in enumerate(self.groups)
+            if n != first
+        ]
+        self.plan = plan = Plan(tracer.steps, self.given)
+        self.stages = [
+            (run, commit, tuple(map(plan.place, commit.outputs.refs)))
+            for run, commit in plan.stages
+        ]
+        self.moved = sorted(
+            {n for _, commit in plan.stages for n, _ in commit.moves if n < self.given}
+        )
+        self._note_writes(recorder)
+        self.constants = kernel_context().run(plan.constants)
+        self.summary, self.sizes = plan.summary(), plan.sizes
+        del self.plan
+        self._forget_calls()
+
+    def _note_writes(self, recorder: Recorder) -> None:
+        """Find what the steps overwrite, and what must be saved because a later step can miss."""
+        steps, may_miss, may_fail = recorder.tracer.steps, False, False
+        saved, self.saves_optimizer, buffers = dict[Ref, Any](), set[int](), set[Buffer]()
+        for step in reversed(steps):
+            if type(step) is Step:
+                may_miss, may_fail = may_miss or step.may_miss, may_fail or not step.is_pure
+                outer = [ref for ref in step.writes if ref.buffer.given is not None]
+                saved.update(dict.fromkeys(outer if may_fail else ()))
+                buffers.update(ref.buffer for ref in outer)
+            elif may_miss and step.optimizer:
+                self.saves_optimizer.add(id(step))
+        self.saved = tuple(map(self.plan.place, saved))
+        logged = {
+            (ref, op.call): None for ref, op in recorder.tracer.written if ref.buffer in buffers
+        }
+        self.logged = (
+            tuple([self.plan.place(ref) for ref, _ in logged]),
+            [call for _, call in logged],
+        )
+        self.written = tuple([n for n, ref in enumerate(recorder.places) if ref.buffer in buffers])
+        claiming = {ref.buffer for ref, op in recorder.tracer.written if op.claims}
+        self.claimed = [n for n in self.written if recorder.places[n].buffer in claiming]
+
+    def _forget_calls(self) -> None:
+        for call in self.user_calls:
+            call.current = None
+
+    def _fits(self, tensors: list[Tensor]) -> list[np.ndarray] | None:
+        """Append the gradients to the tensors. If all are as they were, return their arrays."""
+        try:
+            tensors += map(_GRAD, map(tensors.__getitem__, self.with_grads))
+            for number in self.claimed:
+                if is_saved(tensors[number]):
+                    claim(tensors[number])
+            if list(map(_FORM, tensors)) != self.before.forms:
+                return None
+        except AttributeError:  # something else stands where a tensor or a NumPy array did
+            return None
+        if self.with_grads and len(set(map(id, tensors))) < self.given:
+            return None
+        if self.walked and any(t._node is not None and t._node.watch for t in tensors):
+            return None
+        if any(_is_view(tensors[number]) != was for number, was in self.before.odd):
+            return None
+        if any(_is_view(tensors[n]) or not is_alone(tensors[n]) for n in self.moved):
+            return None
+        arrays = list(map(_ARRAY, tensors))
+        for number, first, offset in self.offsets:
+            if address_of(arrays[number]) - address_of(arrays[first]) != offset:
+                return None
+        return arrays if extension.are_apart(arrays, self.groups, self.written) else None
+
+    def replay(self, arguments: list[Tensor]) -> Any:
+        tensors = self.guards.found(arguments)
+        if tensors is None or (spaces := self._fits(tensors)) is None:
+            return MISS
+        if not self.lock.acquire(blocking=False):
+            return BUSY
+        try:
+            if not kernel_context().run(self._run, tensors, spaces):
+                return MISS
+        finally:
+            self._forget_calls()
+            self.lock.release()
+        if type(self.result) is Hole:
+            return tensors[self.result.number]
+        return rebuilt(lambda hole: tensors[hole.number], self.result, self.kept)
+
+    def _run(self, tensors: list[Tensor], spaces: list[np.ndarray]) -> bool:
+        spaces.append(self.constants)
+        spaces += map(np.empty, self.sizes, itertools.repeat(_BYTE))
+        undo: Undo | None = []
+        assert undo is not None
+        for view in extension.views(spaces, self.saved) if self.saved else ():
+            undo.append(functools.partial(np.copyto, view, view.copy()))
+        for generator in self.generators:
+            bits = generator.numpy.bit_generator
+            undo.append(functools.partial(setattr, bits, "state", bits.state))
+        for run, commit, places in self.stages:
+            try:
+                fits = run(spaces)
+            except BaseException as error:
+                if (
+                    undo is None
+                    or isinstance(error, MemoryError)
+                    or not isinstance(error, Exception)
+                ):
+                    self._log_writes(tensors, spaces)
+                    raise
+                fits = False  # eager raises it, with its own words and from the user's line
+            if not fits:
+                if undo is None:
+                    raise RuntimeError(
+                        "compile: a result changed its shape after an optimizer's step"
+                    )
+                for step in reversed(undo):
+                    step()
+                return False
+            if self.written and (
+                commit.optimizer is None or id(commit) not in self.saves_optimizer
+            ):
+                self._log_writes(tensors, spaces)
+            undo = undo if id(commit) in self.saves_optimizer else None
+            _commit(commit, tensors, [*extension.views(spaces, places), None], undo)
+        return True
+
+    def _log_writes(self, tensors: list[Tensor], spaces: list[np.ndarray]) -> None:
+        places, calls = self.logged
+        for view, call in zip(extension.views(spaces, places), calls, strict=True):
+            write_log.log_write(view, call)
+        now = write_log.tick()
+        for tensor in map(tensors.__getitem__, self.written):
+            tensor._written = now
+            if tensor._alias is not None:
+                tensor._alias.storage.written = now
+
+
+def _commit(commit: Commit, tensors: list[Tensor], arrays: list[Any], undo: Undo | None) -> None:
+    for number in commit.tracked:
+        tensors[number].requires_grad_()
+        if undo is not None:
+            undo.append(functools.partial(tensors[number].requires_grad_, False))
+    for number, hole in commit.moves:
+        if undo is not None:
+            undo.append(functools.partial(take_array, tensors[number], tensors[number]._data))
+        take_array(tensors[number], arrays[hole.number])
+    commit.outputs.build(arrays, tensors)
+    for number, grad in commit.grads:
+        if undo is not None:
+            undo.append(functools.partial(setattr, tensors[number], "_grad", tensors[number]._grad))
+        tensors[number]._grad = None if grad is None else tensors[grad]
+    if commit.step:
+        if undo is not None:
+            undo.append(_restorer(commit.optimizer))
+        commit.step()
+
+
+def _restorer(optimizer: Any) -> Callable[[], None]:
+    """Return a function that takes back the optimizer's next step."""
+    states = {key: dict(state) for key, state in optimizer.state.items()}
+    changing = [p for group in optimizer.param_groups for p in group["params"]]
+    changing += [x for state in states.values() for x in state.values() if isinstance(x, Tensor)]
+    copies = [(tensor._current, tensor._current.copy()) for tensor in changing]
+
+    def restore() -> None:
+        for array, copy in copies:
+            array[...] = copy
+        optimizer.state.clear()
+        optimizer.state.update(states)
+
+    return restore

@@ -1,0 +1,207 @@
+"""Outer state that changes is followed, and effects are never dropped."""
+
+import argparse
+import collections
+import datetime
+import io
+import logging
+import os
+import sys
+import time
+import types
+import warnings
+
+import numpy as np
+import pytest
+from compile.comparing import CALLS, assert_replayed, compared, needs_extension, replays
+
+import lucid
+from lucid import nn
+from lucid.nn._modules.hooks import register_module_forward_hook
+
+pytestmark = needs_extension
+
+
+class Slotted:
+    __slots__ = ("value",)
+
+
+class WithProperty:
+    shared = 1.0
+
+    def __init__(self):
+        self._value = 1.0
+
+    @property
+    def value(self):
+        return self._value * self.shared
+
+
+def outer_states():
+    """Yield a function that reads some state, and one that changes it."""
+    box = Slotted()
+    box.value = 1.0
+    yield lambda: box.value, lambda: setattr(box, "value", 2.0)
+    a, b = WithProperty(), type("Child", (WithProperty,), {})()
+    yield lambda: a.value, lambda: setattr(a, "_value", 2.0)
+    yield lambda: b.value, lambda: setattr(type(b), "shared", 2.0)
+    c = WithProperty()
+    yield lambda: c.value, lambda: setattr(c, "shared", 2.0)
+    options = argparse.Namespace(layer0=1.0)
+    yield lambda: getattr(options, f"layer{0}"), lambda: setattr(options, "layer0", 2.0)
+    rare = types.SimpleNamespace()
+    yield lambda: getattr(rare, "gain", 1.0), lambda: setattr(rare, "gain", 2.0)
+    every = types.SimpleNamespace(a=1.0)
+    yield lambda: sum(vars(every).values()), lambda: setattr(every, "a", 2.0)
+    nested = {"a": [1.0, (2.0, [3.0])]}
+    yield lambda: nested["a"][1][1][0], lambda: nested["a"][1][1].insert(0, 5.0)
+    order = collections.OrderedDict(a=1.0, b=2.0)
+    yield lambda: next(iter(order.values())), lambda: order.move_to_end("a")
+    members = {1}
+    yield lambda: sum(members), lambda: (members.clear(), members.add(2))
+    zero = [0.0]
+    yield lambda: np.copysign(1, zero[0]).item(), lambda: zero.__setitem__(0, -0.0)
+    array = np.ones(2)
+    yield lambda: float(array.sum()), lambda: array.fill(3)
+    yield lambda: lucid.tensor(array).float().sum(), lambda: array.fill(4)
+
+    def with_default(value=1.0):
+        return value
+
+    yield with_default, lambda: setattr(with_default, "__defaults__", (2.0,))
+    module = types.ModuleType("settings")
+    module.gain = 1.0
+    yield lambda: module.gain, lambda: setattr(module, "gain", 2.0)
+    tagged = lucid.ones(())
+    tagged.gain = 1.0
+    yield lambda: tagged.gain, lambda: setattr(tagged, "gain", 2.0)
+    plain = lucid.ones(())
+    yield lambda: getattr(plain, "gain", 1.0), lambda: setattr(plain, "gain", 2.0)
+    optimizer = lucid.optim.SGD([lucid.ones(1, requires_grad=True)], lr=1.0)
+    yield lambda: optimizer.param_groups[0]["lr"], lambda: optimizer.param_groups[0].update(lr=2.0)
+    held = [lucid.ones(())]
+    gains = {id(held[0]): 2.0}
+    yield lambda: gains.get(id(held[0]), 1.0), lambda: held.insert(0, lucid.ones(()))
+    weight = lucid.ones((), requires_grad=True)
+    yield lambda: 1.0 + (weight.grad is None), lambda: weight.backward()
+    act = nn.LeakyReLU()
+    yield lambda: act(-lucid.ones(())), lambda: setattr(act, "negative_slope", 0.5)
+
+
+@pytest.mark.parametrize("number", range(len(list(outer_states()))))
+def test_a_change_of_outer_state_is_followed(number):
+    def scenario(wrap):
+        read, change = list(outer_states())[number]
+        body = wrap(lambda x: x * read())
+        seen = [body(lucid.ones(2)) for _ in range(4)]
+        change()
+        seen += [body(lucid.ones(2)) for _ in range(4)]
+        assert not seen[0].equal(seen[-1])
+        return seen
+
+    assert_replayed(scenario)
+
+
+def test_a_rebound_tensor_needs_no_new_recording():
+    body = lucid.compile(lambda: batch * 2, fullgraph=True)
+    for i in range(CALLS):
+        batch = lucid.full((2,), float(i))
+        assert body().tolist() == [2 * i] * 2
+    assert replays(body) == CALLS - 2
+
+
+def test_settings_are_followed():
+    def scenario(wrap):
+        body, layer = wrap(lambda x: x + lucid.ones(2) / 3), wrap(nn.Identity())
+        seen = [f(lucid.ones(2)) for f in (body, layer) * 4]
+        handle = register_module_forward_hook(lambda m, args, out: out * 2)
+        lucid.set_default_dtype(lucid.float64)
+        try:
+            return seen, body(lucid.ones(2, dtype=lucid.float32)), layer(seen[0])
+        finally:
+            lucid.set_default_dtype(lucid.float32)
+            handle.remove()
+
+    assert_replayed(scenario)
+
+
+def effects():
+    stream, log, layer = io.StringIO(), logging.getLogger("unused"), nn.Identity()
+    names, tensor, generator = types.SimpleNamespace(n0=0), lucid.zeros(1), (i for i in range(99))
+    weight = lucid.ones(1, requires_grad=True)
+    schedule = lucid.optim.lr_scheduler.StepLR(lucid.optim.SGD([weight]), 1)
+
+    def counting(x):
+        counting.calls += 1
+
+    counting.calls = 0
+    return [
+        counting,
+        lambda x: stream.write("a"),
+        lambda x: sys.stdout.flush(),
+        lambda x: log.warning("a"),
+        lambda x: time.time(),
+        lambda x: datetime.datetime.now().year,
+        lambda x: os.getpid(),
+        lambda x: next(generator),
+        lambda x: list(map(print, [])),
+        lambda x: setattr(layer, "last", x),
+        lambda x: setattr(names, f"n{0}", getattr(names, f"n{0}") + 1),
+        lambda x: setattr(tensor, "note", [0]),
+        lambda x: weight.register_hook(abs) and None,
+        lambda x: schedule.step(),
+        lambda x: lucid.manual_seed(0) and None,
+        lambda x: lucid.save(x, io.BytesIO()),
+        lambda x: x.numpy().fill(0),
+        lambda x: nn.functional.softmax(x),
+        lambda x: warnings.warn("a", stacklevel=1),
+    ]
+
+
+@pytest.mark.parametrize("number", range(len(effects())))
+def test_an_effect_is_never_replayed(number):
+    body = lucid.compile(effects()[number])
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for _ in range(CALLS):
+            body(lucid.ones(2))
+    ours = [str(each.message) for each in caught if "compile: " in str(each.message)]
+    assert len(ours) == 1 and "test_guards.py:" in ours[0] and "runs eagerly" in body.explain()
+
+
+def test_a_line_that_does_not_run_has_no_effect():
+    verbose = [False]
+
+    def body(x):
+        if verbose[0]:
+            print("called")
+        return x + 1
+
+    assert_replayed(lambda wrap: [f(lucid.ones(1)) for f in [wrap(body)] * CALLS])
+
+
+def test_a_changed_argument_list_is_an_effect():
+    def scenario(wrap):
+        body, lists = wrap(lambda xs: xs.append(xs[0] * 2)), [[lucid.ones(1)] for _ in range(CALLS)]
+        return [body(xs) for xs in lists], lists
+
+    assert not replays(compared(scenario)[0])
+
+
+def test_a_function_that_keeps_missing_says_why_and_stops_trying():
+    body = lucid.compile(lambda x: x * x.sum().item())
+    with pytest.warns(UserWarning, match=r"read at test_guards.py:\d+ keeps changing") as caught:
+        assert [body(lucid.full((1,), float(i))).item() for i in range(80)] == [
+            i * i for i in range(80)
+        ]
+    assert len(caught) == 1
+
+
+def test_recording_leaves_the_interpreter_as_it_was():
+    def fails(x):
+        raise KeyError
+
+    before = getattr, sys.gettrace()
+    with pytest.raises(KeyError):
+        lucid.compile(fails)(lucid.ones(1))
+    assert (getattr, sys.gettrace()) == before and (lucid.ones(1) + 1).item() == 2

@@ -1,0 +1,373 @@
+"""What a replay computes and leaves behind is what eager does."""
+
+import copy
+import dataclasses
+import gc
+import pickle
+import signal
+import threading
+import tracemalloc
+import weakref
+
+import numpy as np
+import pytest
+from compile.comparing import CALLS, assert_replayed, compared, needs_extension, replays
+
+import lucid
+from lucid import autograd, nn
+from lucid._backend.twins.dispatch import instruction_sets, running_on
+from lucid.nn import functional as F
+
+pytestmark = needs_extension
+
+
+def calls(function, *makers, count=CALLS):
+    return [function(*[make() for make in makers]) for _ in range(count)]
+
+
+def normal(*shape, **options):
+    return lambda: lucid.randn(shape, **options)
+
+
+def training(model, loss_of, optimizer):
+    def step(*batch):
+        optimizer.zero_grad()
+        loss = loss_of(*batch)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return step
+
+
+@pytest.mark.parametrize("instruction_set", instruction_sets())
+@pytest.mark.parametrize("shape", [(1, 1, 2), (3, 5, 6), (7, 33, 10), (9, 64, 130)], ids=str)
+def test_fused_loops_take_any_size_and_layout(shape, instruction_set):
+    def body(x, row, column, number):
+        half = shape[-1] // 2
+        turned = lucid.cat([-x[..., half:], x[..., :half]], -1)
+        y = (x * row + turned * column).tanh() / (number.exp() + 1)
+        y[:, ::2] += y.transpose(0, 1).flip(0).transpose(0, 1)[:, ::2].sigmoid()
+        parts = [(y + k).sin() for k in range(20)]  # more than there are registers
+        return y, sum(parts), lucid.stack([x.permute(2, 0, 1), x.permute(2, 0, 1) * 2])
+
+    makers = normal(*shape), normal(shape[-1]), normal(shape[1], 1), normal()
+    with running_on(instruction_set):
+        assert_replayed(lambda wrap: calls(wrap(body), *makers, count=4))
+
+
+MODELS = {
+    "convolution": lambda: nn.Sequential(
+        nn.Unflatten(1, (2, 4, 6)), nn.Conv2d(2, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU(),
+        nn.MaxPool2d(2), nn.Dropout2d(0.2), nn.Flatten(), nn.Linear(24, 5),
+    ),
+    "transformer": lambda: nn.Sequential(
+        nn.Unflatten(1, (6, 8)), nn.TransformerEncoderLayer(8, 2, 16, batch_first=True),
+        nn.Flatten(), nn.Linear(48, 5),
+    ),
+    "derived weights": lambda: nn.Sequential(
+        nn.utils.parametrizations.weight_norm(nn.Linear(48, 9)), nn.ELU(inplace=True),
+        nn.utils.parametrizations.spectral_norm(nn.Linear(9, 5)),
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("dtype", [lucid.float32, lucid.float64], ids=str)
+@pytest.mark.parametrize("name", MODELS)
+def test_training_with_padded_targets(name, dtype):
+    def scenario(wrap):
+        model = MODELS[name]().to(dtype)
+        optimizer = lucid.optim.AdamW(model.parameters())
+        step = training(model, lambda x, y: F.cross_entropy(model(x), y, ignore_index=0), optimizer)
+        losses = calls(wrap(step), normal(16, 48, dtype=dtype), lambda: lucid.randint(5, (16,)))
+        return losses, model.state_dict(), [p.grad for p in model.parameters()], lucid.rand(2)
+
+    assert_replayed(scenario)
+
+
+def test_a_second_derivative_through_dropout_in_attention():
+    def body(x):
+        y = F.scaled_dot_product_attention(x, x, x, dropout_p=0.5)
+        return autograd.grad(autograd.grad(F.dropout(y), x, create_graph=True).square(), x)
+
+    compared(lambda wrap: calls(wrap(body), normal(1, 2, 3, 4, requires_grad=True)))
+
+
+def test_draws_from_parameters():
+    def body(p):
+        move = lucid.distributions.Categorical(p).sample()
+        return (
+            lucid.bernoulli(p),
+            lucid.normal(p, p),
+            move,
+            lucid.distributions.Normal(p, 1).rsample(),
+        )
+
+    assert_replayed(lambda wrap: calls(wrap(body), lambda: lucid.rand(4)))
+
+
+def test_checks_of_ranges_are_made_at_each_replay():
+    loss = lucid.compile(F.binary_cross_entropy, fullgraph=True)
+    calls(loss, lambda: lucid.rand(4), lambda: lucid.rand(4))
+    assert replays(loss) == CALLS - 2
+    with pytest.raises(RuntimeError, match="must lie in"):
+        loss(lucid.rand(4) + 1, lucid.rand(4))
+
+
+def test_transforms_inside():
+    def scenario(wrap):
+        net = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 1))
+        weights = {name: p.detach() for name, p in net.named_parameters()}
+
+        def loss(weights, x):
+            return lucid.func.functional_call(net, weights, (x,)).square().sum()
+
+        each = wrap(lambda x: lucid.vmap(lucid.func.grad(loss), (None, 0))(weights, x))
+        curvature = wrap(lambda x: lucid.func.hessian(lambda v: (v.sin() * v.flip(0)).sum())(x))
+        return calls(each, normal(5, 3)), calls(curvature, normal(3))
+
+    assert_replayed(scenario)
+
+
+class Cube(lucid.Operation):
+    def __init__(self, factor):
+        self.factor = factor
+
+    def cpu(self, x):
+        self.square = np.array([value**2 for value in x.tolist()], x.dtype)
+        return self.square * x * self.factor
+
+    def __grad_cpu__(self, grad, x):
+        return (3 * self.factor * self.square * grad,)
+
+
+class Halved(autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x.round()
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * ctx.saved_tensors[0] / 2
+
+
+def test_users_operations_and_functions():
+    def scenario(wrap):
+        w = lucid.randn(3, requires_grad=True)
+        inside = wrap(lambda x: autograd.grad(Cube(2.0)(Halved.apply(3 * x * w)).sum(), w))
+        outside = wrap(lambda x: Cube(0.5)(x * w).sum())
+        later = calls(outside, normal(3))
+        return calls(inside, normal(3)), [autograd.grad(y, w) for y in later]
+
+    assert_replayed(scenario)
+
+
+def test_a_miss_after_an_optimizers_step_takes_the_step_back():
+    def scenario(wrap):
+        model, count = nn.Linear(3, 1), lucid.zeros(())
+        optimizer = lucid.optim.Adam(model.parameters(), lr=0.1)
+        inner = training(model, lambda x: F.dropout(model(x), 0.5).sum(), optimizer)
+
+        def step(x):
+            count.add_(1)
+            loss = inner(x)
+            return loss * 2 if x.sum() > 0 else loss
+
+        fast = wrap(step)
+        losses = [fast(lucid.rand(4, 3) * (-1 if i % 4 == 3 else 1)) for i in range(14)]
+        return losses, count, model.state_dict(), optimizer.state_dict()["state"]
+
+    assert_replayed(scenario)
+
+
+def test_updates_by_hand():
+    def scenario(wrap):
+        w, average = lucid.randn(3, requires_grad=True), lucid.zeros(3)
+
+        def step(x):
+            x.requires_grad_()
+            (w * x).square().sum().backward()
+            with lucid.no_grad():
+                w.sub_(0.1 * w.grad)
+            w.grad.zero_()
+            average.data = 0.9 * average + 0.1 * w.detach()
+
+        fast, inputs = wrap(step), calls(normal(3))
+        return [fast(x) for x in inputs], w, average, [x.grad for x in inputs]
+
+    assert_replayed(scenario)
+
+
+def test_slices_of_one_array_at_ever_new_places():
+    def scenario(wrap):
+        text, other = lucid.randn(40), lucid.randn(40)
+        body = wrap(lambda x, y: x * 2 - y)
+        seen = [body(text[i : i + 8], text[i + 1 : i + 9]) for i in range(CALLS)]
+        return seen, body(text[:8], text[3:11]), body(text[:8], other[:8])
+
+    assert_replayed(scenario)
+
+
+def test_written_arguments_that_come_to_overlap():
+    def scenario(wrap):
+        body, base = wrap(lambda x, y: x.add_(1) * y), lucid.randn(5)
+        return calls(body, normal(4), normal(4)), body(base[:4], base[1:]), base
+
+    assert_replayed(scenario)
+
+
+def test_results_share_memory_and_history_as_in_eager():
+    def scenario(wrap):
+        w = lucid.randn(4, requires_grad=True)
+
+        def body(x):
+            h = x * w
+            return h, h[:2], h.detach(), h.sum(), lucid.zeros(2)
+
+        seen = []
+        for h, part, same, total, zeros in calls(wrap(body), normal(4)):
+            seen.append(autograd.grad(total, h))
+            part.mul_(3)
+            seen += [zeros.add_(1), same, autograd.grad(h.square().sum(), w)]
+        return seen
+
+    assert_replayed(scenario)
+
+
+def test_an_outer_graph_keeps_or_refuses_what_a_replay_overwrites():
+    scale, w = lucid.ones(2), lucid.ones(2, requires_grad=True)
+    double = lucid.compile(lambda: scale.mul_(2), fullgraph=True)
+    calls(double)
+    before, y = scale.clone(), (w * scale).sum()
+    double()
+    assert autograd.grad(y, w).equal(before)
+    view, y = scale[:], (w * scale).sum()
+    double()
+    with pytest.raises(lucid.BackwardError, match="changed afterwards by mul_"):
+        y.backward()
+    assert view.equal(4 * before) and replays(double) == CALLS
+
+
+def test_a_loss_that_has_been_through_backward_cannot_go_again():
+    model = nn.Linear(2, 1)
+    step = training(model, lambda x: model(x).square().sum(), lucid.optim.SGD(model.parameters()))
+    with pytest.raises(lucid.BackwardError, match="freed"):
+        calls(lucid.compile(step, fullgraph=True), normal(3, 2))[-1].backward()
+
+
+@dataclasses.dataclass
+class Report:
+    mean: lucid.Tensor
+    label: str
+
+
+def test_results_keep_their_containers():
+    body = lucid.compile(lambda x: {"a": Report(x.mean(), "m"), "b": x.max(0)}, fullgraph=True)
+    x = lucid.randn(3)
+    result = calls(body, lambda: x)[-1]
+    assert result["a"] == Report(x.mean(), "m") and result["b"].indices == x.argmax()
+    assert replays(body)
+
+
+def test_a_compiled_module_is_its_module():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Dropout())
+    fast = lucid.compile(model).eval()
+    x = lucid.ones(2)
+    assert isinstance(fast, nn.Sequential) and not model.training and fast[0] is model[0]
+    for twin in (fast, copy.deepcopy(fast), pickle.loads(pickle.dumps(fast))):
+        assert calls(twin, lambda: x)[-1].equal(model(x)) and replays(twin)
+
+
+def test_methods_and_the_decorator_with_options():
+    class Scaled:
+        def __init__(self, factor):
+            self.factor = factor
+
+        @lucid.compile(fullgraph=True)
+        def apply(self, x):
+            return x * self.factor
+
+    objects = [Scaled(2.0), Scaled(3.0)] * CALLS
+    assert [each.apply(lucid.ones(())).item() for each in objects] == [2, 3] * CALLS
+    assert replays(Scaled.apply)
+
+
+def test_observers_see_the_function_itself():
+    body = lucid.compile(lambda x: x @ x)
+    calls(body, normal(4, 4))
+    with lucid.count_flops() as count:
+        body(lucid.ones(4, 4))
+    assert count.total == 128 and replays(body) == CALLS - 2
+
+
+def test_threads_share_a_compiled_function():
+    body, wrong = lucid.compile(lambda x: (x @ x).tanh() + x), []
+
+    def work(seed):
+        x = lucid.tensor(np.random.default_rng(seed).random((96, 96), np.float32))
+        wrong.extend(seed for _ in range(60) if not body(x).equal((x @ x).tanh() + x))
+
+    calls(body, normal(96, 96))
+    threads = [threading.Thread(target=work, args=(seed,)) for seed in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert not wrong and replays(body) > CALLS
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="it needs a timer's signal")
+def test_a_signal_interrupts_a_replay():
+    def body(x):
+        for _ in range(150):
+            x = (x @ x).tanh()
+        return x
+
+    def interrupt(number, frame):
+        where.append(frame.f_code.co_name)
+        raise KeyboardInterrupt
+
+    fast, x, where = lucid.compile(body, fullgraph=True), lucid.randn(200, 200), []
+    expected = calls(fast, lambda: x, count=3)[0]
+    old = signal.signal(signal.SIGVTALRM, interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.005)
+            while True:
+                fast(x)
+    finally:
+        signal.signal(signal.SIGVTALRM, old)
+    assert fast(x).equal(expected)
+
+
+def test_memory_is_flat_and_arguments_are_let_go():
+    body = lucid.compile(lambda x: (x * 2).sum())
+    inputs = calls(normal(5))
+    alive = list(map(weakref.ref, inputs))
+    for x in inputs:
+        body(x)
+    del inputs, x
+    gc.collect()
+    assert not any(reference() for reference in alive)
+    tracemalloc.start()
+    try:
+        sizes = []
+        for _ in range(2):
+            for size in range(1, 500):
+                body(lucid.ones(5)), body(lucid.ones(5)), body(lucid.ones(500 * len(sizes) + size))
+            sizes.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert sizes[1] - sizes[0] < 100_000
+
+
+def test_explain_names_what_is_fused_dropped_and_left_to_python():
+    def body(x):
+        x.cos()
+        return Cube(1.0)((x + 1).exp() * 2)
+
+    fast = lucid.compile(body)
+    calls(fast, normal(3))
+    for words in ("3 elementwise steps fused into 1", "1 dead", "left to Python: Cube"):
+        assert words in fast.explain()
