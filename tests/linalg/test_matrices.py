@@ -286,3 +286,10 @@ def test_the_other_triangle_is_not_read():
 def test_bad_arguments(call, message):
     with pytest.raises(RuntimeError, match=message):
         call()
+
+
+def test_factorizations_give_shapes_on_the_meta_device():
+    a = lucid.empty(2, 3, 3, device="meta")
+    results = [lucid.linalg.cholesky(a), lucid.linalg.inv(a), lucid.linalg.solve(a, a)]
+    for result in [*results, *lucid.linalg.lu(a)]:
+        assert (result.shape, result.device.type) == (a.shape, "meta")

@@ -33,6 +33,11 @@ class Fallible(MatrixOperation):
     def __init__(self, caller: str | None = None) -> None:
         self.caller, self._repeats = caller, caller is not None
 
+    def _outline(self, *zeros: Array) -> Array:
+        caller, self.caller = self.caller, None  # zeros are singular
+        shapes, self.caller = self.cpu(*zeros), caller
+        return shapes
+
     def report(self, info: np.ndarray) -> None:
         if self.caller is None:
             self.info = info

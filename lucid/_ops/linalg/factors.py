@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from lucid._backend.meta import blank
 from lucid._backend.twins import linalg as kernels
 from lucid._backend.types import Array, Namespace
 from lucid._backend.wrapped import innermost, run
@@ -91,6 +92,9 @@ class RowOrder(MatrixOperation):
 
     def cpu(self, pivots: np.ndarray) -> np.ndarray:
         return kernels.row_order(pivots, self.rows, self.inverse)
+
+    def _outline(self, pivots: np.ndarray) -> Array:
+        return blank((*pivots.shape[:-1], self.rows), np.int64)
 
 
 class Qr(MatrixOperation):
