@@ -2,11 +2,11 @@
 """Compare pretrained models with the same weights in PyTorch: their logits, and their speed.
 
     pip install transformers huggingface_hub
-    python benchmarks/pretrained.py [NAME ...]
+    python benchmarks/pretrained.py [NAME ...] [--dtype bfloat16]
 
 It downloads about 700 MB. It fails if logits differ by more than 1e-3, if greedy generation
 gives other tokens, or if that is slower than in transformers. Each library runs in a process of
-its own, in float32.
+its own. In 16 bits the two round differently, so only the speed can fail.
 """
 
 import argparse
@@ -56,12 +56,12 @@ def torch_resnet18(name: str) -> Callable[[Any], Any]:
     return forward
 
 
-def load(library: str, name: str, tokens: int) -> tuple[Any, Callable, Callable]:
+def load(library: str, name: str, tokens: int, dtype: str) -> tuple[Any, Callable, Callable]:
     """The library, a function that gives logits, and the function to time."""
     if library == "lucid":
         import lucid
 
-        model = lucid.models.from_pretrained(name)
+        model = lucid.models.from_pretrained(name, dtype=getattr(lucid, dtype))
         if name == RESNET:
             return lucid, model, model
         model.eos_token_id = None
@@ -76,30 +76,34 @@ def load(library: str, name: str, tokens: int) -> tuple[Any, Callable, Callable]
     sys.modules["torchvision"] = None
     from transformers import AutoModelForCausalLM
 
-    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=getattr(torch, dtype)).eval()
     model.generation_config.eos_token_id = None
     options = {"max_new_tokens": tokens, "do_sample": False}
     return torch, lambda ids: model(ids).logits, lambda ids: model.generate(ids, **options)
 
 
-def measure(library: str, name: str, tokens: int, rounds: int) -> dict[str, Any]:
+def measure(library: str, name: str, tokens: int, rounds: int, dtype: str) -> dict[str, Any]:
     if name == RESNET:
         given = np.random.default_rng(0).standard_normal((8, 3, 224, 224), dtype=np.float32)
     else:
         from tokenizers import Tokenizer
 
         given = np.array([Tokenizer.from_pretrained(name).encode(PROMPT).ids])
-    lib, logits, timed = load(library, name, tokens)
+    lib, logits, timed = load(library, name, tokens, dtype)
     x, times = lib.tensor(given), []
     with lib.no_grad():
         for _ in range(rounds):
             start = time.perf_counter()
             result = timed(x)
             times.append(time.perf_counter() - start)
-        return {"logits": logits(x).numpy(), "result": result.numpy(), "seconds": min(times)}
+        return {
+            "logits": logits(x).float().numpy(),
+            "result": result.numpy(),
+            "seconds": min(times),
+        }
 
 
-def compare(name: str, options: list[str]) -> bool:
+def compare(name: str, options: list[str], exact: bool) -> bool:
     """Print one row and return whether Lucid agrees and keeps up."""
     runs = []
     with tempfile.TemporaryDirectory() as folder:
@@ -119,7 +123,7 @@ def compare(name: str, options: list[str]) -> bool:
         f"{name:36} logits within {error:.1e}   {ours['seconds']:6.3f} s   "
         f"torch {theirs['seconds']:6.3f} s   {speedup:5.2f}x" + ("" if same else "   OTHER TOKENS")
     )
-    return bool(error <= TOLERANCE and same and (name == RESNET or speedup >= 1))
+    return bool((not exact or (error <= TOLERANCE and same)) and (name == RESNET or speedup >= 1))
 
 
 def main() -> int:
@@ -127,14 +131,21 @@ def main() -> int:
     parser.add_argument("names", nargs="*", default=MODELS)
     parser.add_argument("--tokens", type=int, default=64, help="tokens to generate")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument(
+        "--dtype",
+        default="float32",
+        choices=["float32", "bfloat16", "float16"],
+        help="for the language models",
+    )
     parser.add_argument("--worker", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.worker:
         library, path = args.worker
-        np.savez(path, **measure(library, args.names[0], args.tokens, args.rounds))
+        np.savez(path, **measure(library, args.names[0], args.tokens, args.rounds, args.dtype))
         return 0
-    options = ["--tokens", str(args.tokens), "--rounds", str(args.rounds)]
-    passed = [compare(name, options) for name in args.names]
+    options = ["--tokens", str(args.tokens), "--rounds", str(args.rounds), "--dtype", args.dtype]
+    exact = args.dtype == "float32"
+    passed = [compare(name, options, exact) for name in args.names if exact or name != RESNET]
     return int(not all(passed))
 
 
