@@ -10,9 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lucid._backend.devices import Device
-from lucid._backend.dtypes import DType
-from lucid._backend.kinds import Kind
+from lucid._backend.wrapped import Level, Wrapped
 from lucid._compile.custom import UserCall
 from lucid._compile.memory import Ref, Refused, mapped
 from lucid._compile.reach import extras
@@ -23,14 +21,13 @@ from lucid._graph.modes import call_with
 from lucid._graph.node import Output
 from lucid._tensor import Tensor
 from lucid._tensor.aliasing import Alias, History, Storage
-from lucid._tensor.base import Size, wrap
+from lucid._tensor.base import wrap
 from lucid._tensor.custom import Custom
 from lucid._tensor.recording import record
 
 #: Gives a node, from the arrays, the nodes so far and the new tensors.
 _Maker = Callable[[Any, list[Any], list[Tensor]], Node]
 _HISTORY = operator.attrgetter("_history")
-_OPTIONS = (DType, Device, Kind, Size, np.dtype, np.generic, np.ufunc, complex, range, type(...))
 
 
 class _Freed(Operation):
@@ -202,7 +199,7 @@ class Outputs:
             if not self._tracer.memory.is_known(value):
                 self._tracer.memory.add_constant(value)
             return self.hole(value)
-        if not (isinstance(value, _OPTIONS) or callable(value)) or isinstance(value, Tensor):
+        if isinstance(value, Tensor | Node | Level | Wrapped) or self._tracer.hides_varying(value):
             raise Refused(f"its result has a graph that holds a {type(value).__name__}")
         return value
 

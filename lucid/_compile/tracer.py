@@ -6,6 +6,7 @@ needs their values, it becomes one callback instead. What depends on no input is
 
 import functools
 import sys
+import types
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -14,18 +15,18 @@ import numpy as np
 
 from lucid._backend import numpy_xp
 from lucid._backend.devices import CPU
-from lucid._backend.dtypes import uint64
-from lucid._backend.kinds import NUMPY
+from lucid._backend.dtypes import DType, uint64
+from lucid._backend.kinds import NUMPY, Kind
 from lucid._backend.memory import owner
 from lucid._backend.twins.dispatch import TWINS
 from lucid._compile.custom import UserCall
 from lucid._compile.memory import Buffer, Memory, Ref, Refused, bytes_of, mapped, read_only
 from lucid._compile.steps import Callback, Hole, SameValues, Step, outline, with_news
 from lucid._compile.traced import Escape, Traced, plain
-from lucid._graph import Operation
+from lucid._graph import Node, Operation
 from lucid._native import extension
 from lucid._ops.creation import Draw
-from lucid._tensor import Tensor
+from lucid._tensor import Tensor, records
 from lucid._tensor.custom import Custom
 
 #: Besides the elementwise ones, these kernels fail for no values.
@@ -33,7 +34,7 @@ _PURE_KERNELS = frozenset([
     "activate", "activate_backward", "add_into", "add_product", "assign", "copy_array",
     "elementwise_where", "linear", "matmul", "mean_over", "sum_of_outer_products", "sum_over",
 ])  # fmt: skip
-_MOST_READ_BYTES = 1 << 16
+_MOST_READ_BYTES, _DEEPEST = 1 << 16, 3
 _WORD = np.dtype(np.float32)
 
 
@@ -62,6 +63,15 @@ def _arrays(value: Any) -> list[np.ndarray]:
     found: list[np.ndarray] = []
     mapped(lambda x: type(x) is np.ndarray and found.append(x), value)  # type: ignore[func-returns-value]
     return found
+
+
+def _insides(value: Any) -> Any:
+    if type(value) is types.FunctionType:
+        return [cell.cell_contents for cell in value.__closure__ or ()]
+    if type(value) is functools.partial:
+        return value.func, value.args, value.keywords
+    is_inert = isinstance(value, type | Node | Kind | DType | types.ModuleType)
+    return () if is_inert else records.attributes(value)
 
 
 def _locked(value: Any) -> Any:
@@ -215,8 +225,23 @@ class Tracer:
     def holds_varying(self, op: Operation) -> bool:
         return any(map(self.memory.varies, _arrays(op)))
 
+    def hides_varying(self, value: Any, depth: int = 0) -> bool:
+        """Tell whether an array that varies lies in a helper object or a closure."""
+        others: list[Any] = []
+        mapped(others.append, value)
+        for x in others:
+            x = x._current if isinstance(x, Tensor) else x
+            if type(x) is np.ndarray:
+                if depth and self.memory.varies(x):
+                    return True
+            elif depth < _DEEPEST and self.hides_varying(_insides(x), depth + 1):
+                return True
+        return False
+
     def _varies(self, op: Any, args: tuple[Any, ...]) -> bool:
         options, inputs = _arrays(op), _arrays(args)
+        if isinstance(op, Operation) and not op._is_shared and self.hides_varying(op):
+            raise Refused(f"{op.name()} keeps values where they cannot be followed")
         for array in (*inputs, *(options if self.doubts_options else ())):
             if not self.memory.is_known(array):
                 if array.ndim or array.flags.writeable or array.base is not None:

@@ -85,6 +85,18 @@ def test_training_with_padded_targets(name, dtype):
     assert_replayed(scenario)
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_a_module_with_backward_outside(name):
+    def scenario(wrap):
+        model = MODELS[name]()
+        fast = wrap(model)
+        for _ in range(CALLS):
+            fast(lucid.randn(4, 48)).square().sum().backward()
+        return model.state_dict(), [p.grad for p in model.parameters()]
+
+    assert_replayed(scenario)
+
+
 def test_a_second_derivative_through_dropout_in_attention():
     def body(x):
         y = F.scaled_dot_product_attention(x, x, x, dropout_p=0.5)
