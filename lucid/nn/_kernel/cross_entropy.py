@@ -5,6 +5,7 @@ Both operations take `(scores, target, weight)`, where `weight` is (C,) or None 
 
 import numpy as np
 
+from lucid._backend import numpy_xp
 from lucid._backend.gpu import checked_indices, compiled, mx
 from lucid._backend.kinds import mlx_xp
 from lucid._backend.twins.softmax import (
