@@ -28,6 +28,8 @@ _FILES = {
     f"{_INFO}/METADATA": (
         f"Metadata-Version: 2.1\nName: torch\nVersion: {__version__}\n"
         "Summary: Lucid, in place of PyTorch\n"
+        # Packages count on PyTorch to bring these. pip adds them with the first such package.
+        "Requires-Dist: filelock\nRequires-Dist: jinja2\nRequires-Dist: typing-extensions\n"
     ),
 }
 

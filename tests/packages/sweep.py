@@ -1,9 +1,10 @@
 """Compare a small model of each architecture in transformers and timm with PyTorch's.
 
-usage: tools/test_packages.sh --sweep [NAME...]
+usage: tools/test_packages.sh --sweep [--float64] [NAME...]
 
 Run on PyTorch, this records outputs and gradients. Run on Lucid, it compares its own with them.
 A text model goes through `save_pretrained` and `from_pretrained`, as a user's would.
+Where an untrained model magnifies rounding errors, `--float64` tells that from a fault.
 """
 
 import collections
@@ -28,6 +29,8 @@ from transformers.models.auto import modeling_auto
 
 ON_LUCID = "lucid" in torch.__version__
 RESULTS = Path(os.environ["PYTORCH_RESULTS"])
+DTYPE = torch.float64 if "--float64" in sys.argv else torch.float32
+NAMES = {*sys.argv[1:]} - {"--float64"}
 TOLERANCE = 2e-3
 VOCABULARY = 96
 
@@ -113,7 +116,7 @@ def text_model(kind, auto):
 
 
 def run_text(kind, auto):
-    model = text_model(kind, auto)
+    model = text_model(kind, auto).to(DTYPE)
     tokens, mask = (normal("tokens", 2, 8).abs() * 30).long() % 80 + 4, torch.ones(2, 8).long()
     mask[1, 6:] = 0
     extra = (
@@ -157,15 +160,16 @@ def run_image(name):
     skipped = dict.fromkeys(["uniform_", "normal_", "erfinv_"], lambda self, *args, **kwargs: self)
     with mock.patch.multiple(torch.Tensor, **skipped):  # `filled` replaces what they would draw
         model = timm.create_model(name, num_classes=8)
-    model = filled(model).eval()
+    model = filled(model).eval().to(DTYPE)
     settings = model.pretrained_cfg
     shape = settings["input_size"]
     if not settings.get("fixed_input_size"):
         shape = settings.get("min_input_size") or (shape[0], 96, 96)
+    # For a batch of one, PyTorch's batch norm can read its gradient in the wrong layout.
     try:
-        return model, model(normal("images", 1, *shape))
+        return model, model(normal("images", 2, *shape).to(DTYPE))
     except (AssertionError, RuntimeError):
-        return model, model(normal("images", 1, *settings["input_size"]))
+        return model, model(normal("images", 2, *settings["input_size"]).to(DTYPE))
 
 
 def architectures():
@@ -211,7 +215,7 @@ def difference(found, expected):
 
 
 def verdict(name, run):
-    path = RESULTS / f"{name}.npz"
+    path = RESULTS / f"{name}{' float64' * (DTYPE == torch.float64)}.npz"
     if ON_LUCID and not path.exists():
         return "does not run in PyTorch", ""
     try:
@@ -232,7 +236,7 @@ if __name__ == "__main__":
     transformers.logging.set_verbosity(50)
     counts = collections.Counter()
     for name, run in architectures().items():
-        if not sys.argv[1:] or {*name.split()} & {*sys.argv[1:]}:
+        if not NAMES or NAMES & {*name.split()}:
             outcome, detail = verdict(name, run)
             counts[f"{name.split()[0]}: {outcome}"] += 1
             print(f"{name}: {outcome} {detail}", flush=True)
