@@ -32,9 +32,16 @@ on_pytorch() {
     PYTHONPATH=$home/pytorch:$PWD/tests "$python" "$@" > "$home/pytorch.log" 2>&1 ||
         { tail -n 40 "$home/pytorch.log" && exit 1; }
 }
+sweep() {
+    on_pytorch tests/packages/sweep.py "$@"
+    PYTHONPATH=$PWD/tests "$python" tests/packages/sweep.py "$@" | tee "$home/sweep.log"
+}
 if [ "${1:-}" = --sweep ]; then
-    on_pytorch tests/packages/sweep.py "${@:2}"
-    PYTHONPATH=$PWD/tests exec "$python" tests/packages/sweep.py "${@:2}"
+    sweep "${@:2}" && exit
+    mapfile -t differing < <(sed -n 's/^[a-z]* \(.*\): DIFFERS .*/\1/p' "$home/sweep.log")
+    [ ${#differing[@]} -gt 0 ] || exit 1
+    sweep --float64 "${differing[@]}"
+    exit
 fi
 on_pytorch tests/packages/oracle.py
 HF_HUB_OFFLINE=1 "$python" -m pytest -q tests/packages "$@"

@@ -6,6 +6,7 @@ import builtins
 import functools
 import importlib
 import importlib.util
+import os
 import sys
 from importlib.machinery import PathFinder
 from pathlib import Path, PurePath
@@ -50,6 +51,8 @@ def take_over() -> None:
         # Packages parse this text, and write it into their configuration files.
         lucid.dtype.__repr__ = lambda self: f"torch.{self.name}"  # type: ignore[method-assign]
         sys.meta_path.insert(0, _Metadata)
+        # transformers would fetch kernels that are compiled against PyTorch.
+        os.environ.setdefault("USE_HUB_KERNELS", "0")
     sys.modules["torch"] = sys.modules["lucid.torch"]
 
 

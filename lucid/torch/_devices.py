@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import lucid
@@ -16,8 +17,12 @@ __all__ = [
     "IntTensor",
     "LongTensor",
     "current_accelerator",
+    "current_allocated_memory",
     "current_device",
+    "current_device_index",
+    "device",
     "device_count",
+    "get_device_capability",
     "get_device_name",
     "get_rng_state",
     "get_rng_state_all",
@@ -25,6 +30,7 @@ __all__ = [
     "is_bf16_supported",
     "manual_seed",
     "manual_seed_all",
+    "reset_max_memory_allocated",
     "set_device",
     "set_device_index",
     "set_rng_state",
@@ -85,3 +91,18 @@ def set_device(device: Any) -> None:
 
 
 set_device_index = set_device
+current_device_index = current_device
+current_allocated_memory = gpu.memory_allocated
+reset_max_memory_allocated = gpu.reset_peak_memory_stats
+
+
+def device(device: Any) -> contextlib.AbstractContextManager[None]:
+    """A block in which `device` is the current GPU, which the one GPU always is."""
+    if device is not None:
+        set_device(device)
+    return contextlib.nullcontext()
+
+
+def get_device_capability(device: Any = None) -> tuple[int, int]:
+    """Return (0, 0), since no CUDA kernel of another package can run on Lucid's GPU."""
+    return 0, 0

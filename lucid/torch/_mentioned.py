@@ -101,6 +101,8 @@ _VALUES: dict[str, Any] = {
     "_C.DispatchKeySet": lambda *keys: frozenset(keys),
     # Lucid's `vmap` takes a batched index as it is.
     "_dynamo._trace_wrapped_higher_order_op.TransformGetItemToIndex": contextlib.nullcontext,
+    # MLX needs macOS 14.
+    "backends.mps.is_macos_or_newer": lambda major, minor: (major, minor) <= (14, 0),
     "backends.cpu.get_cpu_capability": lambda: "DEFAULT",
     "distributed.constants.default_pg_timeout": datetime.timedelta(minutes=30),
     "fx.graph_module._USER_PRESERVED_ATTRIBUTES_KEY": "_user_preserved_attributes",

@@ -12,7 +12,11 @@ from lucid import (  # noqa: F401  (older pickles name these here)
 )
 
 __all__ = [
+    "get_autocast_cpu_dtype",
+    "get_autocast_gpu_dtype",
     "get_float32_matmul_precision",
+    "is_autocast_cpu_enabled",
+    "is_inference_mode_enabled",
     "set_default_tensor_type",
     "set_float32_matmul_precision",
     "set_num_interop_threads",
@@ -40,3 +44,20 @@ def set_float32_matmul_precision(precision: str) -> None:
 
 def set_num_interop_threads(count: int) -> None:
     """Do nothing: Lucid runs one operation at a time."""
+
+
+def get_autocast_cpu_dtype() -> lucid.dtype:
+    return lucid.get_autocast_dtype("cpu")
+
+
+def get_autocast_gpu_dtype() -> lucid.dtype:
+    return lucid.get_autocast_dtype("gpu")
+
+
+def is_autocast_cpu_enabled() -> bool:
+    return lucid.is_autocast_enabled("cpu")
+
+
+def is_inference_mode_enabled() -> bool:
+    """Return False: `inference_mode` is `no_grad` here, and its tensors have no limits."""
+    return False

@@ -36,7 +36,7 @@ _SOURCES = {
     r"torch\.nn\.utils\.clip_grad": ("lucid.nn.utils",),
     r"torch\.optim\.(sgd|adam|adamw|rmsprop|adagrad|adadelta|lbfgs)": ("lucid.optim",),
     r"torch\.utils\.data\.(dataset|sampler|_utils|_utils\.collate)": ("lucid.data",),
-    r"torch\.(cuda|mps|accelerator)": (_HERE + "devices", "lucid.gpu"),
+    r"torch\.(cuda(\.random)?|mps|accelerator)": (_HERE + "devices", "lucid.gpu"),
     r"torch\.amp\.(autocast_mode|grad_scaler)": ("lucid.amp",),
     r"torch\.cuda\.amp": (_HERE + "amp",),
     r"torch\.backends(\.cudnn|\.cuda|\.cuda\.matmul|\.mps)?": (_HERE + "backends",),

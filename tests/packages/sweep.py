@@ -1,10 +1,12 @@
 """Compare a small model of each architecture in transformers and timm with PyTorch's.
 
-usage: tools/test_packages.sh --sweep [--float64] [NAME...]
+usage: tools/test_packages.sh --sweep [NAME...]
 
 Run on PyTorch, this records outputs and gradients. Run on Lucid, it compares its own with them.
 A text model goes through `save_pretrained` and `from_pretrained`, as a user's would.
-Where an untrained model magnifies rounding errors, `--float64` tells that from a fault.
+
+What differs is run again with `--float64`, on two images. Some untrained models magnify rounding
+errors, and for a single image PyTorch's batch norm can read its gradient in the wrong layout.
 """
 
 import collections
@@ -30,6 +32,7 @@ from transformers.models.auto import modeling_auto
 ON_LUCID = "lucid" in torch.__version__
 RESULTS = Path(os.environ["PYTORCH_RESULTS"])
 DTYPE = torch.float64 if "--float64" in sys.argv else torch.float32
+IMAGES = 2 if DTYPE == torch.float64 else 1
 NAMES = {*sys.argv[1:]} - {"--float64"}
 TOLERANCE = 2e-3
 VOCABULARY = 96
@@ -165,11 +168,10 @@ def run_image(name):
     shape = settings["input_size"]
     if not settings.get("fixed_input_size"):
         shape = settings.get("min_input_size") or (shape[0], 96, 96)
-    # For a batch of one, PyTorch's batch norm can read its gradient in the wrong layout.
     try:
-        return model, model(normal("images", 2, *shape).to(DTYPE))
+        return model, model(normal("images", IMAGES, *shape).to(DTYPE))
     except (AssertionError, RuntimeError):
-        return model, model(normal("images", 2, *settings["input_size"]).to(DTYPE))
+        return model, model(normal("images", IMAGES, *settings["input_size"]).to(DTYPE))
 
 
 def architectures():
