@@ -32,7 +32,7 @@ from transformers.models.auto import modeling_auto
 ON_LUCID = "lucid" in torch.__version__
 RESULTS = Path(os.environ["PYTORCH_RESULTS"])
 DTYPE = torch.float64 if "--float64" in sys.argv else torch.float32
-IMAGES = 2 if DTYPE == torch.float64 else 1
+IMAGES = 2 if torch.float64 == DTYPE else 1
 NAMES = {*sys.argv[1:]} - {"--float64"}
 TOLERANCE = 2e-3
 VOCABULARY = 96
@@ -217,7 +217,7 @@ def difference(found, expected):
 
 
 def verdict(name, run):
-    path = RESULTS / f"{name}{' float64' * (DTYPE == torch.float64)}.npz"
+    path = RESULTS / f"{name}{' float64' * (torch.float64 == DTYPE)}.npz"
     if ON_LUCID and not path.exists():
         return "does not run in PyTorch", ""
     try:
