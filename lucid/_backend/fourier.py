@@ -16,7 +16,7 @@ from lucid._backend.twins.fourier import LARGEST_RADIX, fourier, paired_weights
 #: The longest signals that stay in the cache, and that are worth a vector to themselves.
 _LONGEST, _LONGEST_ALONE = 8192, 2048
 #: About how many elements are convolved at once, since that takes six times their memory.
-_BLOCK = 1 << 15
+_BLOCK = 1 << 18
 
 
 def transform(

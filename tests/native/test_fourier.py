@@ -46,7 +46,7 @@ def test_long_and_prime_lengths(dtype, kind, length):
         ((), 0, 1.0),
         ((2, 3), 1, 0.5),
         ((0,), 1, 1.0),
-        ((300,) * (length < 300), 0, 1.0),
+        ((2100,) * (length == 131), 0, 1.0),
     ]:
         x = signals(rng, kind, shape, axis, length, dtype)
         got = transform(kind, x, axis, length, length**-0.5, paired)
