@@ -54,7 +54,7 @@ def _declined_matmul(a: Array, b: Array) -> Array:
     is_complex = a.dtype.kind == "c" and a.dtype == b.dtype and 1 < a.ndim < 8 and 1 < b.ndim < 8
     if not is_complex or a.shape[-2] < 4 or a.shape[-1] != b.shape[-2] or a.size + b.size < 2048:
         return np.matmul(a, b)
-    rows = a if a.strides[-1] == a.itemsize else as_complex(contiguous(as_pairs(a)))
+    rows = a if a.strides[-1] == a.itemsize else contiguous(a)
     return matmul(rows.view(a.real.dtype), real_blocks(as_pairs(b))).view(a.dtype)
 
 
