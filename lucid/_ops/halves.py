@@ -16,6 +16,7 @@ from lucid._backend.twins.activation import activate_halves, activate_halves_bac
 from lucid._backend.twins.cast import narrow_to_bits, widen_bits
 from lucid._backend.twins.dispatch import without_wrapper
 from lucid._backend.types import Array, Namespace
+from lucid._graph.spoiled import Spoiled
 from lucid._ops import arithmetic
 from lucid._ops.elementwise import Activation
 from lucid._ops.products import Matmul
@@ -27,7 +28,9 @@ _activate = without_wrapper(activate_halves)
 
 
 def _is_half(x: Any) -> bool:
-    return type(x) is np.ndarray and x.itemsize == 2 and x.dtype.kind not in "iu"
+    """Arrays that `compile` is tracing count. One that was overwritten may not be read."""
+    is_array = isinstance(x, np.ndarray) and type(x) is not Spoiled
+    return is_array and x.itemsize == 2 and x.dtype.kind not in "iu"
 
 
 def _widened(x: Any) -> Any:
@@ -71,7 +74,7 @@ class InHalves(_Base):
         return super().__grad_cpu__(_widened(grad), *map(_widened, saved))
 
     def __grad__(self, xp: Namespace, *values: Any) -> Any:
-        if type(values[0]) is np.ndarray:
+        if isinstance(values[0], np.ndarray):
             return super().__grad__(xp, *map(_widened, values))
         return super().__grad__(xp, *_widened_by(xp, values))
 

@@ -77,3 +77,18 @@ def test_second_derivatives(dtype):
     x = lucid.tensor([1.0, 2.0], dtype=dtype, requires_grad=True)
     (slope,) = lucid.autograd.grad((x * x * x).sum(), [x], create_graph=True)
     assert lucid.autograd.grad(slope.sum(), [x])[0].tolist() == [6, 12]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_compiled_steps_have_the_same_bits(rng, name, dtype):
+    function, *shapes = CASES[name]
+
+    def step(*inputs):
+        out = function(*inputs)
+        return out.detach(), *lucid.autograd.grad((out * out).sum(), list(inputs))
+
+    compiled = lucid.compile(step)
+    for _ in range(4):
+        inputs = drawn(rng, shapes, dtype)
+        for got, want in zip(compiled(*inputs), step(*inputs), strict=True):
+            np.testing.assert_array_equal(got.float().numpy(), want.float().numpy())
