@@ -184,13 +184,14 @@ def _forwarding_code(free_variables: int) -> CodeType:
     """Return code that passes its arguments on, and fits a closure of so many variables."""
     names = "".join(f"v{number}, " for number in range(free_variables))
     scope: dict[str, Any] = {}
-    exec(
+    source = (
         f"def outer({names}):\n"
         " def intercepted(*args, _to, **kwargs):\n"
         f"  return _to(args, kwargs); ({names})\n"
-        " return intercepted",
-        scope,
+        " return intercepted"
     )
+    # Under a name inside the package, it is not taken for the user's line.
+    exec(compile(source, f"{__file__} (intercepted)", "exec"), scope)
     return scope["outer"](*[None] * free_variables).__code__
 
 

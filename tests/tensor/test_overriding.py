@@ -163,3 +163,10 @@ def test_a_mode_sees_the_calls_in_its_block():
     with Skipping():
         assert overrides.has_torch_function((x,)) and lucid.exp(x + 1).tolist() == [[2, 1], [1, 2]]
     assert lucid.exp(x)[0, 1] == 1 and not overrides.has_torch_function((x,))
+
+
+def test_warnings_still_name_the_users_line():
+    lucid.ones(1).as_subclass(type("Marked", (lucid.Tensor,), {}))
+    with pytest.warns(UserWarning) as caught:
+        lucid.tensor([lucid.ones(1, requires_grad=True)] * 2)
+    assert caught[0].filename == __file__
