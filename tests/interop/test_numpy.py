@@ -68,7 +68,7 @@ OTHERS = """
     np.linalg.multi_dot([a, s, v]); np.linalg.det(s); np.linalg.slogdet(s); np.linalg.inv(s)
     np.linalg.cholesky(s @ s.T); np.linalg.eigvalsh(s + s.T)
     np.linalg.eigh(s + s.T).eigenvectors ** 2
-    np.linalg.eigvals(s + s.T); np.linalg.eig(s + s.T).eigenvectors ** 2; np.linalg.qr(a.T)
+    np.linalg.eigvals(s + s.T); np.abs(np.linalg.eig(s + s.T).eigenvectors) ** 2; np.linalg.qr(a.T)
     np.linalg.qr(a, "r"); np.linalg.svd(a, False).Vh ** 2; np.linalg.svd(a, compute_uv=False)
     np.linalg.solve(s, v); np.linalg.solve(np.stack([s, s.T, s]), s); np.linalg.tensorinv(s, 1)
     np.linalg.tensorsolve(s, v); np.linalg.lstsq(a.T, v)[:2]; np.linalg.lstsq(a.T, s)[3]

@@ -166,15 +166,10 @@ Result elementary_pair(std::string_view name, In<T> first, In<T> second) {
     if (name == "hypot") f = hypot<V>;
     if (name == "logaddexp") f = logaddexp<V>;
     if (name == "nextafter") f = nextafter<V>;
-#ifdef __MINGW32__  // whose `pow` loses digits on whole exponents
-    using Wide = long double;
-#else
-    using Wide = T;
-#endif
+#ifndef __MINGW32__  // whose `pow` is off by hundreds of units, so NumPy's serves
     if (name == "power")
-        f = [](V a, V b) {
-            return each_lane(a, b, [](T p, T q) { return T(std::pow(Wide(p), Wide(q))); });
-        };
+        f = [](V a, V b) { return each_lane(a, b, [](T p, T q) { return std::pow(p, q); }); };
+#endif
     if (Dims shape = first.shape; !f || !broadcast_shapes(shape, second.shape)) return decline;
     return map(f, first, second);
 }
