@@ -115,12 +115,11 @@ def test_functions_of_two_elements(rng, name, dtype):
     pair = elementwise.elementary_pair
     if name == "power" and sys.platform == "win32":  # MinGW's build leaves it to the twin
         with np.errstate(all="ignore"):
-            got = pair(name, a, b)
-    else:
-        got = assert_matches_twin(pair, name, a, b, atol=8 * np.finfo(dtype).eps)
+            return assert_within_four_units(pair(name, a, b), np.power, a, b)
+    got = assert_matches_twin(pair, name, a, b, atol=8 * np.finfo(dtype).eps)
     if name != "logaddexp":  # which cancels
         assert_within_four_units(got, getattr(np, name), a, b)
-    assert_matches_twin(elementwise.elementary_pair, name, a[-9:, None], b[-5:])
+    assert_matches_twin(pair, name, a[-9:, None], b[-5:])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
