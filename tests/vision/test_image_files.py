@@ -83,6 +83,10 @@ def test_16_bit_images_keep_their_scale(kind, dtype, reread):
 @pytest.mark.parametrize("mode", ["L", "LA", "P", "PA", "RGBA", "RGBX", "CMYK", "YCbCr", "LAB"])
 def test_other_modes_look_the_same(mode, reread):
     stored = Image.fromarray(RAMP).convert("RGB").convert(mode)
+    if mode == "YCbCr" and tuple(map(int, Image.__version__.split(".")[:2])) <= (12, 0):
+        with pytest.raises(OSError, match="cannot read the image"):  # which it wrote itself
+            reread(stored, "tif")
+        return
     assert_allclose(np.asarray(reread(stored, "tif"), float), np.dstack([RAMP] * 3), atol=2)
 
 
