@@ -60,8 +60,10 @@ def _example_names(request):
         import lucid
 
         lucid.manual_seed(0)
-        names = {"lucid": lucid, "np": np, "nn": lucid.nn, "F": lucid.nn.functional}
-        request.getfixturevalue("doctest_namespace").update(names)
+        # The site adds these imports to a docstring's example. A page must show its own.
+        if request.node.path.suffix == ".py":
+            names = {"lucid": lucid, "np": np, "nn": lucid.nn, "F": lucid.nn.functional}
+            request.node.dtest.globs.update(names)
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
 
 
