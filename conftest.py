@@ -75,7 +75,8 @@ def _no_overrides_left_behind():
     yield
     overriding._subclasses.clear()
     while overriding.originals:
-        function, plain = overriding.originals.popitem()
+        public, plain = overriding.originals.popitem()
+        function = public if type(public) is type(plain) else public.__wrapped__  # a shortcut
         function.__code__, function.__kwdefaults__ = plain.__code__, plain.__kwdefaults__
         if function.__wrapped__ is plain:
             del function.__wrapped__

@@ -67,7 +67,7 @@ def _declined_sum(x: Array, axis: Axes, keepdims: builtins.bool) -> Array:
 
 def _declined_extreme(function: np.ufunc) -> Callable[[Any, Any], Array]:
     def extreme(a: Any, b: Any) -> Array:
-        is_large = type(a) is np.ndarray and a.size >= _copy.LARGE
+        is_large = isinstance(a, np.ndarray) and a.size >= _copy.LARGE
         return _elementwise.integer_pair(function.__name__, a, b) if is_large else function(a, b)
 
     return extreme

@@ -47,11 +47,12 @@ class CompiledFunction(Protocol[P, R_co]):
 class _Arguments:
     """A call's tensors, its other objects, and in `key` all else that tells it from another."""
 
-    __slots__ = ("key", "objects", "tensors")
+    __slots__ = ("containers", "key", "objects", "tensors")
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.tensors: list[Tensor] = []
         self.objects: list[Any] = []
+        self.containers: list[Any] = []
         self.key = (
             state.recording, get_default_dtype(), defaults.blocks[-1], lucid.ENABLE_FUSION,
             args and self._form(args), self._form(kwargs) if kwargs else None,
@@ -65,6 +66,11 @@ class _Arguments:
                     return number
             self.tensors.append(value)
             return value._data.shape, type(value._data.dtype)
+        if kind is list or kind is dict:
+            for number, container in enumerate(self.containers):
+                if container is value:
+                    return None, number
+            self.containers.append(value)
         if (
             kind is tuple
             or kind is list
@@ -165,7 +171,9 @@ class Compiled:
                     a is not b for a, b in zip(after.tensors, arguments.tensors, strict=True)
                 ):
                     raise Refused("it changes a container among its arguments, or a setting")
-                recording = Recording(recorder, before, recorder.finish(result))
+                recording = Recording(
+                    recorder, before, recorder.finish(result, arguments.containers)
+                )
             except Refused as error:
                 refusal = error
             else:

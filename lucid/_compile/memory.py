@@ -148,6 +148,9 @@ class Memory:
     def varies(self, array: np.ndarray) -> bool:
         return bool(self._known.get(id(owner(array))))
 
+    def is_given(self, array: np.ndarray) -> bool:
+        return any(x[-1].given is not None for x in self._known.get(id(owner(array)), ()))
+
     def ref(self, array: np.ndarray) -> Ref:
         """Return the place of an array, or of a copy of its values if it does not vary."""
         (low, high), layout = span(array), (array.dtype, array.shape, array.strides)

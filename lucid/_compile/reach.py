@@ -20,7 +20,15 @@ from lucid._backend.devices import Device
 from lucid._backend.dtypes import DType
 from lucid._compile.guards import Guards
 from lucid._compile.memory import Refused
-from lucid._compile.watching import ACCESSORS, BY_NAME, Ran, is_lucid, is_pure_library, line_of
+from lucid._compile.watching import (
+    ACCESSORS,
+    BY_NAME,
+    LIBRARIES,
+    Ran,
+    is_lucid,
+    is_pure_library,
+    line_of,
+)
 from lucid._publishing import is_function
 from lucid._tensor import Tensor
 from lucid._tensor.generator import Generator
@@ -37,7 +45,7 @@ VALUES = (
     type(NotImplemented), np.generic, np.dtype, DType, Device, enum.Enum, re.Pattern,
 )  # fmt: skip
 _INERT = (
-    *VALUES, Generator, np.ufunc, np.finfo, np.iinfo, type(np.sum), type(functools.cache(len)),
+    *VALUES, Generator, np.ufunc, np.finfo, np.iinfo, type(np.sum),
     types.CodeType, types.GenericAlias, types.UnionType, types.GetSetDescriptorType,
     types.MemberDescriptorType, types.MethodDescriptorType, types.WrapperDescriptorType,
     types.ClassMethodDescriptorType, type(vars(collections.namedtuple("_", "x"))["x"]),
@@ -65,10 +73,10 @@ _IMPURE_ATTRIBUTES = frozenset([
 #: With these, code can read any attribute without naming it.
 _READING_ALL = frozenset([
     "__delattr__", "__dict__", "__getattribute__", "__getstate__", "__setattr__", "attrgetter",
-    "deepcopy", "dir", "getmembers", "methodcaller", "vars",
+    "deepcopy", "dir", "format", "format_map", "getmembers", "methodcaller", "vars",
 ])  # fmt: skip
 _OWN_TO_TENSORS = frozenset({"_frozen_leaf", "_grad", "_written"})
-_ABSENT = object()
+_ABSENT, _CACHED = object(), type(functools.cache(len))
 
 #: What is read, and the line that leads there.
 Name = tuple[str, str]
@@ -97,6 +105,10 @@ def _contents(array: np.ndarray) -> Any:
     return array.dtype, array.shape, array.tobytes()
 
 
+def _overlaps(array: np.ndarray, tensor: Tensor) -> bool:
+    return type(tensor._data) is np.ndarray and np.may_share_memory(array, tensor._current)
+
+
 def _ids(items: Iterable[Any]) -> list[int]:
     return list(map(id, items))
 
@@ -116,6 +128,7 @@ class Reach:
         self._names: dict[str, str] = {}
         self._lines: dict[int, dict[str, str]] = collections.defaultdict(dict)
         self._lucid_names, self._ints = ran.lucid_names(), set[int]()
+        self._arrays: list[tuple[np.ndarray, Name]] = []
         code = getattr(function, "__code__", None)
         start = ("an argument", line_of(code, None) if code else "its call")
         self._read_code()
@@ -128,6 +141,12 @@ class Reach:
             if id(value) not in self.seen:
                 self.seen[id(value)] = value
                 self._visit(value, name)
+        for array, name in self._arrays:
+            if any(_overlaps(array, tensor) for tensor in self.guards.tensors):
+                raise Refused(f"it uses {name[0]}, which shares a tensor's memory", name[1])
+        self._equal(len, vars(Tensor), ("Tensor", start[1]))  # a patch adds to it
+        for key in self._names.keys() & vars(Tensor).keys():
+            self._entry(vars(Tensor), key, (f"Tensor.{key}", self._names[key]), follow=False)
         self.guards.avoid(frozenset(self._names.keys() - _OWN_TO_TENSORS))
         if self._names.keys() & {"id", "hash"}:
             self._fix_identities(start)
@@ -197,6 +216,7 @@ class Reach:
         self._note(functools.partial(BY_NAME["getattr"], owner, key, _ABSENT), name, follow)
 
     def _named(self, table: Any, name: Name, also: Callable[[str, Any], bool]) -> None:
+        self._equal(len, table, name)
         for key, value in list(table.items()):
             is_secret = type(key) is not str or key.startswith("__")
             if key in self._names or also(key, value) or (self._reads_all and not is_secret):
@@ -210,6 +230,11 @@ class Reach:
             self._tensor(value, name)
         elif kind is np.ndarray and not value.dtype.hasobject and value.nbytes <= MOST_ARRAY_BYTES:
             self._equal(_contents, value, name)
+            self._arrays.append((value, name))
+        elif kind is _CACHED:
+            file = getattr(getattr(value.__wrapped__, "__code__", None), "co_filename", "")
+            if not (is_lucid(value.__module__) or file.startswith(LIBRARIES)):
+                raise Refused(f"it uses {name[0]}, whose cached results cannot be guarded", name[1])
         elif issubclass(kind, types.ModuleType):
             self._module(value, name)
         elif issubclass(kind, type):
@@ -229,7 +254,9 @@ class Reach:
             or kind.__module__ == "typing"
         ):
             self._check_pure(value, name)
-            self._pending.append((kind if issubclass(kind, enum.Enum) else None, name))
+            if isinstance(value, VALUES) and not is_lucid(kind.__module__) and not _is_native(kind):
+                self._pending.append((kind, name))
+                self._named(_table(value) or {}, name, lambda key, _: key == "_value_")
         else:
             self._instance(value, name)
 
@@ -333,16 +360,17 @@ class Reach:
             return
         self._note(functools.partial(type, value), name)
         is_ours = any(is_lucid(base.__module__) for base in kind.__mro__)
-        is_pure = is_pure_library(kind.__module__) and kind is not types.SimpleNamespace
+        is_pure = is_pure_library(kind.__module__)
+        is_stepped = isinstance(value, Optimizer) and not self.ran.reads_optimizer_state()
 
         def also(key: str, item: Any) -> bool:
             is_member = issubclass(type(item), Tensor | Module)
-            return is_pure or (is_ours and (key in self._lucid_names or is_member))
+            is_named = key in self._lucid_names and not (is_stepped and key == "state")
+            return is_pure or (is_ours and (is_named or is_member))
 
         if (table := _table(value)) is not None:
             self._note(functools.partial(_table, value), name, follow=False)
             self._named(table, name, also)
-            self._equal(len, table, name)
         for base in kind.__mro__:
             for key, member in vars(base).items():
                 is_slot = type(member) is types.MemberDescriptorType and not _is_native(base)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lucid import _tree
-from lucid._compile.memory import Refused
+from lucid._compile.memory import Refused, mapped
 from lucid._compile.outputs import Outputs
 from lucid._compile.reach import VALUES, Reach, extras
 from lucid._compile.steps import Hole
@@ -17,6 +17,7 @@ from lucid._graph import Leaf, Node, write_log
 from lucid._graph.modes import Observer, state
 from lucid._tensor import Tensor, records
 from lucid._tensor.aliasing import is_alone
+from lucid.optim import Optimizer
 
 
 @dataclasses.dataclass
@@ -49,6 +50,13 @@ def _hooks(node: Node | None) -> Any:
     return watch and (len(watch.hooks), len(watch.after), watch.keep, id(watch.grad))
 
 
+def _options(optimizer: Optimizer) -> list[Any]:
+    def mark(value: Any) -> Any:
+        return id(value) if isinstance(value, Tensor | np.ndarray) else value
+
+    return [mapped(mark, dict(group)) for group in getattr(optimizer, "param_groups", ())]
+
+
 def rebuilt(change: Callable[[Any], Any], value: Any, kept: Any = ()) -> Any:
     """Copy a result's containers and dataclasses, except those whose ids are `kept`."""
     if id(value) in kept or isinstance(value, VALUES):
@@ -61,6 +69,10 @@ def rebuilt(change: Callable[[Any], Any], value: Any, kept: Any = ()) -> Any:
         items = records.attributes(value).items()
         return records.with_attributes(value, {k: rebuilt(change, x, kept) for k, x in items})
     return change(value)
+
+
+def _holds(value: Any, ids: set[int]) -> bool:
+    return id(value) in ids or any(_holds(item, ids) for item in _tree.children(value) or ())
 
 
 class Recorder(Observer):
@@ -81,6 +93,8 @@ class Recorder(Observer):
         self.groups = self.tracer.memory.add_given([t._current for t in self.known])
         self._seen = [_Seen(tensor, self.tracer) for tensor in self.known]
         self.places = [seen.place for seen in self._seen]
+        reached = reach.seen.values() if reach else ()
+        self._options = {id(x): _options(x) for x in reached if issubclass(type(x), Optimizer)}
         if len(set(map(id, self.known))) < self.given:
             self.tracer.refuse("it can reach a tensor both as a .grad and by another way")
 
@@ -127,6 +141,8 @@ class Recorder(Observer):
                     raise Refused(
                         "it steps an optimizer of the user's own, or one that it has made"
                     )
+                if _options(optimizer) != self._options[id(optimizer)]:
+                    raise Refused("it changes an optimizer's options before a step")
                 commit = self._commit([])
                 commit.optimizer, commit.step = optimizer, run
                 commit.outputs.close()
@@ -183,7 +199,7 @@ class Recorder(Observer):
         self.tracer.steps.append(commit)
         return commit
 
-    def finish(self, result: Any) -> Any:
+    def finish(self, result: Any, containers: list[Any]) -> Any:
         """Return the result with a `Hole` for each tensor, or raise `Refused`."""
         assert self.reach is not None
         if self.tracer.refusal:
@@ -197,6 +213,8 @@ class Recorder(Observer):
             id(type(call.model)) not in self.reach.seen for call in self.tracer.user_calls.values()
         ):
             raise Refused("it defines an operation's class")
+        if _holds(result, set(map(id, containers))):
+            raise Refused("it returns a list or a dict that it was given")
         tensors: list[Tensor] = []
 
         def note(value: Any) -> Any:

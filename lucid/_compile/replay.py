@@ -43,11 +43,17 @@ def _is_view(tensor: Tensor) -> bool:
     return bool(tensor._alias and (tensor._alias.steps or tensor._alias.storage.pinned))
 
 
+def _rights(tensor: Tensor) -> tuple[bool, bool]:
+    """Return what decides, beside its own node, whether a tensor may be written."""
+    alias = tensor._alias
+    return bool(alias and alias.untracked), (alias.history.node if alias else tensor._node) is None
+
+
 class Before:
     """What a recording assumes of its tensors, taken before the call runs."""
 
     def __init__(self, tensors: list[Tensor]) -> None:
-        self.forms = forms(tensors)
+        self.forms, self.rights = forms(tensors), list(map(_rights, tensors))
         #: Whether a tensor with odd strides is a view decides what `reshape` and its kin return.
         self.odd = [
             (n, _is_view(t)) for n, t in enumerate(tensors) if not t._data.flags.c_contiguous
@@ -133,6 +139,8 @@ class Recording:
         if self.walked and any(t._node is not None and t._node.watch for t in tensors):
             return None
         if any(_is_view(tensors[number]) != was for number, was in self.before.odd):
+            return None
+        if any(_rights(tensors[n]) != self.before.rights[n] for n in self.written):
             return None
         if any(_is_view(tensors[n]) or not is_alone(tensors[n]) for n in self.moved):
             return None

@@ -54,6 +54,10 @@ def _call(function: Any, args: Any, kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
+def _with_out(ufunc: Any, a: Any, b: Any, out: np.ndarray) -> Any:
+    return ufunc(a, b, out=out)
+
+
 def _kernel_or_twin(name: str, *args: Any) -> Any:
     result = getattr(extension, name)(*args)
     return TWINS[name](*args) if result is NotImplemented else result
@@ -193,6 +197,8 @@ class Tracer:
             return
         if not self.memory.is_known(array) or array.nbytes > _MOST_READ_BYTES:
             self.refuse("it reads the values of a tensor")
+        elif self.user_calls and self.memory.varies(array):
+            self.refuse("it reads a value after a user's operation, which a miss would run twice")
         elif self.memory.varies(array) and not self.refusal:
             ref, label = self.memory.ref(array), f"a value that is read at {self.where()}"
             self.steps.append(
@@ -220,6 +226,9 @@ class Tracer:
                 return recorded()
             except Refused as refusal:
                 self.refuse(*refusal.args)
+            except Exception:  # which the caller may catch, although other values would pass
+                self.refuse("it goes on after an operation has raised an error")
+                raise
         return work(op, *args)
 
     def holds_varying(self, op: Operation) -> bool:
@@ -362,6 +371,8 @@ class Tracer:
         return Traced(array, self)
 
     def assign(self, target: Traced, source: Any) -> None:
+        if not target.flags.writeable:
+            raise Escape
         if self._kernel("assign", (target, _as_array(source))) is NotImplemented:
             to, source = plain(target), np.asarray(plain(source))
             self._admit(source)
@@ -387,8 +398,9 @@ class Tracer:
             del self.steps[count:]
         args = tuple([self.memory.ref(x) if type(x) is np.ndarray else x for x in real])
         reads, made = [x for x in args if type(x) is Ref], self._made([out])
+        what = functools.partial(_with_out, ufunc) if ufunc in (np.maximum, np.minimum) else ufunc
         self.steps.append(
-            Step(ufunc, (*args, *made), reads, [], made, True, f"numpy.{ufunc.__name__}")
+            Step(what, (*args, *made), reads, [], made, True, f"numpy.{ufunc.__name__}")
         )
         return Traced(out, self)
 

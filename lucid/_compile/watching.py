@@ -14,6 +14,8 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
 
+import numpy as np
+
 from lucid._backend.wrapped import innermost
 from lucid._tensor.base import TensorBase
 
@@ -25,7 +27,8 @@ PURE_LIBRARIES = frozenset([
 ])  # fmt: skip
 #: These parts of Lucid have effects or state that steps do not hold.
 _WITH_EFFECTS = tuple(f"lucid.{name}." for name in [
-    "_config.set_num_threads", "_serialization", "_tensor.dlpack", "_tensor.generator",
+    "_config", "_serialization", "_tensor._methods.gradients.grad_fn",
+    "_tensor._methods.strided.data_ptr", "_tensor.dlpack", "_tensor.generator",
     "_tensor.layout.lend", "_tensor.printing", "_tensor.storages", "autograd._anomaly",
     "autograd._gradcheck", "data", "datasets", "distributed", "gpu", "nn.parallel", "profiler",
     "testing", "visual",
@@ -38,7 +41,7 @@ _HANDING_ON = frozenset(f"lucid.{name}" for name in [
     "autograd._engine", "autograd._forward", "autograd._function", "autograd._transposing",
     "autograd._vmap", "autograd.forward_ad", "func._derivatives",
 ])  # fmt: skip
-_LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<frozen")
+LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<frozen")
 _READS_VALUES = vars(TensorBase)["_array"].fget.__code__
 #: The texts in such a method's variables count as names that were asked for.
 ACCESSORS = frozenset({"__delattr__", "__getattribute__", "__setattr__"})
@@ -59,7 +62,8 @@ def is_pure_library(module: Any) -> bool:
 
 
 def line_of(code: CodeType, line: int | None) -> str:
-    return f"{os.path.basename(code.co_filename)}:{line or code.co_firstlineno}"
+    name = code.co_filename.replace("\\", "/").rpartition("/")[2]  # `os.path` would be watched
+    return f"{name}:{line or code.co_firstlineno}"
 
 
 @functools.lru_cache(maxsize=4096)
@@ -105,12 +109,17 @@ class Ran:
         codes = [code for code in self.lucid.values() if code.co_qualname != "Optimizer.zero_grad"]
         return self.asked_by_lucid.union(*map(_attributes_in, codes))
 
+    def reads_optimizer_state(self) -> bool:
+        codes = [x for x in self.lucid.values() if f"{os.sep}optim{os.sep}" in x.co_filename]
+        return any("state" in _attributes_in(code) for code in codes)
+
     def covers(self, other: "Ran") -> bool:
         ran = (
             key in self.users and x.numbers <= self.users[key].numbers
             for key, x in other.users.items()
         )
-        return all(ran) and other.asked <= self.asked and other.lucid_names() <= self.lucid_names()
+        names = other.asked <= self.asked and other.lucid_names() <= self.lucid_names()
+        return all(ran) and names and other.reads_optimizer_state() <= self.reads_optimizer_state()
 
     def add(self, other: "Ran") -> None:
         for key, lines in other.users.items():
@@ -185,6 +194,8 @@ class Watcher:
         self.ran.lucid[id(code)] = code
         if f"{module}.{code.co_name}.".startswith(_WITH_EFFECTS):
             self.tracer.refuse(f"it runs Lucid's {code.co_qualname}, which a replay would skip")
+        if code.co_name == "storage_offset":
+            return self._on_offset
         for each in dis.get_instructions(code) if "warnings" in code.co_names else ():
             if each.argval == "warnings" and each.positions:
                 self._warning_lines[id(code)].add(each.positions.lineno)
@@ -201,7 +212,7 @@ class Watcher:
     def _on_users_call(self, frame: FrameType) -> Any:
         code = frame.f_code
         if (key := (id(code), id(frame.f_globals))) not in self.ran.users:
-            is_library = self.ran.users and code.co_filename.startswith(_LIBRARIES)
+            is_library = self.ran.users and code.co_filename.startswith(LIBRARIES)
             self.ran.users[key] = Lines(code, frame.f_globals, self.where() if is_library else None)
             self._line = self.ran.users[next(iter(self.ran.users))].name()
         numbers = self.ran.users[key].numbers
@@ -218,6 +229,11 @@ class Watcher:
         if frame.f_lineno in self._warning_lines[id(frame.f_code)]:
             self.tracer.refuse("it gives a warning")
         return self._on_warning_line
+
+    def _on_offset(self, frame: FrameType) -> None:
+        array = innermost(frame.f_locals["self"]._current)
+        if type(array) is np.ndarray and self.tracer.memory.is_given(array):
+            self.tracer.refuse("it depends on where an outer tensor lies in its storage")
 
     def _on_read(self, frame: FrameType) -> None:
         reader = frame.f_back and frame.f_back.f_globals.get("__name__")

@@ -143,6 +143,12 @@ class Output(Operation):
     def __init__(self, call: Several, index: int) -> None:
         self.call, self.index = call, index
 
+    def __getattr__(self, name: str) -> Any:
+        """As in PyTorch, the `grad_fn` of a `Function`'s result shows the attributes of `ctx`."""
+        if name.startswith("_") or "call" not in vars(self):
+            raise AttributeError(name)
+        return getattr(self.call.op, name)
+
     def name(self) -> str:
         return f"{self.call.name()}[{self.index}]"
 

@@ -2,7 +2,9 @@
 
 import argparse
 import collections
+import contextlib
 import datetime
+import functools
 import io
 import logging
 import os
@@ -84,6 +86,13 @@ def outer_states():
     yield lambda: gains.get(id(held[0]), 1.0), lambda: held.insert(0, lucid.ones(()))
     weight = lucid.ones((), requires_grad=True)
     yield lambda: 1.0 + (weight.grad is None), lambda: weight.backward()
+    later = types.ModuleType("later")
+    yield lambda: getattr(later, "gain", 1.0), lambda: setattr(later, "gain", 2.0)
+    named = argparse.Namespace(act="a")
+    yield lambda: len("{.act}".format(named)), lambda: setattr(named, "act", "bb")  # noqa: UP032
+    number = type("Number", (float,), {})(1.0)
+    number.gain = 1.0
+    yield lambda: number.gain, lambda: setattr(number, "gain", 2.0)
     act = nn.LeakyReLU()
     yield lambda: act(-lucid.ones(())), lambda: setattr(act, "negative_slope", 0.5)
 
@@ -134,9 +143,26 @@ def effects():
     def counting(x):
         counting.calls += 1
 
-    counting.calls = 0
+    def quicker(x):
+        (group,) = schedule.optimizer.param_groups
+        old, group["lr"] = group["lr"], 1.0
+        schedule.optimizer.step()
+        group["lr"] = old
+
+    def recovering(x):
+        with contextlib.suppress(RuntimeError):
+            return lucid.linalg.cholesky(-x.diag())
+
+    counting.calls, array, config = 0, np.ones(2), functools.cache(lambda: {"gain": 1.0})
+    shared = lucid.from_numpy(array)
     return [
         counting,
+        quicker,
+        recovering,
+        lambda x: x * config()["gain"],
+        lambda x: shared.copy_(x) * array.sum(),
+        lambda x: x.as_strided((1,), (1,), 0),
+        lambda x: lucid.use_deterministic_algorithms(False),
         lambda x: stream.write("a"),
         lambda x: sys.stdout.flush(),
         lambda x: log.warning("a"),
@@ -159,7 +185,7 @@ def effects():
 
 
 @pytest.mark.parametrize("number", range(len(effects())))
-def test_an_effect_is_never_replayed(number):
+def test_effects_and_unseen_state_are_never_replayed(number):
     body = lucid.compile(effects()[number])
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -186,6 +212,16 @@ def test_a_changed_argument_list_is_an_effect():
         return [body(xs) for xs in lists], lists
 
     assert not replays(compared(scenario)[0])
+
+
+def test_a_write_that_eager_refuses_is_refused():
+    double = lucid.compile(lambda x: x.mul_(2), fullgraph=True)
+    for _ in range(CALLS):
+        double(lucid.ones(3)[:2])
+    with lucid.no_grad():
+        view = lucid.ones(3, requires_grad=True)[:2]
+    with pytest.raises(RuntimeError, match="a view of a leaf"):
+        double(view)
 
 
 def test_a_function_that_keeps_missing_says_why_and_stops_trying():

@@ -193,7 +193,7 @@ class InputGradient(Operation):
 
 def _are_wide_numpy(*tensors: Any) -> bool:
     arrays = [getattr(tensor, "_data", None) for tensor in tensors if tensor is not None]
-    return all(type(array) is np.ndarray and array.itemsize >= 4 for array in arrays)
+    return all(isinstance(array, np.ndarray) and array.itemsize >= 4 for array in arrays)
 
 
 class FollowStatistic(Write):

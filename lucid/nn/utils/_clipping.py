@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Iterable
 from types import GeneratorType
@@ -64,7 +63,7 @@ def get_total_norm(
         norms = [(t.abs() if t.is_complex() else t).to(dtype).norm(order) for t in tensors]
         stacked = lucid.stack([norm.to(tensors[0].device) for norm in norms])
         total = stacked.sum() if order == 0 else stacked.norm(order)
-    if error_if_nonfinite and not math.isfinite(float(total)):
+    if error_if_nonfinite and not total.isfinite():
         raise RuntimeError(f"the gradients' norm of order {order} is non-finite: {float(total)}")
     return total
 
