@@ -23,13 +23,19 @@ class Watch:
 
     #: Functions that see, and may replace, its gradient.
     hooks: HookTable = field(default_factory=dict)
-    #: Functions that are called with a leaf once its `.grad` is complete.
+    #: Functions that are called once a leaf's `.grad` is complete, or once a node's rule has run.
     after: HookTable = field(default_factory=dict)
     #: Whether to keep the gradient of a computed value, and the tensor that holds it.
     keep: bool = False
     grad: Any = None
     #: The user's source line, under `detect_anomaly`.
     origin: str | None = None
+
+
+class _Shown(tuple[Any, ...]):
+    """The parents that a `grad_fn` knows, with the node of its call."""
+
+    node: "weakref.ref[Node]"
 
 
 class Node:
@@ -84,7 +90,8 @@ class Node:
         if self.op._is_view and "_lucid_parents" not in vars(self.op):
             self.op = self.op._copy()  # other nodes share this one
         face = self.op._face()
-        vars(face)["_lucid_parents"] = self.parents
+        parents = vars(face)["_lucid_parents"] = _Shown(self.parents)
+        parents.node = weakref.ref(self.op.call if type(self.op) is Output else self)
         return face
 
     def error(self, problem: str) -> BackwardError:

@@ -7,6 +7,7 @@ from lucid._backend import numpy_xp
 from lucid._backend.gpu import on_host
 from lucid._backend.kinds import Kind, mlx_xp
 from lucid._backend.types import Array, Namespace
+from lucid._hook_table import Hook, HookHandle
 
 
 class Dtypes(enum.Enum):
@@ -118,6 +119,16 @@ class Operation:
         """For a tensor's `grad_fn`, those of the inputs, in PyTorch's form."""
         parents = vars(self).get("_lucid_parents", ())
         return tuple((parent and parent.shown(), 0) for parent in parents)
+
+    def register_hook(self, hook: Hook) -> HookHandle:
+        """For a tensor's `grad_fn`, call `hook(grad_inputs, grad_outputs)` after its rule.
+
+        A tuple that the hook returns replaces `grad_inputs`.
+        """
+        parents = vars(self).get("_lucid_parents")
+        if parents is None or (node := parents.node()) is None:
+            raise RuntimeError("register_hook: this is not the grad_fn of a living tensor")
+        return HookHandle(node.watched().after, hook)
 
     def __repr__(self) -> str:
         return f"<{name_of(self)}>"

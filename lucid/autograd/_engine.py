@@ -84,13 +84,34 @@ class Walk:
             if step.op is None:
                 continue
             try:
-                add(step.parents, rule(node, grads.pop(node), step))
+                run = functools.partial(self._hooked, rule) if node.watch else rule
+                add(step.parents, run(node, grads.pop(node), step))
             except BackwardError:
                 raise
             except (Exception, Refusal) as error:
                 raise failure(node, step, error) from error
             if not self.retain_graph:
                 step.free()
+
+    def _hooked(self, rule: Callable[..., Any], node: Any, grad: Any, step: Node) -> Any:
+        """Run a rule, and show its results to the hooks of the node's `grad_fn`."""
+        found = rule(node, grad, step)
+
+        def copies(values: Any) -> tuple[Any, ...]:
+            wrap = (lambda x: x) if self.create_graph else Tensor._wrap
+            return tuple([None if x is None else wrap(x).clone() for x in values])
+
+        for hook in list(node.watch.after.values()):
+            pairs = zip(
+                step.parents, found if isinstance(found, tuple | list) else [found], strict=True
+            )
+            inputs = [
+                None if p is None or x is None else self.grads._conformed(p, x) for p, x in pairs
+            ]
+            new = hook(copies(inputs), copies(grad if type(grad) is list else [grad]))
+            if new is not None:
+                found = tuple([x if x is None or self.create_graph else x._array for x in new])
+        return found
 
     def _deliver(self, node: Node) -> None:
         """Show a finished gradient to the node's hooks, and hand it to whoever asked for it."""

@@ -66,6 +66,7 @@ def _size(shape: Any) -> int:
 def _usable(node: Node) -> bool:
     """Tell whether a node is an ordinary CPU one, whose own rule would run without complaint."""
     plain = isinstance(node.dtype, np.dtype) and not node.complex and type(node) is not Several
+    plain = plain and not (node.watch and node.watch.after)
     return plain and type(node.saved) is tuple and not write_log.write_since(node.saved, node.tick)
 
 

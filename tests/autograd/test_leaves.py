@@ -74,3 +74,38 @@ def test_a_gradient_from_before_a_resize_is_not_added_to(size, device):
     w.data = w.new_ones(size)
     with pytest.raises(lucid.BackwardError, match=r"\.grad of shape \(3,\)"):
         w.backward()
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_a_hook_on_a_grad_fn_sees_and_replaces_what_its_rule_gives(create_graph):
+    x, seen = lucid.tensor([1.0, 2.0], requires_grad=True), []
+
+    def hook(grad_inputs, grad_outputs):
+        seen.append((grad_inputs[0].tolist(), grad_outputs[0].tolist()))
+        return (10 * grad_inputs[0],)
+
+    y = x.log()
+    handle = y.grad_fn.register_hook(hook)
+    loss = y.exp().sum()  # which would otherwise fuse with the logarithm
+    slope = lucid.autograd.grad(loss, x, retain_graph=True, create_graph=create_graph)
+    assert seen == [([1, 1], [1, 2])] and slope.tolist() == [10, 10]
+    handle.remove()
+    assert lucid.autograd.grad(loss, x).tolist() == [1, 1]
+
+
+def test_the_grad_fn_of_a_function_shows_its_context_and_takes_hooks():
+    class Both(lucid.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.steps = 3
+            return 2 * x, 3 * x
+
+        @staticmethod
+        def backward(ctx, a, b):
+            return 2 * a + 3 * b
+
+    a, _ = Both.apply(lucid.ones((), requires_grad=True))
+    seen = []
+    a.grad_fn.register_hook(lambda inputs, outputs: seen.append((inputs[0].item(), len(outputs))))
+    a.backward()
+    assert a.grad_fn.steps == 3 and seen == [(2, 2)]
