@@ -4,11 +4,13 @@
     python report.py                            # every workload; writes docs/performance.svg
     python report.py mlp --no-compile --chart /tmp/chart.svg
 
-Lucid, Lucid's NumPy-only path, PyTorch and PyTorch with `torch.compile` on both the loss and the
-optimizer step each run in a fresh process, and are timed in turns. Needs matplotlib.
+Lucid, `lucid.compile`, Lucid's NumPy-only path, PyTorch and PyTorch with `torch.compile` on both the
+loss and the optimizer step each run in a fresh process, and are timed in turns. If JAX is installed,
+its `jit` follows on the small workloads. Needs matplotlib.
 """
 
 import contextlib
+import importlib.util
 import statistics
 import sys
 from dataclasses import dataclass
@@ -18,7 +20,7 @@ from typing import Any
 
 from machine import cpu_name, peak_gflops
 from memory import peak_after
-from versus_torch import ALL_WORKLOADS, expanded
+from versus_torch import ALL_WORKLOADS, GROUPS, expanded, jax_ms
 from workers import Session, Worker, in_turns, load, parser_for, require_agreement
 
 #: A step with less arithmetic than this is bound by other things, and gets no limit.
@@ -72,33 +74,35 @@ def measure(spec: str, variants: list[str], rounds: int, seconds: float) -> Row:
             )
         ms = dict(zip(workers, in_turns(list(workers.values()), rounds, seconds), strict=True))
         mb = {variant: worker.run(peak_after, 0) for variant, worker in workers.items()}
+        if spec in GROUPS["small"] and importlib.util.find_spec("jax"):
+            ms["jax"] = jax_ms(spec)
         print(spec, {variant: round(t, 2) for variant, t in ms.items()}, file=sys.stderr)
         return Row(spec, ms, mb, workers["lucid"].run(step_flops))
 
 
 def table(rows: list[Row], gflops: float) -> str:
     def ratio(value: float | None) -> str:
-        return "n/a" if value is None else f"{value:.2f}×"
+        return "" if value is None else f"{value:.2f}×"
 
     def mean(variant: str, over: str) -> str:
         speeds = [speed for row in rows if (speed := row.speed(variant, over))]
         return f"**{ratio(statistics.geometric_mean(speeds) if speeds else None)}**"
 
-    pairs = [("lucid", "torch"), ("lucid", "compiled"), ("numpy", "torch")]
+    pairs = [(variant, "torch") for variant in ("lucid", "replayed", "compiled", "jax", "numpy")]
     header = [
-        "Workload", "Lucid, ms", "PyTorch, ms", "Speed over eager", "Over `torch.compile`",
-        "NumPy-only path over eager", "Share of the limit", "Lucid, MB", "PyTorch, MB",
+        "Workload", "PyTorch, ms", "Lucid", "`lucid.compile`", "`torch.compile`", "JAX `jit`",
+        "Lucid, NumPy only", "Lucid's share of the limit", "Lucid, MB", "Compiled, MB", "PyTorch, MB",
     ]  # fmt: skip
     lines = [header, ["---", *["---:"] * (len(header) - 1)]]
     for row in rows:
         share = row.flops / (gflops * 1e6) / row.ms["lucid"]
         lines.append([
-            f"`{row.spec}`", f"{row.ms['lucid']:.2f}", f"{row.ms['torch']:.2f}",
+            f"`{row.spec}`", f"{row.ms['torch']:.2f}",
             *(ratio(row.speed(*pair)) for pair in pairs),
             f"{share:.0%}" if row.flops >= LEAST_FLOPS else "",
-            f"{row.mb['lucid']:.0f}", f"{row.mb['torch']:.0f}",
+            *(f"{row.mb[variant]:.0f}" for variant in ("lucid", "replayed", "torch")),
         ])  # fmt: skip
-    lines.append(["Geometric mean", "", "", *(mean(*pair) for pair in pairs), "", "", ""])
+    lines.append(["Geometric mean", "", *(mean(*pair) for pair in pairs), *[""] * 4])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -111,8 +115,8 @@ def draw(rows: list[Row], gflops: float, title: str, path: Path) -> None:
     axes = figure.subplots()
     bars = [
         ("lucid", "Lucid", "#1f6feb"),
+        ("replayed", "lucid.compile", "#8ab8f8"),
         ("compiled", "torch.compile", "#e8853a"),
-        ("numpy", "Lucid, NumPy only", "#9aa4b1"),
     ]
     handles, backing = [], {"facecolor": "white", "linewidth": 0, "pad": 0.5}
     for slot, (variant, label, colour) in enumerate(bars):
@@ -128,6 +132,8 @@ def draw(rows: list[Row], gflops: float, title: str, path: Path) -> None:
     handles.append(axes.vlines(limits, starts, ends, "black", "dotted", label="Arithmetic limit"))
     handles.append(axes.axvline(1, color="black", linewidth=0.8, zorder=0, label="PyTorch eager"))
     axes.set_yticks(range(len(rows)), [row.spec for row in rows])
+    axes.set_xscale("log")
+    axes.xaxis.set_major_formatter("{x:g}")
     axes.set(title=title, xlabel="Speed over PyTorch eager", ylim=(len(rows) - 0.4, -0.6))
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(handles=handles, loc="outside lower center", ncols=3, frameon=False)
@@ -142,14 +148,17 @@ def main() -> None:
     )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.4, help="timed seconds in each round")
-    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
+    parser.add_argument("--no-compile", nargs="*", help="leave out torch.compile, on these or all")
     parser.add_argument("--chart", type=Path, default=chart)
     args = parser.parse_args()
     with Worker("lucid") as worker:
         threads = worker.run(thread_count)
     gflops = peak_gflops(threads)
-    variants = ["lucid", "torch", "numpy", *([] if args.no_compile else ["compiled"])]
-    rows = [measure(spec, variants, args.rounds, args.seconds) for spec in expanded(args.specs)]
+    rows = []
+    for spec in expanded(args.specs):
+        skips = args.no_compile is not None and spec in (args.no_compile or [spec])
+        variants = ["lucid", "replayed", "torch", "numpy", *([] if skips else ["compiled"])]
+        rows.append(measure(spec, variants, args.rounds, args.seconds))
     gflops = max(gflops, peak_gflops(threads))
     machine = f"{cpu_name()}, {threads} threads"
     print(table(rows, gflops))

@@ -11,14 +11,20 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from types import ModuleType
 from typing import Any
 
-from versus_torch import build, disagreement, first_steps
+from versus_torch import build, compiled_step, disagreement, first_steps
 from workloads import Workload
 
 # These two variables pin NumPy's BLAS to an older kernel, which users would not have.
 for _name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(_name, None)
 
-LIBRARIES = {"lucid": "lucid", "numpy": "lucid", "torch": "torch", "compiled": "torch"}
+LIBRARIES = {
+    "lucid": "lucid",
+    "replayed": "lucid",
+    "numpy": "lucid",
+    "torch": "torch",
+    "compiled": "torch",
+}
 SETTLING_SECONDS = 0.03  # for the last library's threads to stop spinning
 
 
@@ -46,7 +52,10 @@ def _call(function: Callable[..., Any], *args: Any) -> Any:
 
 
 class Worker(ProcessPoolExecutor):
-    """A process for "lucid", "numpy" (Lucid with no extension), "torch" or "compiled" PyTorch."""
+    """A process for one of `LIBRARIES`.
+
+    "replayed" is `lucid.compile`, "numpy" is Lucid with no extension, and "compiled" is PyTorch's.
+    """
 
     def __init__(self, variant: str) -> None:
         super().__init__(1, multiprocessing.get_context("spawn"), _begin, (variant,))
@@ -65,8 +74,9 @@ def load(session: Session, spec: str) -> dict[str, list[float]]:
     if session.variant == "compiled":
         workload.loss = session.library.compile(workload.loss)
         workload.optimizer.step = session.library.compile(workload.optimizer.step)
-    session.work = workload.step
-    return first_steps(workload, workload.step)
+    is_replayed = session.variant == "replayed"
+    session.work = compiled_step(session.library, workload) if is_replayed else workload.step
+    return first_steps(workload, session.work)
 
 
 def require_agreement(spec: str, ours: dict[str, Any], theirs: dict[str, Any]) -> None:
