@@ -4,9 +4,9 @@
     python report.py                            # every workload; writes docs/performance.svg
     python report.py mlp --no-compile --chart /tmp/chart.svg
 
-Lucid, `lucid.compile`, Lucid's NumPy-only path, PyTorch and PyTorch with `torch.compile` on both the
-loss and the optimizer step each run in a fresh process, and are timed in turns. If JAX is installed,
-its `jit` follows on the small workloads. Needs matplotlib.
+Lucid, `lucid.compile`, Lucid's NumPy-only path, PyTorch and PyTorch with `torch.compile` on the
+loss and the optimizer step each run in a fresh process, and are timed in turns. If JAX is
+installed, its `jit` follows on the small workloads. Needs matplotlib.
 """
 
 import contextlib
@@ -86,12 +86,13 @@ def table(rows: list[Row], gflops: float) -> str:
 
     def mean(variant: str, over: str) -> str:
         speeds = [speed for row in rows if (speed := row.speed(variant, over))]
-        return f"**{ratio(statistics.geometric_mean(speeds) if speeds else None)}**"
+        return f"**{ratio(statistics.geometric_mean(speeds))}**" if speeds else ""
 
     pairs = [(variant, "torch") for variant in ("lucid", "replayed", "compiled", "jax", "numpy")]
     header = [
         "Workload", "PyTorch, ms", "Lucid", "`lucid.compile`", "`torch.compile`", "JAX `jit`",
-        "Lucid, NumPy only", "Lucid's share of the limit", "Lucid, MB", "Compiled, MB", "PyTorch, MB",
+        "Lucid, NumPy only", "Lucid's share of the limit", "Lucid, MB", "Compiled, MB",
+        "PyTorch, MB",
     ]  # fmt: skip
     lines = [header, ["---", *["---:"] * (len(header) - 1)]]
     for row in rows:

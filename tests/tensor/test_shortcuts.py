@@ -1,0 +1,55 @@
+"""A call that has come before gives what the first one gave, whatever else has changed."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import lucid
+from lucid.nn import functional as F
+
+REPEATS = range(5)
+
+
+def test_new_values_and_their_gradients():
+    for seed in REPEATS:
+        values = np.random.default_rng(seed).standard_normal((3, 4))
+        x = lucid.tensor(values, requires_grad=True)
+        spread = x.var(1)
+        np.testing.assert_allclose(spread.detach().numpy(), values.var(1, ddof=1))
+        slope = 2 * (values - values.mean(1, keepdims=True)) / 3
+        np.testing.assert_allclose(lucid.autograd.grad(spread.sum(), x).numpy(), slope)
+
+
+def test_shapes_that_follow_values_and_checks_of_values():
+    x = lucid.arange(5.0)
+    assert [len(x[x < n]) for n in REPEATS] == list(REPEATS)
+    for _ in REPEATS:
+        F.binary_cross_entropy(x / 5, x / 5)
+    with pytest.raises(RuntimeError, match="must lie in"):
+        F.binary_cross_entropy(x, x / 5)
+
+
+def test_draws_and_warnings_come_each_time():
+    x = lucid.ones(64)
+    assert len({tuple(F.dropout(x).tolist()) for _ in REPEATS}) == len(REPEATS)
+    for _ in REPEATS:
+        with pytest.warns(UserWarning, match="no dim was given"):
+            F.softmax(x)
+
+
+def test_settings_that_change_afterwards():
+    x = lucid.ones(2, requires_grad=True)
+    for _ in REPEATS:
+        lucid.zeros(2), x * 2
+    with lucid.device("meta"), lucid.no_grad():
+        assert lucid.zeros(2).is_meta and not (x * 2).requires_grad
+    lucid.set_default_dtype(lucid.float64)
+    try:
+        assert lucid.zeros(2).dtype is lucid.float64
+    finally:
+        lucid.set_default_dtype(lucid.float32)
+
+
+def test_functions_pickle_by_name():
+    assert pickle.loads(pickle.dumps([lucid.tanh, F.relu])) == [lucid.tanh, F.relu]
