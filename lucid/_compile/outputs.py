@@ -57,6 +57,7 @@ class Outputs:
         for tensor in tensors:
             self._note(tensor)
         self._graph: list[_Maker] = []
+        self._spent: set[int] = set()
         self._nodes = {id(t._history): n for n, t in enumerate(known) if t._node is not None}
         self._tracked = tuple(self._nodes.values())
         self._storages = {id(t._alias.storage): t for t in known[::-1] if t._alias}
@@ -134,17 +135,31 @@ class Outputs:
         return -1 if node is None else self._nodes[id(node)]
 
     def _add_nodes(self, roots: list[Node | None]) -> None:
+        tops = {id(node): node for node in roots if node is not None}
         found: dict[int, Node] = {}
-        while roots:
-            node = roots.pop()
-            if node is not None and id(node) not in self._nodes and id(node) not in found:
-                found[id(node)] = node
-                roots += node.parents if node.saved is not None else ()
+        for top in tops.values():
+            below = self._ancestors(top)
+            is_spent = any(node.saved is None for node in below.values())
+            if is_spent and type(top.op) is not Output and len(below.keys() & tops.keys()) == 1:
+                self._spent.add(id(top))  # as a loss after backward, which cannot go through again
+                below = {id(top): top}
+            found |= below
         for node in sorted(found.values(), key=operator.attrgetter("tick")):
             if node.tick < self._start or node.watch or type(node.shape) is not tuple:
                 raise Refused("its result has a graph with hooks, levels or parts from outside")
             self._graph.append(self._maker(node))
             self._nodes[id(node)] = self._count + len(self._graph) - 1
+
+    def _ancestors(self, top: Node) -> dict[int, Node]:
+        """Find the call's own nodes that lead to one, as far as backward could still go."""
+        found: dict[int, Node] = {}
+        pending: list[Node | None] = [top]
+        while pending:
+            node = pending.pop()
+            if node is not None and id(node) not in self._nodes and id(node) not in found:
+                found[id(node)] = node
+                pending += node.parents if node.saved is not None else ()
+        return found
 
     def _maker(self, node: Any) -> _Maker:
         op, kind, form = node.op, type(node), (node.shape, node.dtype, node.complex)
@@ -154,7 +169,7 @@ class Outputs:
         if type(op) is Output:
             call, index = self._node(op.call), op.index
             return lambda arrays, nodes, made: nodes[call].output(index)
-        if op is None or node.saved is None:
+        if op is None or node.saved is None or id(node) in self._spent:
             parents, saved = (self._tracked, None) if op else ((), ())
             make_op = self._op_maker(op and _Freed(op.name()))
         elif type(node.saved) is not tuple or write_log.write_since(node.saved, node.tick):
