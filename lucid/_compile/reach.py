@@ -223,7 +223,7 @@ class Reach:
                 self._entry(table, key, (f"{name[0]}.{key}", self._names.get(key, name[1])))
 
     def _visit(self, value: Any, name: Name) -> None:
-        kind = type(value)
+        kind: Any = type(value)
         if kind is int:
             self._ints.add(value)
         if issubclass(kind, Tensor):
