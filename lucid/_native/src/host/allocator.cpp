@@ -11,6 +11,7 @@
 #include <mutex>
 #include <new>
 
+#include "host/arena.h"
 #include "host/platform.h"
 #include "host/pool.h"
 
@@ -37,7 +38,7 @@ struct Links {
 
 // The header that lies just before a buffer.
 struct alignas(alignment) Block {
-    void* allocation;
+    void* allocation;  // null if the block lies in the arena
     size_t capacity;
     int size_class;
     Links in_class, in_cache;
@@ -76,6 +77,7 @@ size_t cache_limit = [] {
 
 void free_block(Block* block) {
     if (exact) return operator delete(block->allocation, std::align_val_t(alignment));
+    if (!block->allocation) return arena::give_back(block, sizeof(Block) + block->capacity);
     std::free(block->allocation);
 }
 
@@ -94,6 +96,10 @@ void shrink_cache_to(size_t bytes) {
 }
 
 Block* new_block(size_t capacity, int size_class, bool zeroed) {
+    if (!exact && capacity >= arena::smallest && capacity < arena::largest) {
+        if (void* shared = arena::take(sizeof(Block) + capacity))
+            return new (shared) Block{nullptr, capacity, size_class};
+    }
     void* allocation = nullptr;
     if (exact) {
         allocation = operator new(sizeof(Block) + capacity, std::align_val_t(alignment),
@@ -148,7 +154,7 @@ void* obtain(size_t bytes, bool zeroed) {
     live += capacity;
     most_live = std::max(most_live, live);
     lock.unlock();
-    if (reused && zeroed) clear(block + 1, bytes);
+    if (zeroed && (reused || !block->allocation)) clear(block + 1, bytes);
     return block + 1;
 }
 

@@ -133,6 +133,20 @@ void ask_for_huge_pages(void* data, std::size_t bytes) {
     madvise(static_cast<char*>(data) + skipped, bytes - skipped, MADV_HUGEPAGE);
 }
 
+void* map_huge_pages(std::size_t bytes) {
+    void* mapped = mmap(nullptr, bytes + huge_page, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapped == MAP_FAILED) return nullptr;
+    const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(mapped) % huge_page;
+    char* data = static_cast<char*>(mapped) + skipped;
+    if (skipped) munmap(mapped, skipped);
+    munmap(data + bytes, huge_page - skipped);
+    ask_for_huge_pages(data, bytes);
+    return data;
+}
+
+bool unmap(void* data, std::size_t bytes) { return munmap(data, bytes) == 0; }
+
 void name_this_thread(const char* name) { pthread_setname_np(pthread_self(), name); }
 
 int current_cpu() { return sched_getcpu(); }
@@ -149,6 +163,8 @@ void move_off(int cpu) {
 #else
 
 void ask_for_huge_pages(void*, std::size_t) {}
+void* map_huge_pages(std::size_t) { return nullptr; }
+bool unmap(void*, std::size_t) { return false; }
 void name_this_thread(const char*) {}
 int current_cpu() { return -1; }
 void move_off(int) {}

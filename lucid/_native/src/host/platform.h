@@ -18,6 +18,10 @@ void* load_symbol(const std::string& library, const char* symbol);
 
 std::size_t physical_memory();
 void ask_for_huge_pages(void* data, std::size_t bytes);
+constexpr std::size_t huge_page = 2 << 20;
+// Fresh memory that starts on a huge page, or null. Any whole huge pages of it may be unmapped.
+void* map_huge_pages(std::size_t bytes);
+bool unmap(void* data, std::size_t bytes);
 
 // Any of the three may be null.
 void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
