@@ -8,6 +8,8 @@ SPECIAL_VALUES = (np.nan, np.inf, -np.inf, 0.0, -0.0)
 # Shapes for one thread, and for several.
 SMALL = [(), (0,), (1,), (77,), (3, 0), (1, 40), (17, 33), (2, 3, 1, 19)]
 LARGE = [(100_003,), (3, 30_000), (30_000, 3), (300, 270), (5, 33, 17, 40), (2, 70, 1100)]
+# The tolerances of a kernel in float64.
+TIGHT = {"rtol": 1e-12, "atol": 1e-13}
 
 
 def layouts(x):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from native.support import any_layout, assert_matches_twin, layouts, with_special_values
+from native.support import TIGHT, any_layout, assert_matches_twin, layouts, with_special_values
 
 from lucid._backend.twins.activation import (
     FORMULAS,
@@ -20,6 +20,9 @@ OPTIONS = {
     "clipped_linear": [(1.0, 0.0, 0.0, 6.0), (0.2, 0.5, 0.0, 1.0)],
     "ramp": [(3.0,)],
     "ramp_swish": [(3.0,), (2.5,)],
+    "threshold": [(1.0, -7.0)],
+    "shrink": [(1.0, 0.0), (2.5, 2.5)],
+    "huber": [(2.5, 0.4)],
 }
 CASES = [(name, options) for name in FORMULAS for options in OPTIONS.get(name, [()])]
 SHAPES = [(), (0, 3), (1,), (37,), (2, 19, 3, 5), (3, 12_001)]
@@ -34,6 +37,9 @@ def test_activations(name, options, isa, rng):
         x = any_layout(rng, x)
         assert_matches_twin(activate, name, x, options, atol=2e-6)
         assert_matches_twin(activate_backward, name, grad, x, options, atol=1e-5)
+        grad, x = grad.astype(float), x.astype(float)
+        assert_matches_twin(activate, name, x, options, **TIGHT)
+        assert_matches_twin(activate_backward, name, grad, x, options, **TIGHT)
 
 
 def test_results_keep_a_channels_last_layout(isa):
@@ -47,7 +53,7 @@ def test_results_keep_a_channels_last_layout(isa):
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_dropout_has_one_mask_for_every_layout(shape, isa, rng):
     x = with_special_values(rng, rng.normal(size=shape).astype(np.float32))
-    for arranged in layouts(x):
+    for arranged in [*layouts(x), *layouts(x.astype(float))]:
         cutoff, low, high = rng.integers(2**32, size=3).tolist()
         assert_matches_twin(dropout, arranged, cutoff, 1.25, low, high, rtol=0, atol=0)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from native.support import any_layout, assert_matches_twin, layouts, with_special_values
+from native.support import TIGHT, any_layout, assert_matches_twin, layouts, with_special_values
 
 from lucid._backend.twins.batch_norm import (
     batch_norm,
@@ -54,3 +54,17 @@ def test_variance_survives_a_large_mean(isa, rng, outlier):
         mean, variance = channel_moments(view, False)
         np.testing.assert_allclose(mean[0], x.mean((0, 2), np.float64), rtol=2e-7)
         np.testing.assert_allclose(variance[0], x.var((0, 2), np.float64), rtol=1e-5)
+
+
+@pytest.mark.parametrize("per_sample", [False, True])
+@pytest.mark.parametrize("shape", [(3, 5, 7), (4, 19, 5, 6), (2, 2, 40000)], ids=str)
+def test_float64(isa, rng, shape, per_sample):
+    plain, grad = rng.standard_normal((2, *shape))
+    plain[0, 0, 0] = 1e5  # a poor centre to start from
+    weight, bias = rng.standard_normal((2, shape[1]))
+    for x in layouts(plain)[::5]:
+        moments = assert_matches_twin(channel_moments, x, per_sample, rtol=1e-13, atol=1e-13)
+        assert_matches_twin(batch_norm, x, *moments, weight, bias, 1e-3, True, **TIGHT)
+        arguments = grad, x, *moments, weight, 1e-3, True, True, True
+        assert_matches_twin(batch_norm_backward, *arguments, rtol=1e-12, atol=1e-11)
+        assert_matches_twin(follow_statistic, weight, moments[1], 0.1, 1.2, **TIGHT)

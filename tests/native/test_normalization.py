@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from native.support import any_layout, assert_matches_twin, layouts, with_special_values
+from native.support import TIGHT, any_layout, assert_matches_twin, layouts, with_special_values
 
 from lucid._backend.twins.normalization import (
     group_norm,
@@ -51,3 +51,15 @@ def test_sums_over_many_rows_do_not_drift(isa):
     _, weight_grad, bias_grad = layer_norm_backward(grad, x, None, statistics, True)
     np.testing.assert_allclose(weight_grad, [-0.1 * rows, 0.1 * rows], rtol=1e-5)
     np.testing.assert_allclose(bias_grad, 0.1 * rows, rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape, groups", [((3, 6, 1), 2), ((2, 21, 19), 7), ((5, 20, 300), 4)])
+def test_float64(shape, groups, isa, rng):
+    weight, bias = rng.normal(size=(2, shape[1]))
+    for x in layouts(rng.normal(1, 3, shape)):
+        grad = any_layout(rng, rng.normal(size=shape))
+        _, known = assert_matches_twin(group_norm, x, weight, bias, groups, 1e-2, **TIGHT)
+        assert_matches_twin(group_norm_backward, grad, x, weight, known, **TIGHT)
+        x, grad = x[..., 0], grad[..., 0]
+        _, known = assert_matches_twin(layer_norm, x, weight, bias, 1e-2, True, **TIGHT)
+        assert_matches_twin(layer_norm_backward, grad, x, weight, known, True, **TIGHT)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from native.support import any_layout, assert_matches_twin, with_special_values
+from native.support import TIGHT, any_layout, assert_matches_twin, with_special_values
 
 from lucid._backend.twins.pooling import max_pool, max_pool_backward, window_sum
 from lucid._native import extension
@@ -38,14 +38,15 @@ def cases(rng, least_count):
         yield shape, even_tables(shape[2:], kernel, stride)
 
 
-def test_max_pool_with_ties_and_special_values(isa, rng):
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_max_pool_with_ties_and_special_values(isa, rng, dtype):
     for shape, tables in cases(rng, 1):
-        x = with_special_values(rng, rng.integers(-3, 3, shape).astype(np.float32))
+        x = with_special_values(rng, rng.integers(-3, 3, shape).astype(dtype))
         x[0, 0] = -np.inf
         x = any_layout(rng, x)
         assert_matches_twin(max_pool, x, tables, False)
         values, positions = assert_matches_twin(max_pool, x, tables, True)
-        grad = with_special_values(rng, rng.integers(-9, 9, values.shape).astype(np.float32))
+        grad = with_special_values(rng, rng.integers(-9, 9, values.shape).astype(dtype))
         assert_matches_twin(max_pool_backward, any_layout(rng, grad), positions, tables, shape[2:])
 
 
@@ -53,6 +54,14 @@ def test_window_sum(isa, rng):
     for shape, tables in cases(rng, 0):
         x = with_special_values(rng, rng.standard_normal(shape, np.float32), 0.002)
         assert_matches_twin(window_sum, any_layout(rng, x), tables, 3.0, atol=2e-5)
+        assert_matches_twin(window_sum, any_layout(rng, x.astype(float)), tables, 3.0, **TIGHT)
+
+
+def test_integers(isa, rng):
+    for shape, tables in cases(rng, 1):
+        x = any_layout(rng, rng.integers(-9, 9, shape) - 2**53)
+        assert_matches_twin(max_pool, x, tables, True)
+        assert_matches_twin(window_sum, x, tables, 3)
 
 
 def test_a_large_window_keeps_its_accuracy(isa):

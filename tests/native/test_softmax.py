@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from native.support import any_layout, assert_matches_twin, layouts, with_special_values
+from native.support import TIGHT, any_layout, assert_matches_twin, layouts, with_special_values
 
 from lucid._backend.twins.softmax import (
     cross_entropy,
@@ -72,6 +72,14 @@ def test_float64(isa, rng, shape, logarithm):
         out = assert_matches_twin(softmax, x, axis, logarithm, rtol=1e-13, atol=1e-14)
         assert_matches_twin(softmax_backward, grad, out, axis, logarithm, rtol=1e-12, atol=1e-12)
         assert_matches_twin(log_of_softmax_backward, grad, out, axis, rtol=1e-12, atol=1e-10)
+
+
+@pytest.mark.parametrize("smoothing", [0.0, 0.2])
+def test_cross_entropy_in_float64(isa, rng, smoothing):
+    given = rng.normal(0, 5, (40, 301)), rng.integers(301, size=40), rng.random(301)
+    _, statistics, _, _ = assert_matches_twin(cross_entropy, *given, 7, smoothing, **TIGHT)
+    arguments = rng.normal(size=40), *given, statistics, 7, smoothing
+    assert_matches_twin(cross_entropy_backward, *arguments, **TIGHT)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

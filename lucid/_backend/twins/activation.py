@@ -178,6 +178,32 @@ def ramp_swish_gradient(xp: Namespace, grad: Array, x: Array, edge: float) -> Ar
     return xp.where(x <= -edge, 0, xp.where(x >= edge, grad, rising))
 
 
+def threshold(xp: Namespace, x: Array, edge: float, fill: float) -> Array:
+    return xp.where(x <= edge, fill, x)
+
+
+def threshold_gradient(xp: Namespace, grad: Array, x: Array, edge: float, fill: float) -> Array:
+    return xp.where(x <= edge, 0, grad)
+
+
+def shrink(xp: Namespace, x: Array, edge: float, pull: float) -> Array:
+    """0 as far out as `edge`. Beyond it, `x` moved toward 0 by `pull`."""
+    return xp.where(xp.abs(x) <= edge, 0, xp.where(x < 0, x + pull, x - pull))
+
+
+def shrink_gradient(xp: Namespace, grad: Array, x: Array, edge: float, pull: float) -> Array:
+    return xp.where(xp.abs(x) <= edge, 0, grad)
+
+
+def huber(xp: Namespace, x: Array, delta: float, scale: float) -> Array:
+    clipped = xp.clip(x, -delta, delta)
+    return (x - clipped * 0.5) * (clipped * scale)
+
+
+def huber_gradient(xp: Namespace, grad: Array, x: Array, delta: float, scale: float) -> Array:
+    return grad * (xp.clip(x, -delta, delta) * scale)
+
+
 FORMULAS = {
     "relu": Formula(relu, relu_gradient),
     "leaky_relu": Formula(leaky_relu, leaky_relu_gradient),
@@ -191,6 +217,9 @@ FORMULAS = {
     "clipped_linear": Formula(clipped_linear, clipped_linear_gradient),
     "ramp": Formula(ramp, ramp_gradient),
     "ramp_swish": Formula(ramp_swish, ramp_swish_gradient),
+    "threshold": Formula(threshold, threshold_gradient),
+    "shrink": Formula(shrink, shrink_gradient),
+    "huber": Formula(huber, huber_gradient),
 }
 
 

@@ -12,7 +12,15 @@ import numpy as np
 from lucid._backend.twins.dispatch import accelerated
 from lucid._backend.types import Array, Namespace, Shape
 
-__all__ = ["Tables", "max_pool", "max_pool_backward", "reduce_max", "reduce_sum", "window_sum"]
+__all__ = [
+    "Tables",
+    "max_pool",
+    "max_pool_backward",
+    "reduce_max",
+    "reduce_sum",
+    "truncated",
+    "window_sum",
+]
 
 Tables = tuple[np.ndarray, ...]
 
@@ -41,8 +49,17 @@ def max_pool_backward(
 
 @accelerated
 def window_sum(x: np.ndarray, tables: Tables, divisor: float) -> np.ndarray:
-    """Return each window's sum over `divisor`. A window may be empty."""
-    return reduce_sum(np, x, tables) / divisor
+    """Return each window's sum over `divisor`. A window may be empty.
+
+    Integers round toward zero.
+    """
+    sums = reduce_sum(np, x, tables)
+    return truncated(sums, divisor).astype(x.dtype) if x.dtype.kind in "iu" else sums / divisor
+
+
+def truncated(sums: np.ndarray, divisors: float | np.ndarray) -> np.ndarray:
+    sums = sums.astype(np.int64)
+    return (sums - np.fmod(sums, divisors)) // divisors
 
 
 def reduce_max(xp: Namespace, x: Array, tables: Tables, locate: bool) -> tuple[Array, Array | None]:

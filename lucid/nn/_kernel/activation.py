@@ -3,8 +3,8 @@
 from lucid._ops.elementwise import Activation
 
 __all__ = [
-    "ClippedLinear", "Dish", "Elu", "Gelu", "GeluTanh", "LeakyRelu", "Mish", "Ramp", "RampSwish",
-    "Silu", "Softplus",
+    "ClippedLinear", "Dish", "Elu", "Gelu", "GeluTanh", "HuberCurve", "LeakyRelu", "Mish", "Ramp",
+    "RampSwish", "Shrink", "Silu", "Softplus", "Threshold",
 ]  # fmt: skip
 
 
@@ -65,3 +65,23 @@ class RampSwish(Activation):
     """x times `Ramp`, with the same option."""
 
     formula = "ramp_swish"
+
+
+class Threshold(Activation):
+    """Options: the edge, and the value up to it."""
+
+    _piecewise = True
+    formula = "threshold"
+
+
+class Shrink(Activation):
+    """Options: how far out the value is 0, and how far it moves toward 0 beyond that."""
+
+    _piecewise = True
+    formula = "shrink"
+
+
+class HuberCurve(Activation):
+    """Options: where half the square turns into a straight line, and a factor."""
+
+    formula = "huber"

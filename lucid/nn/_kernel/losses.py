@@ -6,6 +6,7 @@ from lucid._backend.gpu import mx
 from lucid._backend.kinds import mlx_xp
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
+from lucid.nn._kernel.activation import HuberCurve
 
 
 class PointwiseLoss(Operation):
@@ -82,11 +83,7 @@ class Huber(PointwiseLoss):
         self.scale = scale
 
     def loss(self, xp: Namespace, x: Array, y: Array) -> Array:
-        error = xp.subtract(x, y)
-        clipped = xp.clip(error, -self.delta, self.delta)
-        return xp.multiply(
-            xp.subtract(error, xp.multiply(clipped, 0.5)), xp.multiply(clipped, self.scale)
-        )
+        return xp.apply(HuberCurve(self.delta, self.scale), xp.subtract(x, y))
 
     def slope(self, xp: Namespace, x: Array, y: Array) -> Array:
         return xp.multiply(xp.clip(xp.subtract(x, y), -self.delta, self.delta), self.scale)

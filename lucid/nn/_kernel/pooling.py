@@ -155,11 +155,10 @@ class AveragePool(Operation):
 
     def cpu(self, x: Array) -> Array:
         tables, divisors = self.windows.tables, self._divisors()
-        if x.dtype.kind in "iu":
-            sums = kernels.reduce_sum(np, x, tables).astype(np.int64)
-            return ((sums - np.fmod(sums, divisors)) // divisors).astype(x.dtype)
         if isinstance(divisors, int):
-            return kernels.window_sum(x, tables, float(divisors))
+            return kernels.window_sum(x, tables, divisors)
+        if x.dtype.kind in "iu":
+            return kernels.truncated(kernels.reduce_sum(np, x, tables), divisors).astype(x.dtype)
         sums = kernels.window_sum(x, tables, 1.0)
         return np.divide(sums, divisors.astype(x.dtype), out=sums)
 

@@ -131,8 +131,10 @@ def rrelu_(
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """Replace each element that is at most `threshold` with `value`."""
     require_tensor("threshold", input)
-    if not input.dtype.is_floating_point:
-        threshold, value = int(threshold), int(value)
+    if input.dtype.is_floating_point:
+        op = ops.Threshold(as_number(threshold, "threshold"), as_number(value, "threshold"))
+        return _apply("threshold", op, input, inplace)
+    threshold, value = int(threshold), int(value)
     return applied("threshold", lambda x: lucid.where(x <= threshold, value, x), input, inplace)
 
 
@@ -314,7 +316,8 @@ def tanhshrink(input: Tensor) -> Tensor:
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """Replace each element in [-lambd, lambd] with 0."""
     require_floating("hardshrink", input)
-    return lucid.where(input.detach().abs() <= lambd, 0.0, input)
+    edge = float(input.dtype.numpy.type(as_number(lambd, "hardshrink")))
+    return ops.Shrink(edge, 0.0)(input)
 
 
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
@@ -322,8 +325,8 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     require_floating("softshrink", input)
     if not lambd >= 0:
         raise RuntimeError(f"softshrink: lambd must be at least 0, not {lambd}")
-    values = input.detach()
-    return lucid.where(values.abs() <= lambd, 0.0, input - values.clamp(-lambd, lambd))
+    lambd = as_number(lambd, "softshrink")
+    return ops.Shrink(lambd, lambd)(input)
 
 
 def glu(input: Tensor, dim: int = -1) -> Tensor:

@@ -1,4 +1,4 @@
-// The activations and their gradients, in float32. The twins' FORMULAS define them.
+// The activations and their gradients. The twins' FORMULAS define them.
 #include "core/halves.h"
 #include "kernels/lines.h"
 
@@ -6,53 +6,76 @@ namespace lucid {
 namespace {
 
 // Every exponential gate is exactly 0 or 1 this far out, and that of `dish` nearly so at the other.
-constexpr float far = 1e3f, very_far = 1e18f;
-constexpr float sqrt_2_over_pi = 0.797884561f;
+template <class T>
+constexpr T far = T(1e3);
+template <class T>
+constexpr T very_far = T(1e18);
+template <class T>
+constexpr T sqrt_2_over_pi = T(0.7978845608028654);
 
 // These two keep NaN.
-LUCID_INLINE Floats at_least(Floats x, float low) { return max(splat(low), x); }
-LUCID_INLINE Floats clip(Floats x, float low, float high) {
+template <Vector V>
+LUCID_INLINE V at_least(V x, Element<V> low) {
+    return max(splat(low), x);
+}
+template <Vector V>
+LUCID_INLINE V clip(V x, Element<V> low, Element<V> high) {
     return min(splat(high), at_least(x, low));
 }
 
+template <class T>
 struct Relu {
-    Floats value(Floats x) const { return at_least(x, 0); }
-    Floats gradient(Floats grad, Floats x) const { return x <= 0 ? Floats{} : grad; }
+    Vec<T> value(Vec<T> x) const { return at_least(x, 0); }
+    Vec<T> gradient(Vec<T> grad, Vec<T> x) const { return x <= 0 ? Vec<T>{} : grad; }
 };
 
+template <class T>
 struct LeakyRelu {
-    float slope;
+    T slope;
 
-    Floats value(Floats x) const { return x > 0 ? x : x * slope; }
-    Floats gradient(Floats grad, Floats x) const { return x > 0 ? grad : grad * slope; }
+    Vec<T> value(Vec<T> x) const { return x > 0 ? x : x * slope; }
+    Vec<T> gradient(Vec<T> grad, Vec<T> x) const { return x > 0 ? grad : grad * slope; }
 };
 
+template <class T>
 struct Elu {
-    float depth, gain, rate;
+    T depth, gain, rate;
 
-    Floats value(Floats x) const { return x > 0 ? gain * x : depth * expm1(rate * x); }
-    Floats gradient(Floats grad, Floats x) const {
+    Vec<T> value(Vec<T> x) const { return x > 0 ? gain * x : depth * expm1(rate * x); }
+    Vec<T> gradient(Vec<T> grad, Vec<T> x) const {
         return grad * (x > 0 ? splat(gain) : depth * rate * exp(rate * x));
     }
 };
 
+template <class T>
 struct Softplus {
-    float beta, threshold;
+    T beta, threshold;
 
-    Floats value(Floats x) const {
-        const Floats z = x * beta;
+    Vec<T> value(Vec<T> x) const {
+        const Vec<T> z = x * beta;
         return z > threshold ? x : (at_least(z, 0) + log1p(exp(-abs(z)))) * (1 / beta);
     }
-    Floats gradient(Floats grad, Floats x) const {
-        const Floats z = x * beta;
+    Vec<T> gradient(Vec<T> grad, Vec<T> x) const {
+        const Vec<T> z = x * beta;
         return z > threshold ? grad : grad * sigmoid(z);
+    }
+};
+
+template <class T>
+struct Gelu {
+    static Vec<T> gate(Vec<T> x) { return 0.5 + 0.5 * erf(x * 0.7071067811865476); }
+    Vec<T> value(Vec<T> x) const { return at_least(x, -far<T>) * gate(x); }
+    Vec<T> gradient(Vec<T> grad, Vec<T> x) const {
+        x = clip(x, -far<T>, far<T>);
+        return grad * (gate(x) + 0.5 * sqrt_2_over_pi<T> * x * exp(-0.5 * x * x));
     }
 };
 
 // With a = |x| and the normal distribution's tail t(a) = Φ(-a), the value is max(x, 0) - a t(a).
 // A polynomial fits log2(t), so that nothing divides and its derivative gives the density.
 // The value is within 1e-7 of the exact one before rounding, and the slope within 3e-7.
-struct Gelu {
+template <>
+struct Gelu<float> {
     static constexpr float reach = 6;  // the tail counts as 0 from here on
     static constexpr float c[] = {
         -1.0f,           -1.15110885f,     -0.459167195f,    -0.0526434265f,
@@ -82,159 +105,201 @@ struct Gelu {
     }
 };
 
+template <class T>
 struct GeluTanh {
-    static constexpr float cubic = 0.044715f;
+    static constexpr T cubic = T(0.044715);
 
-    static Floats gate(Floats x) {
-        return sigmoid(2 * sqrt_2_over_pi * x * (1.0f + cubic * x * x));
+    static Vec<T> gate(Vec<T> x) {
+        return sigmoid(2 * sqrt_2_over_pi<T> * x * (1 + cubic * x * x));
     }
-    Floats value(Floats x) const { return at_least(x, -far) * gate(x); }
-    Floats gradient(Floats grad, Floats x) const {
-        x = clip(x, -far, far);
-        const Floats s = gate(x), inner = 2 * sqrt_2_over_pi * x * (1.0f + 3 * cubic * x * x);
-        return grad * s * (1.0f + (1.0f - s) * inner);
+    Vec<T> value(Vec<T> x) const { return at_least(x, -far<T>) * gate(x); }
+    Vec<T> gradient(Vec<T> grad, Vec<T> x) const {
+        x = clip(x, -far<T>, far<T>);
+        const Vec<T> s = gate(x), inner = 2 * sqrt_2_over_pi<T> * x * (1 + 3 * cubic * x * x);
+        return grad * s * (1 + (1 - s) * inner);
     }
 };
 
+template <class T>
 struct Silu {
-    Floats value(Floats x) const { return at_least(x, -far) * sigmoid(x); }
-    Floats gradient(Floats grad, Floats x) const {
-        const Floats s = sigmoid(x);
-        return grad * s * (1.0f + clip(x, -far, far) * (1.0f - s));
+    Vec<T> value(Vec<T> x) const { return at_least(x, -far<T>) * sigmoid(x); }
+    Vec<T> gradient(Vec<T> grad, Vec<T> x) const {
+        const Vec<T> s = sigmoid(x);
+        return grad * s * (1 + clip(x, -far<T>, far<T>) * (1 - s));
     }
 };
 
 // With e = exp(x) and n = e (e + 2), tanh(softplus(x)) is n / (n + 2).
+template <class T>
 struct Mish {
-    Floats value(Floats x) const {
-        const Floats e = exp(min(splat(30.0f), x)), n = e * (e + 2.0f);
-        return at_least(x, -far) * (n / (n + 2.0f));
+    Vec<T> value(Vec<T> x) const {
+        const Vec<T> e = exp(min(splat<T>(30), x)), n = e * (e + 2);
+        return at_least(x, -far<T>) * (n / (n + 2));
     }
-    Floats gradient(Floats grad, Floats x) const {
-        const Floats e = exp(min(splat(30.0f), x)), n = e * (e + 2.0f), r = 1.0f / (n + 2.0f);
-        return grad * (n * r + 4.0f * clip(x, -far, far) * (e * r) * ((e + 1.0f) * r));
+    Vec<T> gradient(Vec<T> grad, Vec<T> x) const {
+        const Vec<T> e = exp(min(splat<T>(30), x)), n = e * (e + 2), r = 1 / (n + 2);
+        return grad * (n * r + 4 * clip(x, -far<T>, far<T>) * (e * r) * ((e + 1) * r));
     }
 };
 
+template <class T>
 struct Dish {
-    static Floats gate(Floats x, Floats r) {
-        const Floats tail = 0.5f / (r * (r + abs(x)));
-        return x < 0 ? tail : 1.0f - tail;
+    static Vec<T> gate(Vec<T> x, Vec<T> r) {
+        const Vec<T> tail = T(0.5) / (r * (r + abs(x)));
+        return x < 0 ? tail : 1 - tail;
     }
-    Floats value(Floats x) const {
-        x = at_least(x, -very_far);
-        return x * gate(x, sqrt(1.0f + x * x));
+    Vec<T> value(Vec<T> x) const {
+        x = at_least(x, -very_far<T>);
+        return x * gate(x, sqrt(1 + x * x));
     }
-    Floats gradient(Floats grad, Floats x) const {
-        x = clip(x, -very_far, very_far);
-        const Floats r = sqrt(1.0f + x * x);
-        return grad * (gate(x, r) + 0.5f * x / (r * r * r));
+    Vec<T> gradient(Vec<T> grad, Vec<T> x) const {
+        x = clip(x, -very_far<T>, very_far<T>);
+        const Vec<T> r = sqrt(1 + x * x);
+        return grad * (gate(x, r) + T(0.5) * x / (r * r * r));
     }
 };
 
+template <class T>
 struct ClippedLinear {
-    float slope, offset, low, high;
+    T slope, offset, low, high;
 
     // The sum must see the rounded product, as in the twin, or inputs at a corner change sides.
-    Floats line(Floats x) const { return at_least(x * slope, -infinity<float>) + offset; }
-    Floats value(Floats x) const { return clip(line(x), low, high); }
-    Floats gradient(Floats grad, Floats x) const {
-        return line(x) <= low ? Floats{} : line(x) >= high ? Floats{} : grad * slope;
+    Vec<T> line(Vec<T> x) const { return at_least(x * slope, -infinity<T>) + offset; }
+    Vec<T> value(Vec<T> x) const { return clip(line(x), low, high); }
+    Vec<T> gradient(Vec<T> grad, Vec<T> x) const {
+        return line(x) <= low ? Vec<T>{} : line(x) >= high ? Vec<T>{} : grad * slope;
     }
 };
 
+template <class T>
 struct Ramp {
-    float edge;
+    T edge;
 
-    Floats value(Floats x) const { return (clip(x, -edge, edge) + edge) / (2 * edge); }
-    Floats gradient(Floats grad, Floats x) const {
-        return abs(x) >= edge ? Floats{} : grad * (0.5f / edge);
+    Vec<T> value(Vec<T> x) const { return (clip(x, -edge, edge) + edge) / (2 * edge); }
+    Vec<T> gradient(Vec<T> grad, Vec<T> x) const {
+        return abs(x) >= edge ? Vec<T>{} : grad * (T(0.5) / edge);
     }
 };
 
+template <class T>
 struct RampSwish {
-    float edge;
+    T edge;
 
-    Floats value(Floats x) const { return at_least(x, -edge) * Ramp{edge}.value(x); }
-    Floats gradient(Floats grad, Floats x) const {
-        return x <= -edge ? Floats{} : x >= edge ? grad : grad * (x * (1 / edge) + 0.5f);
+    Vec<T> value(Vec<T> x) const { return at_least(x, -edge) * Ramp{edge}.value(x); }
+    Vec<T> gradient(Vec<T> grad, Vec<T> x) const {
+        return x <= -edge ? Vec<T>{} : x >= edge ? grad : grad * (x * (1 / edge) + T(0.5));
     }
 };
 
-template <class Use>
-Result with_formula(std::string_view name, const std::vector<float>& o, Use use) {
+template <class T>
+struct Threshold {
+    T edge, fill;
+
+    Vec<T> value(Vec<T> x) const { return x <= edge ? splat(fill) : x; }
+    Vec<T> gradient(Vec<T> grad, Vec<T> x) const { return x <= edge ? Vec<T>{} : grad; }
+};
+
+template <class T>
+struct Shrink {
+    T edge, pull;
+
+    Vec<T> value(Vec<T> x) const { return abs(x) <= edge ? Vec<T>{} : x < 0 ? x + pull : x - pull; }
+    Vec<T> gradient(Vec<T> grad, Vec<T> x) const { return abs(x) <= edge ? Vec<T>{} : grad; }
+};
+
+template <class T>
+struct Huber {
+    T delta, scale;
+
+    Vec<T> value(Vec<T> x) const {
+        const Vec<T> clipped = clip(x, -delta, delta);
+        return (x - clipped * T(0.5)) * (clipped * scale);
+    }
+    Vec<T> gradient(Vec<T> grad, Vec<T> x) const { return grad * (clip(x, -delta, delta) * scale); }
+};
+
+template <class T, class Use>
+Result with_formula(std::string_view name, const std::vector<T>& o, Use use) {
     const auto is = [&](std::string_view formula, std::size_t options) {
         return name == formula && o.size() == options;
     };
-    if (is("relu", 0)) return use(Relu{});
-    if (is("leaky_relu", 1)) return use(LeakyRelu{o[0]});
-    if (is("elu", 3)) return use(Elu{o[0], o[1], o[2]});
-    if (is("softplus", 2)) return use(Softplus{o[0], o[1]});
-    if (is("gelu", 0)) return use(Gelu{});
-    if (is("gelu_tanh", 0)) return use(GeluTanh{});
-    if (is("silu", 0)) return use(Silu{});
-    if (is("mish", 0)) return use(Mish{});
-    if (is("dish", 0)) return use(Dish{});
-    if (is("clipped_linear", 4)) return use(ClippedLinear{o[0], o[1], o[2], o[3]});
-    if (is("ramp", 1)) return use(Ramp{o[0]});
-    if (is("ramp_swish", 1)) return use(RampSwish{o[0]});
+    if (is("relu", 0)) return use(Relu<T>{});
+    if (is("leaky_relu", 1)) return use(LeakyRelu<T>{o[0]});
+    if (is("elu", 3)) return use(Elu<T>{o[0], o[1], o[2]});
+    if (is("softplus", 2)) return use(Softplus<T>{o[0], o[1]});
+    if (is("gelu", 0)) return use(Gelu<T>{});
+    if (is("gelu_tanh", 0)) return use(GeluTanh<T>{});
+    if (is("silu", 0)) return use(Silu<T>{});
+    if (is("mish", 0)) return use(Mish<T>{});
+    if (is("dish", 0)) return use(Dish<T>{});
+    if (is("clipped_linear", 4)) return use(ClippedLinear<T>{o[0], o[1], o[2], o[3]});
+    if (is("ramp", 1)) return use(Ramp<T>{o[0]});
+    if (is("ramp_swish", 1)) return use(RampSwish<T>{o[0]});
+    if (is("threshold", 2)) return use(Threshold<T>{o[0], o[1]});
+    if (is("shrink", 2)) return use(Shrink<T>{o[0], o[1]});
+    if (is("huber", 2)) return use(Huber<T>{o[0], o[1]});
     return decline;
 }
 
-using Run = Callback<float*, const float* const*, Index>;
+template <class T>
+using Run = Callback<T*, const T* const*, Index>;
 
-template <class Formula>
+template <class T, class Formula>
 struct Values {
     Formula formula;
-    void operator()(float* y, const float* const* x, Index count) const {
-        compute_run<float>(0, count, y,
-                           [f = formula, from = x[0]](auto at) { return f.value(at.load(from)); });
+    void operator()(T* y, const T* const* x, Index count) const {
+        compute_run<T>(0, count, y,
+                       [f = formula, from = x[0]](auto at) { return f.value(at.load(from)); });
     }
 };
 
 // Its inputs are x and the gradient.
-template <class Formula>
+template <class T, class Formula>
 struct Slopes {
     Formula formula;
-    void operator()(float* y, const float* const* x, Index count) const {
-        compute_run<float>(0, count, y, [f = formula, from = x[0], grad = x[1]](auto at) {
+    void operator()(T* y, const T* const* x, Index count) const {
+        compute_run<T>(0, count, y, [f = formula, from = x[0], grad = x[1]](auto at) {
             return f.gradient(at.load(grad), at.load(from));
         });
     }
 };
 
-// Each loop is compiled once, for float32 arrays and for blocks of 16-bit ones.
-template <template <class> class Loop, class Use>
-Result with_loop(std::string_view name, const std::vector<float>& options, Use use) {
+// Each loop is compiled once, and that of float32 serves blocks of 16-bit floats too.
+template <template <class, class> class Loop, class T, class Use>
+Result with_loop(std::string_view name, const std::vector<T>& options, Use use) {
     return with_formula(name, options, [&]<class Formula>(Formula formula) -> Result {
-        return use(Loop<Formula>{formula});
+        return use(Loop<T, Formula>{formula});
     });
 }
 
 // The result is laid out as the first input is, which is what the layer before will want.
-Result mapped(const In<float>* inputs, int count, Run run) {
+template <class T>
+Result mapped(const In<T>* inputs, int count, Run<T> run) {
     const Layout* const operands[] = {inputs, inputs + count - 1};
-    const Array<float> out = empty_like<float>(result_layout(operands, count));
-    map_runs<float>(out, inputs, count, run);
+    const Array<T> out = empty_like<T>(result_layout(operands, count));
+    map_runs<T>(out, inputs, count, run);
     return out;
 }
 
-Result activate(std::string_view name, In<float> x, const std::vector<float>& options) {
-    return with_loop<Values>(name, options, [&](Run run) { return mapped(&x, 1, run); });
+template <class T>
+Result activate(std::string_view name, In<T> x, const std::vector<T>& options) {
+    return with_loop<Values>(name, options, [&](Run<T> run) { return mapped(&x, 1, run); });
 }
-LUCID_KERNEL(activate, activate);
+LUCID_KERNEL(activate, activate<float>, activate<double>);
 
-Result activate_backward(std::string_view name, In<float> grad, In<float> x,
-                         const std::vector<float>& options) {
+template <class T>
+Result activate_backward(std::string_view name, In<T> grad, In<T> x,
+                         const std::vector<T>& options) {
     if (grad.shape != x.shape) return decline;
-    const In<float> inputs[] = {x, grad};
-    return with_loop<Slopes>(name, options, [&](Run run) { return mapped(inputs, 2, run); });
+    const In<T> inputs[] = {x, grad};
+    return with_loop<Slopes>(name, options, [&](Run<T> run) { return mapped(inputs, 2, run); });
 }
-LUCID_KERNEL(activate_backward, activate_backward);
+LUCID_KERNEL(activate_backward, activate_backward<float>, activate_backward<double>);
 
 Result activate_halves(std::string_view name, In<Half> x, const std::vector<float>& options,
                        bool bfloat) {
-    return with_loop<Values>(name, options, [&](Run run) { return map_halves({x}, bfloat, run); });
+    return with_loop<Values>(name, options,
+                             [&](Run<float> run) { return map_halves({x}, bfloat, run); });
 }
 LUCID_KERNEL(activate_halves, activate_halves);
 
@@ -242,7 +307,7 @@ Result activate_halves_backward(std::string_view name, In<Half> grad, In<Half> x
                                 const std::vector<float>& options, bool bfloat) {
     if (grad.shape != x.shape) return decline;
     return with_loop<Slopes>(name, options,
-                             [&](Run run) { return map_halves({x, grad}, bfloat, run); });
+                             [&](Run<float> run) { return map_halves({x, grad}, bfloat, run); });
 }
 LUCID_KERNEL(activate_halves_backward, activate_halves_backward);
 

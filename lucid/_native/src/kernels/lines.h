@@ -152,12 +152,13 @@ void sum_columns(double* totals, Index width, Index begin, Index end, AddRow add
 }
 
 // The same over all `rows`, on the thread pool.
-inline void sum_columns_in_parallel(float* sums, Index width, Index rows, Index grain,
-                                    Callback<Index, float*> add_row) {
+template <class T>
+void sum_columns_in_parallel(T* sums, Index width, Index rows, Index grain,
+                             std::type_identity_t<Callback<Index, T*>> add_row) {
     const Chunks chunks(rows, grain, 2);
     const Scratch<double> totals(chunks.count * width);
     parallel_tasks(chunks.count, [&](Index k) {
-        sum_columns<float>(&totals[k * width], width, chunks.begin(k), chunks.end(k), add_row);
+        sum_columns<T>(&totals[k * width], width, chunks.begin(k), chunks.end(k), add_row);
     });
     for (Index k = 1; k < chunks.count; ++k) {
         for (Index j = 0; j < width; ++j) totals[j] += totals[k * width + j];

@@ -141,32 +141,58 @@ void for_each_row(const Batch& batch, const Windows& windows, const Dims& size, 
     });
 }
 
-Result max_pool(In<float> x, Tables tables, bool locate) {
+// In registers, positions are as wide as the values that they belong to.
+template <class T, bool whole>
+LUCID_INLINE Mask<T> load_positions(Step<T, whole> at, const Position* from) {
+    if constexpr (sizeof(T) == sizeof(Position)) {
+        return at.load(from);
+    } else {
+        Vec<Position, lanes<T>> narrow = {};
+        std::memcpy(&narrow, from + at.index, whole ? sizeof narrow : at.count * sizeof(Position));
+        return convert<Bits<T>>(narrow);
+    }
+}
+
+template <class T, bool whole>
+LUCID_INLINE void store_positions(Step<T, whole> at, Position* to, Mask<T> positions) {
+    if constexpr (sizeof(T) == sizeof(Position)) {
+        at.store(to, positions);
+    } else {
+        const auto narrow = convert<Position>(positions);
+        std::memcpy(to + at.index, &narrow, whole ? sizeof narrow : at.count * sizeof(Position));
+    }
+}
+
+template <class T>
+constexpr T least = std::is_integral_v<T> ? std::numeric_limits<T>::lowest() : -infinity<T>;
+
+template <class T>
+Result max_pool(In<T> x, Tables tables, bool locate) {
     if (!is_poolable(x.shape)) return decline;
     const Windows windows(tables, spatial(x.shape), 1);
     const Batch batch(x);
-    const auto values = batch.empty<float>(windows.outputs);
+    const auto values = batch.empty<T>(windows.outputs);
     std::optional<Array<Position>> positions;
     if (locate) positions = batch.empty<Position>(windows.outputs);
 
-    const float* const from = batch.dense(x);
-    float* const to = values.data;
+    const T* const from = batch.dense(x);
+    T* const to = values.data;
     Position* const where = locate ? positions->data : nullptr;
     const Index channels = batch.channels, count = windows.outputs[-1];
     for_each_row(batch, windows, spatial(x.shape), [=](Row row, Index sample, Index target) {
         for (Index w = 0; w < count; ++w, target += channels) {
-            vector_loop<float>(channels, [&](auto at) {
-                Vec<float> best = splat(-infinity<float>);
-                Vec<Position> winner = splat(Position(row.first_tap(w)));
+            vector_loop<T>(channels, [&](auto at) {
+                Vec<T> best = splat(least<T>);
+                Mask<T> winner = splat(Bits<T>(row.first_tap(w)));
                 row.for_each_tap(w, [&](Index position) {
-                    const Vec<float> value = at.load(from + sample + position * channels);
-                    const Vec<Position> here = splat(Position(position));
+                    const Vec<T> value = at.load(from + sample + position * channels);
+                    const Mask<T> here = splat(Bits<T>(position));
                     winner = value > best ? here : winner;
-                    winner = value != value ? here : winner;
+                    if constexpr (!std::is_integral_v<T>) winner = value != value ? here : winner;
                     best = maximum(value, best);
                 });
                 at.store(to + target, best);
-                if (where) at.store(where + target, winner);
+                if (where) store_positions(at, where + target, winner);
             });
         }
     });
@@ -175,38 +201,40 @@ Result max_pool(In<float> x, Tables tables, bool locate) {
 
 // Calls put(at, offset in the sample, gradient or zero) for each tap of window `w`. Each tap is
 // compared with the winning position, which is therefore never used as an address.
-template <class Put>
-LUCID_INLINE void share_out(const Row& row, Index w, Index channels, const float* grad,
+template <class T, class Put>
+LUCID_INLINE void share_out(const Row& row, Index w, Index channels, const T* grad,
                             const Position* positions, Put put) {
-    vector_loop<float>(channels, [&](auto at) {
-        const Vec<float> value = at.load(grad);
-        const Vec<Position> winner = at.load(positions);
+    vector_loop<T>(channels, [&](auto at) {
+        const Vec<T> value = at.load(grad);
+        const Mask<T> winner = load_positions(at, positions);
         row.for_each_tap(w, [&](Index position) {
-            put(at, position * channels, winner == Position(position) ? value : Vec<float>{});
+            put(at, position * channels, winner == Bits<T>(position) ? value : Vec<T>{});
         });
     });
 }
-Result max_pool_backward(In<float> grad, In<Position> positions, Tables tables, Dims size) {
+
+template <class T>
+Result max_pool_backward(In<T> grad, In<Position> positions, Tables tables, Dims size) {
     if (!is_supported(grad.shape) || size.size() != grad.ndim() - 2) return decline;
     const Windows windows(tables, size, 1);
     require(grad.shape == positions.shape && spatial(grad.shape) == windows.outputs,
             "the gradient and the positions must have one element for each window");
     const Batch batch(positions);
-    const auto out = batch.empty<float>(size);
+    const auto out = batch.empty<T>(size);
     if (!is_poolable(out.shape)) return decline;
 
-    const float* const from = batch.dense(grad);
+    const T* const from = batch.dense(grad);
     const Position* const where = batch.dense(positions);
     const Index channels = batch.channels;
     const Point input = to_point(1, size, 1), outputs = to_point(1, windows.outputs, 1);
     const Index sample_size = volume(input) * channels;
     if (windows.partition) {
-        float* const to = out.data;
+        T* const to = out.data;
         const Index count = outputs[3];
         for_each_row(batch, windows, size, [=](Row row, Index sample, Index source) {
             for (Index w = 0; w < count; ++w, source += channels) {
                 share_out(row, w, channels, from + source, where + source,
-                          [&](auto at, Index offset, Vec<float> share) {
+                          [&](auto at, Index offset, Vec<T> share) {
                               at.store(to + sample + offset, share);
                           });
             }
@@ -216,13 +244,13 @@ Result max_pool_backward(In<float> grad, In<Position> positions, Tables tables, 
     parallel_for(batch.samples, grain_for(sample_size), [&, channels](Index begin, Index end) {
         Index source = begin * volume(outputs) * channels;
         for (Index n = begin; n < end; ++n) {
-            float* const to = out.data + n * sample_size;
-            std::fill_n(to, sample_size, 0.0f);
+            T* const to = out.data + n * sample_size;
+            std::fill_n(to, sample_size, T(0));
             for_each_point({1, outputs[1], outputs[2], 1}, [&](const Point& first) {
                 const Row row(windows, first, input);
                 for (Index w = 0, count = outputs[3]; w < count; ++w, source += channels) {
                     share_out(row, w, channels, from + source, where + source,
-                              [&](auto at, Index offset, Vec<float> share) {
+                              [&](auto at, Index offset, Vec<T> share) {
                                   at.store(to + offset, at.load(to + offset) + share);
                               });
                 }
@@ -232,26 +260,27 @@ Result max_pool_backward(In<float> grad, In<Position> positions, Tables tables, 
     return out;
 }
 
-Result window_sum(In<float> x, Tables tables, float divisor) {
-    if (!is_poolable(x.shape)) return decline;
+template <class T>
+Result window_sum(In<T> x, Tables tables, T divisor) {
+    if (!is_poolable(x.shape) || (std::is_integral_v<T> && divisor < 1)) return decline;
     const Windows windows(tables, spatial(x.shape), 0);
     const Batch batch(x);
-    const auto out = batch.empty<float>(windows.outputs);
+    const auto out = batch.empty<T>(windows.outputs);
 
-    const float* const from = batch.dense(x);
-    float* const to = out.data;
+    const T* const from = batch.dense(x);
+    T* const to = out.data;
     const Index channels = batch.channels, count = windows.outputs[-1];
     for_each_row(batch, windows, spatial(x.shape), [=](Row row, Index sample, Index target) {
         for (Index w = 0, alike; w < count; w += alike, target += alike * channels) {
             alike = row.count_sliding(w, count);
-            vector_loop<float>(alike * channels, [&](auto at) {
+            vector_loop<T>(alike * channels, [&](auto at) {
                 // Sums of at most 256 taps are summed in turn, which keeps large windows accurate.
-                Vec<float> total = {}, recent = {};
+                Vec<T> total = {}, recent = {};
                 unsigned taps = 0;
                 row.for_each_tap(w, [&](Index position) {
                     recent += at.load(from + sample + position * channels);
                     if (++taps % 256 == 0) [[unlikely]]
-                        total += std::exchange(recent, Vec<float>{});
+                        total += std::exchange(recent, Vec<T>{});
                 });
                 at.store(to + target, (total + recent) / divisor);
             });
@@ -260,9 +289,9 @@ Result window_sum(In<float> x, Tables tables, float divisor) {
     return out;
 }
 
-LUCID_KERNEL(max_pool, max_pool);
-LUCID_KERNEL(max_pool_backward, max_pool_backward);
-LUCID_KERNEL(window_sum, window_sum);
+LUCID_KERNEL(max_pool, max_pool<float>, max_pool<double>, max_pool<Index>);
+LUCID_KERNEL(max_pool_backward, max_pool_backward<float>, max_pool_backward<double>);
+LUCID_KERNEL(window_sum, window_sum<float>, window_sum<double>, window_sum<Index>);
 
 }  // namespace
 }  // namespace lucid::conv

@@ -1,4 +1,4 @@
-// Softmax and log-softmax along any axis, and cross-entropy of float32 rows.
+// Softmax and log-softmax along any axis, and cross-entropy of rows.
 #include <atomic>
 
 #include "kernels/lines.h"
@@ -83,33 +83,34 @@ LUCID_KERNEL(log_of_softmax_backward, log_of_softmax_backward<float>,
              log_of_softmax_backward<double>);
 
 // The arguments that cross-entropy's two directions share.
+template <class T>
 struct Classification {
     Index rows, classes, ignored;
-    const float *logits, *weight;
+    const T *logits, *weight;
     const Index* target;
-    float on_class, spread;  // the target's mass on its class, and on every class
+    T on_class, spread;  // the target's mass on its class, and on every class
 
-    static bool fits(const In<float>& logits, const In<Index>& target,
-                     const std::optional<In<float>>& weight) {
+    static bool fits(const In<T>& logits, const In<Index>& target,
+                     const std::optional<In<T>>& weight) {
         return logits.ndim() == 2 && logits.shape[1] > 0 && target.shape == Dims{logits.shape[0]} &&
                absent_or_vector(weight, logits.shape[1]);
     }
 
-    Classification(const In<float>& logits, const In<Index>& target,
-                   const std::optional<In<float>>& weight, Index ignored, double smoothing)
+    Classification(const In<T>& logits, const In<Index>& target, const std::optional<In<T>>& weight,
+                   Index ignored, double smoothing)
         : rows(logits.shape[0]),
           classes(logits.shape[1]),
           ignored(ignored),
           logits(contiguous(logits).data),
           weight(data_or_null(weight)),
           target(contiguous(target).data),
-          on_class(float(1 - smoothing)),
-          spread(float(smoothing / double(classes))) {}
+          on_class(T(1 - smoothing)),
+          spread(T(smoothing / double(classes))) {}
 
-    float weight_of(Index picked) const { return weight ? weight[picked] : 1.0f; }
+    T weight_of(Index picked) const { return weight ? weight[picked] : 1; }
     template <class At>
-    LUCID_INLINE Floats weights(At at) const {
-        return weight ? at.load(weight) : splat(1.0f);
+    LUCID_INLINE Vec<T> weights(At at) const {
+        return weight ? at.load(weight) : splat<T>(1);
     }
 
     // Calls body(row, class) with -1 as an ignored row's class. False if one is out of range.
@@ -131,62 +132,64 @@ struct Classification {
 };
 
 // A class out of range is declined, so that the twin words the error.
-Result cross_entropy(In<float> logits, In<Index> target, std::optional<In<float>> weight,
-                     Index ignored, double smoothing) {
-    if (!Classification::fits(logits, target, weight)) return decline;
-    const Classification c(logits, target, weight, ignored, smoothing);
-    const auto losses = empty<float>({c.rows}), statistics = empty<float>({c.rows, 2});
-    const Scratch<float> row_weights(c.rows);
+template <class T>
+Result cross_entropy(In<T> logits, In<Index> target, std::optional<In<T>> weight, Index ignored,
+                     double smoothing) {
+    if (!Classification<T>::fits(logits, target, weight)) return decline;
+    const Classification<T> c(logits, target, weight, ignored, smoothing);
+    const auto losses = empty<T>({c.rows}), statistics = empty<T>({c.rows, 2});
+    const Scratch<T> row_weights(c.rows);
     const bool valid = c.for_each_row([&](Index i, Index picked) {
         losses.data[i] = row_weights[i] = statistics.data[2 * i] = statistics.data[2 * i + 1] = 0;
         if (picked < 0) return;
-        const float* x = c.logits + i * c.classes;
-        const Row<float> row = {0, c.classes};
-        const float top = statistics.data[2 * i] = row.top(x)[0];
-        const float log_total = statistics.data[2 * i + 1] =
+        const T* x = c.logits + i * c.classes;
+        const Row<T> row = {0, c.classes};
+        const T top = statistics.data[2 * i] = row.top(x)[0];
+        const T log_total = statistics.data[2 * i + 1] =
             std::log(row.compute(nullptr, [=](auto at) { return exp(at.load(x) - top); })[0]);
         row_weights[i] = c.weight_of(picked);
         losses.data[i] = c.on_class * row_weights[i] * (log_total - (x[picked] - top));
         if (smoothing == 0) return;
-        losses.data[i] += c.spread * float(row.total([&](auto at) {
-                              return c.weights(at) * (log_total - (at.load(x) - top));
-                          }));
+        losses.data[i] +=
+            c.spread *
+            T(row.total([&](auto at) { return c.weights(at) * (log_total - (at.load(x) - top)); }));
     });
     if (!valid) return decline;
     double total = 0, total_weight = 0;
     for (Index i = 0; i < c.rows; ++i) total += losses.data[i], total_weight += row_weights[i];
     return {losses, statistics, total, total_weight};
 }
-LUCID_KERNEL(cross_entropy, cross_entropy);
+LUCID_KERNEL(cross_entropy, cross_entropy<float>, cross_entropy<double>);
 
-Result cross_entropy_backward(In<float> grad, In<float> logits, In<Index> target,
-                              std::optional<In<float>> weight, In<float> statistics, Index ignored,
+template <class T>
+Result cross_entropy_backward(In<T> grad, In<T> logits, In<Index> target,
+                              std::optional<In<T>> weight, In<T> statistics, Index ignored,
                               double smoothing) {
-    if (!Classification::fits(logits, target, weight)) return decline;
-    const Classification c(logits, target, weight, ignored, smoothing);
+    if (!Classification<T>::fits(logits, target, weight)) return decline;
+    const Classification<T> c(logits, target, weight, ignored, smoothing);
     if (statistics.shape != Dims{c.rows, 2} || (grad.ndim() && grad.shape != target.shape))
         return decline;
-    const float* known = contiguous(statistics).data;
+    const T* known = contiguous(statistics).data;
     const Index grad_step = grad.ndim() ? grad.strides[0] : 0;
-    const Row<float> row = {0, c.classes};
-    const float all_spread = c.spread * float(row.total([&](auto at) { return c.weights(at); }));
-    const auto result = empty<float>(logits.shape);
+    const Row<T> row = {0, c.classes};
+    const T all_spread = c.spread * T(row.total([&](auto at) { return c.weights(at); }));
+    const auto result = empty<T>(logits.shape);
     const bool valid = c.for_each_row([&](Index i, Index picked) {
-        float* dx = result.data + i * c.classes;
-        if (picked < 0) return void(std::fill_n(dx, c.classes, 0.0f));
-        const float* x = c.logits + i * c.classes;
-        const float g = grad.data[i * grad_step], top = known[2 * i], log_total = known[2 * i + 1];
-        const float on_class = c.on_class * c.weight_of(picked), mass = on_class + all_spread;
-        compute_run<float>(0, c.classes, dx, [=, w = c.weight, spread = c.spread](auto at) {
-            const Floats probability = exp(at.load(x) - top - log_total);
-            return (probability * mass - spread * (w ? at.load(w) : splat(1.0f))) * g;
+        T* dx = result.data + i * c.classes;
+        if (picked < 0) return void(std::fill_n(dx, c.classes, T(0)));
+        const T* x = c.logits + i * c.classes;
+        const T g = grad.data[i * grad_step], top = known[2 * i], log_total = known[2 * i + 1];
+        const T on_class = c.on_class * c.weight_of(picked), mass = on_class + all_spread;
+        compute_run<T>(0, c.classes, dx, [=, w = c.weight, spread = c.spread](auto at) {
+            const Vec<T> probability = exp(at.load(x) - top - log_total);
+            return (probability * mass - spread * (w ? at.load(w) : splat<T>(1))) * g;
         });
-        const float probability = std::exp(x[picked] - top - log_total);
+        const T probability = std::exp(x[picked] - top - log_total);
         dx[picked] = (probability * mass - on_class - c.spread * c.weight_of(picked)) * g;
     });
     return valid ? Result(result) : Result(decline);
 }
-LUCID_KERNEL(cross_entropy_backward, cross_entropy_backward);
+LUCID_KERNEL(cross_entropy_backward, cross_entropy_backward<float>, cross_entropy_backward<double>);
 
 // Calls body(row, class, weight) for each row that is not ignored, and returns the sum of their
 // weights, or none if a class is out of range.

@@ -67,8 +67,9 @@ std::optional<Matrix<T>> pixel_rows(const Images<T>& x) {
 }
 
 // Hints that data[offset], which need not exist, will soon be used. GCC would delete a call to it.
-LUCID_INLINE void prefetch(const float* data, Index offset) {
-    const auto address = reinterpret_cast<std::uintptr_t>(data) + offset * sizeof(float);
+template <class T>
+LUCID_INLINE void prefetch(const T* data, Index offset) {
+    const auto address = reinterpret_cast<std::uintptr_t>(data) + offset * sizeof(T);
     __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 

@@ -1,4 +1,4 @@
-// Group normalization of (N, C, S) in float32, with either S or C innermost in memory.
+// Group normalization of (N, C, S), with either S or C innermost in memory.
 //
 // The work is cut into slabs of whole groups. A slab calls f(at, of) for all its elements, where
 // of(values) gives the entries of a per-channel array that belong to the elements at `at`.
@@ -8,49 +8,51 @@ namespace lucid {
 namespace {
 
 // One group, a channel after another.
+template <class T>
 struct Planes {
     Index start, channels, size;
 
     template <class F>
     void each(F f) const {
         for (Index c = 0; c < channels; ++c) {
-            const auto of = [c](const float* values) { return splat(values[c]); };
-            Row<float>{start + c * size, size}.each([=](auto at) { f(at, of); });
+            const auto of = [c](const T* values) { return splat(values[c]); };
+            Row<T>{start + c * size, size}.each([=](auto at) { f(at, of); });
         }
     }
     template <class F>
     void sum_each_channel(double* totals, F f) const {
         for (Index c = 0; c < channels; ++c) {
-            const auto of = [c](const float* values) { return splat(values[c]); };
-            totals[c] =
-                Row<float>{start + c * size, size}.total([=](auto at) { return f(at, of); });
+            const auto of = [c](const T* values) { return splat(values[c]); };
+            totals[c] = Row<T>{start + c * size, size}.total([=](auto at) { return f(at, of); });
         }
     }
 };
 
 // One sample, a position after another.
+template <class T>
 struct Pixels {
     Index start, channels, size;
 
     template <class F>
     void each(F f) const {
         for (Index s = 0; s < size; ++s) {
-            vector_loop<float>(channels, [=, offset = start + s * channels](auto at) {
-                f(moved(at, offset), [at](const float* values) { return at.load(values); });
+            vector_loop<T>(channels, [=, offset = start + s * channels](auto at) {
+                f(moved(at, offset), [at](const T* values) { return at.load(values); });
             });
         }
     }
     template <class F>
     void sum_each_channel(double* totals, F f) const {
-        sum_columns<float>(totals, channels, 0, size, [&](Index s, float* sums) {
-            vector_loop<float>(channels, [=, offset = start + s * channels](auto at) {
-                const auto of = [at](const float* values) { return at.load(values); };
+        sum_columns<T>(totals, channels, 0, size, [&](Index s, T* sums) {
+            vector_loop<T>(channels, [=, offset = start + s * channels](auto at) {
+                const auto of = [at](const T* values) { return at.load(values); };
                 at.store(sums, at.load(sums) + f(moved(at, offset), of));
             });
         });
     }
 };
 
+template <class T>
 struct Groups {
     Layout layout;  // dense, and shared by the input, the output and their gradients
     Index batch, channels, size, count, members;
@@ -76,38 +78,41 @@ struct Groups {
         const Index wide = channels_last ? channels : members;
         parallel_for(batch * channels / wide, grain_for(wide * size), [&](Index begin, Index end) {
             for (Index first = begin * wide; first < end * wide; first += wide) {
-                channels_last ? body(Pixels{first * size, wide, size}, first)
-                              : body(Planes{first * size, wide, size}, first);
+                channels_last ? body(Pixels<T>{first * size, wide, size}, first)
+                              : body(Planes<T>{first * size, wide, size}, first);
             }
         });
     }
 
-    // Sets each of `wide` channels to the mean over its group's elements, given term(channel).
+    // Sets each of `wide` channels to the mean over its group's elements, given term(channel),
+    // which sums their distances from `origin` if there is one.
     template <class Term>
-    void average(float* means, Index wide, Term term) const {
+    void average(T* means, Index wide, Term term, const T* origin = nullptr) const {
         for (Index first = 0; first < wide; first += members) {
             double total = 0;
             for (Index c = first; c < first + members; ++c) total += term(c);
-            std::fill_n(means + first, members, float(total / double(members * size)));
+            const double mean = total / double(members * size);
+            std::fill_n(means + first, members, T(origin ? origin[first] + mean : mean));
         }
     }
 };
 
-Result group_norm(In<float> input, std::optional<In<float>> weight, std::optional<In<float>> bias,
-                  Index count, float eps) {
-    if (!Groups::fits(input, count)) return decline;
-    const Groups groups(input, count);
+template <class T>
+Result group_norm(In<T> input, std::optional<In<T>> weight, std::optional<In<T>> bias, Index count,
+                  T eps) {
+    if (!Groups<T>::fits(input, count)) return decline;
+    const Groups<T> groups(input, count);
     if (!absent_or_vector(weight, groups.channels) || !absent_or_vector(bias, groups.channels))
         return decline;
-    const auto out = empty_like<float>(groups.layout);
-    const auto statistics = empty<float>({groups.batch, count, 2});
-    const float* x = laid_out_like(input, out).data;
-    const float *w = data_or_null(weight), *b = data_or_null(bias);
+    const auto out = empty_like<T>(groups.layout);
+    const auto statistics = empty<T>({groups.batch, count, 2});
+    const T* x = laid_out_like(input, out).data;
+    const T *w = data_or_null(weight), *b = data_or_null(bias);
     groups.for_each_slab([&](auto slab, Index first) {
         const Index wide = slab.channels, channel = first % groups.channels;
         const Scratch<double> totals(wide);
-        const Scratch<float> memory(3 * wide);
-        float *mean = memory.data(), *gain = mean + wide, *shift = gain + wide;
+        const Scratch<T> memory(3 * wide);
+        T *mean = memory.data(), *gain = mean + wide, *shift = gain + wide;
         const auto total = [&](Index c) { return totals[c]; };
         const Index channel_step = groups.channels_last ? 1 : groups.size;
         const auto group_of = [&](Index c) {
@@ -117,15 +122,14 @@ Result group_norm(In<float> input, std::optional<In<float>> weight, std::optiona
             shift[c] = *group_of(c);  // so that a constant group is exact
         slab.sum_each_channel(totals.data(),
                               [=](auto at, auto of) { return at.load(x) - of(shift); });
-        groups.average(mean, wide,
-                       [&](Index c) { return totals[c] + double(shift[c]) * double(groups.size); });
+        groups.average(mean, wide, total, shift);
         slab.sum_each_channel(totals.data(), [=](auto at, auto of) {
-            const Floats centered = at.load(x) - of(mean);
+            const Vec<T> centered = at.load(x) - of(mean);
             return centered * centered;
         });
         groups.average(gain, wide, total);
         for (Index c = 0; c < wide; ++c) {
-            float* known = statistics.data + (first + c) / groups.members * 2;
+            T* known = statistics.data + (first + c) / groups.members * 2;
             if (c % groups.members == 0) {
                 known[0] = mean[c], known[1] = 1 / std::sqrt(gain[c] + eps);
                 if (!is_in_range(gain[c] + eps)) {
@@ -144,25 +148,25 @@ Result group_norm(In<float> input, std::optional<In<float>> weight, std::optiona
     });
     return {out, statistics};
 }
-LUCID_KERNEL(group_norm, group_norm);
+LUCID_KERNEL(group_norm, group_norm<float>, group_norm<double>);
 
-Result group_norm_backward(In<float> grad, In<float> input, std::optional<In<float>> weight,
-                           In<float> statistics) {
-    if (statistics.ndim() != 3 || !Groups::fits(input, statistics.shape[1])) return decline;
-    const Groups groups(input, statistics.shape[1]);
+template <class T>
+Result group_norm_backward(In<T> grad, In<T> input, std::optional<In<T>> weight, In<T> statistics) {
+    if (statistics.ndim() != 3 || !Groups<T>::fits(input, statistics.shape[1])) return decline;
+    const Groups<T> groups(input, statistics.shape[1]);
     if (grad.shape != input.shape || !absent_or_vector(weight, groups.channels) ||
         statistics.shape != Dims{groups.batch, groups.count, 2})
         return decline;
-    const auto result = empty_like<float>(groups.layout);
-    const float *x = laid_out_like(input, result).data, *g = laid_out_like(grad, result).data;
-    const float *w = data_or_null(weight), *known = contiguous(statistics).data;
+    const auto result = empty_like<T>(groups.layout);
+    const T *x = laid_out_like(input, result).data, *g = laid_out_like(grad, result).data;
+    const T *w = data_or_null(weight), *known = contiguous(statistics).data;
     const Index planes = groups.batch * groups.channels;
     const Scratch<double> grad_sums(planes), product_sums(planes);
     groups.for_each_slab([&](auto slab, Index first) {
         const Index wide = slab.channels, channel = first % groups.channels;
-        const Scratch<float> memory(5 * wide);
-        float *mean = memory.data(), *scale = mean + wide, *gain = scale + wide;
-        float *shift = gain + wide, *tilt = shift + wide;
+        const Scratch<T> memory(5 * wide);
+        T *mean = memory.data(), *scale = mean + wide, *gain = scale + wide;
+        T *shift = gain + wide, *tilt = shift + wide;
         for (Index c = 0; c < wide; ++c) {
             mean[c] = known[(first + c) / groups.members * 2];
             scale[c] = known[(first + c) / groups.members * 2 + 1];
@@ -179,17 +183,17 @@ Result group_norm_backward(In<float> grad, In<float> input, std::optional<In<flo
         });
     });
     const auto over_batch = [&](const Scratch<double>& sums) {
-        const auto totals = empty<float>({groups.channels});
+        const auto totals = empty<T>({groups.channels});
         for (Index c = 0; c < groups.channels; ++c) {
             double total = 0;
             for (Index i = c; i < planes; i += groups.channels) total += sums[i];
-            totals.data[c] = float(total);
+            totals.data[c] = T(total);
         }
         return totals;
     };
     return {result, over_batch(product_sums), over_batch(grad_sums)};
 }
-LUCID_KERNEL(group_norm_backward, group_norm_backward);
+LUCID_KERNEL(group_norm_backward, group_norm_backward<float>, group_norm_backward<double>);
 
 }  // namespace
 }  // namespace lucid

@@ -7,12 +7,13 @@ namespace lucid {
 
 // Whether a variance that was summed in float32, with eps added, can be relied on.
 inline bool is_in_range(float variance) { return variance > 1e-30f && variance < infinity<float>; }
+inline bool is_in_range(double) { return true; }  // there is no wider type to turn to
 
 // Sets known[0] and known[1] from x[i * row_step + j * step], for i below `rows` and j below
 // `width`.
-[[gnu::noinline]] inline void statistics_in_double(float* known, const float* x, Index rows,
-                                                   Index row_step, Index width, Index step,
-                                                   float eps, bool center) {
+template <class T>
+[[gnu::noinline]] void statistics_in_double(T* known, const T* x, Index rows, Index row_step,
+                                            Index width, Index step, T eps, bool center) {
     const auto average = [&](auto term) {
         double total = 0;
         for (Index i = 0; i < rows; ++i) {
@@ -23,7 +24,7 @@ inline bool is_in_range(float variance) { return variance > 1e-30f && variance <
     const double mean = center ? average([](double value) { return value; }) : 0;
     const double variance =
         average([mean](double value) { return (value - mean) * (value - mean); });
-    known[0] = float(mean), known[1] = float(1 / std::sqrt(variance + eps));
+    known[0] = T(mean), known[1] = T(1 / std::sqrt(variance + eps));
 }
 
 }  // namespace lucid
