@@ -3,11 +3,14 @@
 import numpy as np
 
 from lucid._backend.gpu import mx
-from lucid._backend.twins.elementwise import elementwise_clip, integer_pair
+from lucid._backend.twins.dispatch import without_wrapper
+from lucid._backend.twins.elementwise import elementwise_clip, integer_pair, predicate
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Complex, Dtypes
 from lucid._ops.arithmetic import Elementwise, Grads
 from lucid._ops.elementwise import Borrowed
+
+_predicate = without_wrapper(predicate)
 
 
 class Discrete(Borrowed):
@@ -20,6 +23,16 @@ class Discrete(Borrowed):
 
     def name(self) -> str:
         return self.function
+
+
+class Predicate(Discrete):
+    """A comparison of two inputs, or a logical function of them."""
+
+    def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
+        return _predicate(self.function, a, b)
+
+    def gpu(self, a: Array, b: Array) -> Array:
+        return (a != 0) != (b != 0) if self.function == "logical_xor" else super().gpu(a, b)
 
 
 class ShiftBits(Discrete):

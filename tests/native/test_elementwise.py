@@ -198,6 +198,21 @@ def test_functions_of_two_integers(rng, name):
     assert_matches_twin(elementwise.integer_pair, name, x[:, None], any_layout(rng, x))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, np.bool_])
+def test_comparisons_and_logic(rng, dtype):
+    def values(shape):
+        x = rng.integers(-2, 3, shape).astype(dtype)
+        x = with_special_values(rng, x) if x.dtype.kind == "f" else np.asarray(x)
+        return any_layout(rng, x)
+
+    names = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
+    for name in [*names, "logical_and", "logical_or", "logical_xor"]:
+        for shape in SHAPES:
+            a, b = values(shape), values(broadcastable(rng, shape))
+            for args in ((a, b), (b, a), (a, 1), (values(()), a)):
+                assert_matches_twin(elementwise.predicate, name, *args)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_nextafter_takes_one_step(dtype):
     limits = np.finfo(dtype)

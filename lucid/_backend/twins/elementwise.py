@@ -124,6 +124,12 @@ def integer_pair(name: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 @accelerated
+def predicate(name: str, a: np.ndarray, b: Operand) -> np.ndarray:
+    """Apply one of NumPy's six comparisons, or its "logical_and", "logical_or" or "logical_xor"."""
+    return getattr(np, name)(a, b)
+
+
+@accelerated
 def elementwise_round(x: np.ndarray) -> np.ndarray:
     return np.round(x)
 

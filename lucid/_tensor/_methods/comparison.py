@@ -7,7 +7,6 @@ from typing import Any
 
 from lucid._backend import dtypes, numpy_xp
 from lucid._ops import comparison as ops
-from lucid._ops.comparison import Discrete
 from lucid._tensor._methods.complex_numbers import view_as_complex, view_as_real
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.blockwise import fill_where, update_each
@@ -22,7 +21,7 @@ def _compare(function: str, x: Tensor, other: Any) -> Tensor:
         x = x if x.itemsize == 8 else x.long()  # the number may be out of a small dtype's range
     if function not in ("equal", "not_equal"):
         check_real(function, x, other)
-    return record(ops.Discrete(function), x, other)
+    return record(ops.Predicate(function), x, other)
 
 
 def check_real(name: str, *operands: Any) -> None:
@@ -49,11 +48,15 @@ def where(condition: Any, input: Any, other: Any, name: str = "where") -> Tensor
 def _bitwise(function: str, *operands: Any) -> Tensor:
     if dtypes.is_inexact(dtype := result_type(*operands)):
         raise RuntimeError(f"{function}: expected integer or bool tensors, got {dtype}")
-    return record(Discrete(function), *operands)
+    if dtype is dtypes.bool:
+        return record(ops.Predicate(function.replace("bitwise", "logical")), *operands)
+    return record(ops.Discrete(function), *operands)
 
 
 def _logical(function: str, x: Tensor, other: Any) -> Tensor:
-    return record(Discrete(function), x.bool(), other != 0)
+    if not isinstance(other, Tensor) or other.dtype is not x.dtype or x.is_complex():
+        x, other = x.bool(), other != 0  # promotion could round a small number to 0
+    return record(ops.Predicate(function), x, other)
 
 
 def _shifted(function: str, x: Any, count: Any) -> Tensor:
@@ -303,7 +306,7 @@ class ComparisonMethods(TensorBase):
 
     def logical_xor(self: Tensor, other: Operand) -> Tensor:
         """Tell where exactly one of the elements is not zero."""
-        return _logical("not_equal", self, other)
+        return _logical("logical_xor", self, other)
 
     def bitwise_and(self: Tensor, other: Operand) -> Tensor:
         """Return `self & other`."""
@@ -327,11 +330,11 @@ class ComparisonMethods(TensorBase):
 
     def logical_not(self: Tensor) -> Tensor:
         """Tell which elements are zero."""
-        return ~self.bool()
+        return record(ops.Predicate("equal"), self, False)
 
     def bitwise_not(self: Tensor) -> Tensor:
         """Return `~self`."""
-        return _bitwise("logical_not" if self.dtype is dtypes.bool else "bitwise_invert", self)
+        return self.logical_not() if self.dtype is dtypes.bool else _bitwise("bitwise_invert", self)
 
     def logical_and_(self: Tensor, other: Operand) -> Tensor:
         """Do `logical_and` in place."""
