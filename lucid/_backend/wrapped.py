@@ -3,6 +3,7 @@
 Each call of `vmap` or `jvp` opens a `Level`. Wrappers nest with the newest level outermost.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable
@@ -14,7 +15,10 @@ from lucid._backend.kinds import KINDS, NUMPY, Kind
 from lucid._backend.types import Array, Namespace
 
 _numbers = itertools.count(1)
+_new = object.__new__
 _SEQUENCES = (tuple, list)
+#: The subclasses of `Wrapped`. Looking a type up here is quicker than `isinstance`.
+_WRAPPERS: set[type] = set()
 
 
 class Unbatchable(RuntimeError):
@@ -40,31 +44,44 @@ class Layered(tuple[int, ...]):
     levels: frozenset[Level]
 
 
+@functools.lru_cache(256)
+def _layered(level: Level, whole: tuple[int, ...]) -> Layered:
+    shape = Layered(whole if level.size is None else whole[1:])
+    shape.levels = frozenset((level,))
+    return shape
+
+
 class Wrapped:
     """It reports the shape of one example, or of the value. It is never changed."""
 
-    __slots__ = ("dtype", "itemsize", "level", "ndim", "parts", "shape")
+    __slots__ = ("dtype", "level", "ndim", "parts", "shape")
     #: The subclass for each type of device, since a kind of array has one.
     on_device: dict[str, type[Self]]
     __array_ufunc__ = None
 
-    def __new__(cls, level: Level, *parts: Array) -> Self:
-        first, levels = parts[0], frozenset((level,))
-        self = object.__new__(cls.on_device[KINDS[type(first)].device.type])
-        for part in parts:
-            if isinstance(part, Wrapped):
-                levels |= part.shape.levels
-        self.shape = shape = Layered(first.shape[level.size is not None :])
-        self.level, self.parts, shape.levels = level, parts, levels
-        self.dtype, self.itemsize, self.ndim = first.dtype, first.itemsize, len(shape)
+    def __new__(cls, level: Level, first: Array, *rest: Array) -> Self:
+        self = _new(cls.on_device[KINDS[type(first)].device.type])
+        shape = _layered(level, first.shape)
+        self.parts = (first, *rest)
+        for part in self.parts:
+            if type(part) in _WRAPPERS and not part.shape.levels <= shape.levels:
+                levels, shape = shape.levels | part.shape.levels, Layered(shape)
+                shape.levels = levels
+        self.level, self.shape, self.dtype, self.ndim = level, shape, first.dtype, len(shape)
         return self
+
+    def __init_subclass__(cls) -> None:
+        _WRAPPERS.add(cls)
 
     level: Level
     parts: tuple[Array, ...]
     shape: Layered
     dtype: Any
-    itemsize: int
     ndim: int
+
+    @property
+    def itemsize(self) -> int:
+        return self.parts[0].itemsize
 
     @property
     def size(self) -> int:
@@ -91,7 +108,7 @@ class Dual(Wrapped):
 
 
 def levels_of(value: Any) -> frozenset[Level]:
-    return value.shape.levels if isinstance(value, Wrapped) else frozenset()
+    return value.shape.levels if type(value) in _WRAPPERS else frozenset()
 
 
 def batch_levels(value: Any) -> list[Level]:
@@ -137,18 +154,20 @@ def outermost(values: Iterable[Any]) -> Wrapped | None:
     """Return one of the arrays that have the newest level, or None if all are plain."""
     top = None
     for value in values:
-        if type(value) is np.ndarray or value is None:
-            continue
-        value = outermost(value) if type(value) in _SEQUENCES else value
-        if isinstance(value, Wrapped) and (top is None or value.level.number > top.level.number):
+        if type(value) in _SEQUENCES:
+            value = outermost(value)
+        if type(value) in _WRAPPERS and (top is None or value.level.number > top.level.number):
             top = value
     return top
 
 
 def kind_for(values: Iterable[Any]) -> Kind:
     """Return the kind that is in charge of an operation on these arrays."""
-    top = outermost(values)
-    return KINDS[type(top)] if top is not None else _plain_kind(values) or NUMPY
+    for value in values:
+        if type(value) is not np.ndarray and value is not None:
+            top = outermost(values)
+            return KINDS[type(top)] if top is not None else _plain_kind(values) or NUMPY
+    return NUMPY
 
 
 def _plain_kind(values: Iterable[Any]) -> Kind | None:
@@ -164,5 +183,15 @@ def namespace_for(*values: Any) -> Namespace:
 
 def run(op: Any, *arrays: Any) -> Any:
     """Run an operation on arrays of any kinds."""
-    kind = kind_for(arrays)
-    return (op._kind if op._kind and not kind.wraps else kind).forward(op, arrays)
+    if (top := outermost(arrays)) is None:
+        return (op._kind or kind_for(arrays)).forward(op, arrays)
+    kind: Any = KINDS[type(top)]
+    return kind.forward_at(top, op, arrays)
+
+
+def run_gradient_rule(op: Any, grad: Any, saved: tuple[Any, ...]) -> Any:
+    """Run an operation's gradient rule on arrays of any kinds."""
+    if (top := outermost((grad, *saved))) is None:
+        return kind_for((grad, *saved)).rule(op, grad, saved)
+    kind: Any = KINDS[type(top)]
+    return kind.rule_at(top, op, grad, saved)

@@ -18,7 +18,7 @@ from lucid._backend.twins.compound import (
 )
 from lucid._backend.twins.elementwise import elementary_pair, integer_pair, scaled_product
 from lucid._backend.types import Array, Namespace
-from lucid._backend.wrapped import kind_for, namespace_for, run
+from lucid._backend.wrapped import namespace_for, run, run_gradient_rule
 from lucid._graph import Complex, Dtypes, HostOperation, Operation
 from lucid._ops.batching import Flags, aligned
 
@@ -45,7 +45,7 @@ class Elementwise(Operation):
                 twin.needs_input_grad = tuple([other == place for other in range(len(tangents))])
                 if tangent.shape != out.shape:
                     tangent = xp.broadcast_to(tangent, tuple(out.shape))
-                total = added(total, kind_for((tangent, saved)).rule(twin, tangent, saved)[place])
+                total = added(total, run_gradient_rule(twin, tangent, saved)[place])
         return total
 
     def _outline(self, *zeros: Any) -> Array:
@@ -84,6 +84,7 @@ def product_rule(xp: Namespace, op: Operation, tangents: Grads, inputs: Any) -> 
 
 class Add(Elementwise):
     saves = ()
+    _rule_only_applies = True
 
     def forward(self, xp: Namespace, a: Array, b: Array) -> Array:
         return xp.add(a, b)
@@ -94,6 +95,7 @@ class Add(Elementwise):
 
 class Subtract(Elementwise):
     saves = ()
+    _rule_only_applies = True
 
     def forward(self, xp: Namespace, a: Array, b: Array) -> Array:
         return xp.subtract(a, b)
@@ -103,6 +105,8 @@ class Subtract(Elementwise):
 
 
 class Multiply(Bilinear, Elementwise):
+    _rule_only_applies = True
+
     def forward(self, xp: Namespace, a: Array, b: Array) -> Array:
         return xp.multiply(a, b)
 
@@ -112,6 +116,7 @@ class Multiply(Bilinear, Elementwise):
 
 
 class Divide(Elementwise):
+    _rule_only_applies = True
     _serves = (1, None)
     _dtypes = Dtypes.FLOAT
 

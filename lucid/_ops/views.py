@@ -29,6 +29,8 @@ class View(Operation):
     _may_overlap = False
     #: Whether it reads the bytes as another dtype. Such a view has a method `put_through`.
     _retypes = False
+    #: Whether the rule of `_behind` needs nothing from a forward call but `source`.
+    _rule_goes_behind = False
     _linear = (0,)
 
     def _behind(self, size: int) -> "View":
@@ -40,7 +42,7 @@ class View(Operation):
 
 
 class Reshape(View):
-    _rule_only_applies = True
+    _rule_only_applies = _rule_goes_behind = True
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
@@ -69,7 +71,7 @@ class ReshapeCopy(Reshape):
 
 
 class Permute(View):
-    _rule_only_applies = True
+    _rule_only_applies = _rule_goes_behind = True
 
     def __init__(self, axes: Shape) -> None:
         self.axes = axes
@@ -85,7 +87,7 @@ class Permute(View):
 
 
 class Expand(View):
-    _may_overlap = True
+    _may_overlap = _rule_only_applies = True
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
@@ -102,6 +104,8 @@ class Expand(View):
 
 class Slice(View):
     """Basic indexing. `key` holds None, integers in range, and slices with bounds in range."""
+
+    _rule_goes_behind = True
 
     def __init__(self, key: tuple[Any, ...]) -> None:
         self.key = key

@@ -57,7 +57,7 @@ def _as_arrays(value: Any) -> Any:
 
 
 def batch(level: Level, x: Tensor) -> Tensor:
-    if x.shape[:1] != (level.size,):
+    if x._data.shape[:1] != (level.size,):
         raise RuntimeError(
             f"vmap: expected a first axis of {level.size} examples, got shape {x.shape}"
         )
@@ -97,7 +97,7 @@ def without(level: Level, x: Tensor) -> Tensor:
 
 def current(x: Any) -> Any:
     """Return an operand without the levels that have closed."""
-    for level in levels_of(x._array) if isinstance(x, Tensor) else ():
+    for level in getattr(x._array.shape, "levels", ()) if isinstance(x, Tensor) else ():
         if not level.is_open:
             if level.size is not None:
                 raise RuntimeError(

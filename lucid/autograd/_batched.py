@@ -5,28 +5,29 @@ axis that it has anyway, it has a `__batch__` rule, it is composed of others, or
 """
 
 import functools
+import operator
 from typing import Any
 
 import numpy as np
 
-from lucid import _tree
-from lucid._backend.kinds import is_array
-from lucid._backend.types import Array, Namespace
+from lucid._backend.kinds import is_array, kind_of
+from lucid._backend.types import Array
 from lucid._backend.wrapped import (
     Batched,
     Level,
     Unbatchable,
+    Wrapped,
     kind_for,
     namespace_for,
-    outermost,
     run,
+    run_gradient_rule,
 )
 from lucid._graph.modes import is_closed
 from lucid._ops.batching import Flags
 from lucid._ops.joining import Stack
 from lucid._ops.views import Slice
 from lucid._tensor.levels import on_tensors, require_alike
-from lucid.autograd._wrapped import WrappedKind
+from lucid.autograd._wrapped import WrappedKind, is_reached
 
 
 def _is_batch(level: Level, value: Any) -> bool:
@@ -88,16 +89,19 @@ class _Fold:
         if type(x) is tuple or x is None:
             return x and tuple(map(self.into, x))
         shape = x.shape if self.rows is None else (self.rows, *x.shape[1:])
-        x = x.parts[0] if _is_batch(self.level, x) else x
-        xp = namespace_for(x)
-        x = x if x.shape == (self.size, *shape) else xp.broadcast_to(x, (self.size, *shape))
-        return x if self.rows is None else xp.reshape(x, (self.size * self.rows, *shape[1:]))
+        if isinstance(x, Batched) and x.level is self.level:
+            (x,) = x.parts
+        if x.shape != (self.size, *shape):
+            x = kind_of(x).xp.broadcast_to(x, (self.size, *shape))
+        if self.rows is None:
+            return x
+        return kind_of(x).xp.reshape(x, (self.size * self.rows, *shape[1:]))
 
     def out_of(self, x: Any) -> Any:
         if type(x) is tuple or x is None:
             return x and tuple(map(self.out_of, x))
         if self.rows is not None:
-            x = namespace_for(x).reshape(x, (self.size, self.rows, *x.shape[1:]))
+            x = kind_of(x).xp.reshape(x, (self.size, self.rows, *x.shape[1:]))
         return Batched(self.level, x)
 
     def forward(self, op: Any, arrays: tuple[Any, ...]) -> Any:
@@ -112,76 +116,68 @@ class _Fold:
             op.save(_fold=self)
         return self.out_of(out)
 
-    def rule(self, op: Any, needs: Flags, grad: Any, saved: tuple[Any, ...]) -> list[Any]:
+    def rule(self, op: Any, needs: Flags, grad: Any, saved: tuple[Any, ...]) -> tuple[Any, ...]:
         """Return the gradients in `needs`. Those of shared inputs are summed over the examples."""
         own, twin = (*op._per_example, "out"), self.op._copy()
         twin.needs_input_grad, keys = needs, op.saves or range(len(saved))
-        values = tuple(
-            [self.into(x) if key in own else x for key, x in zip(keys, saved, strict=False)]
-        )
-        grad = self.into(grad)
-        found = kind_for((grad, values)).rule(twin, grad, values)
-        return [
-            self.out_of(x) if place in own and needs[place] else x for place, x in enumerate(found)
-        ]
+        values = [self.into(x) if keys[i] in own else x for i, x in enumerate(saved)]
+        found = run_gradient_rule(twin, self.into(grad), tuple(values))
+        return tuple([self.out_of(x) if i in own and needs[i] else x for i, x in enumerate(found)])
 
 
 class BatchedKind(WrappedKind):
-    def forward(self, op: Any, arrays: tuple[Any, ...]) -> Any:
-        top = outermost(arrays)
-        assert top is not None
-        if self.is_reached(op, top):
+    def forward_at(self, top: Wrapped, op: Any, arrays: tuple[Any, ...]) -> Any:
+        if is_reached(op, top):
             return op.cpu(*arrays)
         out = self._batch(op, top.level, arrays)
         if arrays[0] is not None:
-            op.source = tuple(arrays[0].shape)  # which many rules keep, and all in this sense
+            op.source = arrays[0].shape[:]  # which many rules keep, and all in this sense
         return out
 
     def _batch(self, op: Any, level: Level, arrays: tuple[Any, ...]) -> Any:
-        flags = tuple([isinstance(x, Batched) and x.level is level for x in arrays])
-        if op._per_example and _folds(op, flags, arrays):
-            rows = None if op._takes_stacks else arrays[op._per_example[0]].shape[0]
+        flags: Flags = ()
+        parts, own = [], op._per_example
+        for place, x in enumerate(arrays):
+            flag = isinstance(x, Batched) and x.level is level
+            flags += (flag,)
+            parts.append(x.parts[0] if flag else x)
+            own = () if flag and place not in own else own
+        if own and op._can_fold(*arrays):
+            rows = None if op._takes_stacks else arrays[own[0]].shape[0]
             return _Fold(op, level, rows).forward(op, arrays)
-        parts = [x.parts[0] if flags[place] else x for place, x in enumerate(arrays)]
-        xp: Namespace = kind_for(parts).xp
-        out = op.__batch__(xp, flags, *parts)
+        out = op.__batch__(kind_for(parts).xp, flags, *parts)
+        if type(out) is tuple:
+            return tuple([Batched(level, x) for x in out])
         if out is not NotImplemented:
-            return (
-                tuple(Batched(level, x) for x in out) if type(out) is tuple else Batched(level, out)
-            )
+            return Batched(level, out)
         if op._composed is not None:
             return on_tensors(functools.partial(op._composed, self.tensors), *arrays)
         return _looped(op, level, arrays)
 
-    def rule(self, op: Any, grad: Any, saved: tuple[Any, ...]) -> Any:
-        top = outermost((grad, saved))
-        assert top is not None
+    def rule_at(self, top: Wrapped, op: Any, grad: Any, saved: tuple[Any, ...]) -> Any:
+        level = top.level
         if op._runs_users_code:
-            return self._rule_in_a_loop(op, top.level, grad, saved)
-        fold, needs = vars(op).get("_fold"), op.needs_input_grad
-        if fold is None or fold.level is not top.level or not _are_arrays(saved):
-            return super().rule(op, grad, saved)
+            return self._rule_in_a_loop(op, level, grad, saved)
+        if op._is_view and op._rule_goes_behind:
+            return _rule_behind(op, level, grad)
+        fold, needs = getattr(op, "_fold", None), op.needs_input_grad
+        if fold is None or fold.level is not level or not _are_arrays(saved):
+            return super().rule_at(top, op, grad, saved)
         # While the level is open, each example wants its own gradient of a shared input.
-        rest = tuple(
-            [
-                need and i not in op._per_example and not is_closed(top.level)
-                for i, need in enumerate(needs)
-            ]
-        )
-        folded = tuple([need and not other for need, other in zip(needs, rest, strict=True)])
-        found = fold.rule(op, folded, grad, saved) if any(folded) else [None] * len(needs)
-        if not any(rest):
-            return tuple(found)
+        rest = tuple([need and i not in op._per_example for i, need in enumerate(needs)])
+        if not any(rest) or is_closed(level):
+            return fold.rule(op, needs, grad, saved)
         twin = op._copy()
         twin.needs_input_grad = rest
-        others = super().rule(twin, grad, saved)
+        others = super().rule_at(top, twin, grad, saved)
+        folded = tuple(map(operator.ne, needs, rest))
+        found = fold.rule(op, folded, grad, saved) if any(folded) else [None] * len(needs)
         return tuple([b if flag else a for a, b, flag in zip(found, others, rest, strict=True)])
 
     def _rule_in_a_loop(self, op: Any, level: Level, grad: Any, saved: tuple[Any, ...]) -> Any:
         rows = []
         for index in range(level.size or 0):
-            one = _example(level, index, (grad, saved))
-            found = kind_for(one).rule(op, *one)
+            found = run_gradient_rule(op, *_example(level, index, (grad, saved)))
             rows.append(found if isinstance(found, tuple | list) else (found,))
         return tuple(_column(level, op, list(column)) for column in zip(*rows, strict=True))
 
@@ -193,14 +189,19 @@ def _column(level: Level, op: Any, grads: list[Array | None]) -> Any:
     return _joined(level, op.name(), grads)
 
 
-def _folds(op: Any, flags: Flags, arrays: tuple[Any, ...]) -> bool:
-    shared = [flag for place, flag in enumerate(flags) if place not in op._per_example]
-    return not any(shared) and op._can_fold(*arrays)
+def _rule_behind(view: Any, level: Level, grad: Batched) -> tuple[Array]:
+    """Run the rule of a view once, as that of the same view of the whole batch."""
+    twin = view._behind(level.size)
+    twin.source = (level.size, *getattr(view, "source", ()))
+    return (Batched(level, run_gradient_rule(twin, grad.parts[0], ())[0]),)
 
 
 def _are_arrays(saved: tuple[Any, ...]) -> bool:
     """Tell whether none of the saved values has been overwritten."""
-    return all(value is None or is_array(value) for value in _tree.leaves(saved))
+    for value in saved:
+        if not (_are_arrays(value) if type(value) is tuple else value is None or is_array(value)):
+            return False
+    return True
 
 
 BatchedKind.serve(Batched)

@@ -9,21 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from lucid import _tree
 from lucid._backend.dtypes import dtype_of, is_inexact
 from lucid._backend.types import Array
-from lucid._backend.wrapped import Dual, innermost, kind_for, namespace_for, outermost, run
+from lucid._backend.wrapped import Dual, Wrapped, innermost, kind_for, namespace_for, run
 from lucid._graph.modes import call_with, state
 from lucid._ops.conversion import Cast
 from lucid.autograd._transposing import transposed
-from lucid.autograd._wrapped import WrappedKind
+from lucid.autograd._wrapped import WrappedKind, is_reached
 
 
 class DualKind(WrappedKind):
-    def forward(self, op: Any, arrays: tuple[Any, ...]) -> Any:
-        top = outermost(arrays)
-        assert top is not None
-        if self.is_reached(op, top):
+    def forward_at(self, top: Wrapped, op: Any, arrays: tuple[Any, ...]) -> Any:
+        if is_reached(op, top):
             return op.cpu(*arrays)
         level = top.level
         pairs = [x.parts if isinstance(x, Dual) and x.level is level else (x, None) for x in arrays]
@@ -38,9 +35,9 @@ class DualKind(WrappedKind):
         slopes = slope or [None] * len(out)
         return tuple([_packed(level, *pair) for pair in zip(out, slopes, strict=True)])
 
-    def rule(self, op: Any, grad: Any, saved: tuple[Any, ...]) -> Any:
+    def rule_at(self, top: Wrapped, op: Any, grad: Any, saved: tuple[Any, ...]) -> Any:
         exports = state.exports
-        found = super().rule(op, grad, saved)
+        found = super().rule_at(top, op, grad, saved)
         if state.exports != exports:
             raise RuntimeError(
                 "its rule takes values out with numpy(), item() or tolist(), so forward mode "
@@ -54,7 +51,7 @@ def _both(op: Any, values: Any, tangents: Any, moving: tuple[bool, ...]) -> tupl
     try:  # some operations keep what their rule needs only on request
         op.needs_input_grad = tuple(map(any, zip(moving, needs or moving, strict=True)))
         out = run(op, *values)
-        if not any(is_inexact(dtype_of(x)) for x in _tree.leaves(out)):
+        if not any(map(is_inexact, map(dtype_of, out if type(out) is tuple else (out,)))):
             return out, None
         op.needs_input_grad = moving
         return out, call_with(functools.partial(_tangent, op, values, tangents, out), in_rule=True)

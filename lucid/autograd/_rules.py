@@ -6,7 +6,7 @@ from lucid import _tree
 from lucid._backend.dtypes import BY_NATIVE, dtype_of, is_inexact
 from lucid._backend.kinds import KINDS, is_array
 from lucid._backend.types import Array, Namespace
-from lucid._backend.wrapped import innermost, kind_for
+from lucid._backend.wrapped import innermost, run_gradient_rule
 from lucid._graph import BackwardError, Complex, Node, Operation, link, write_log
 from lucid._graph.node import Parents
 from lucid._graph.spoiled import Refusal, Spoiled, guarded
@@ -26,8 +26,8 @@ def run_rule(node: Node, grad: Any, step: Node) -> Any:
     if type(saved) is not tuple or (saved and step.tick < write_log.latest):
         saved = _recalled(step)
     kind = KINDS[type(grad)]
-    if kind is not None and not node.complex and type(node.shape) is tuple:
-        return kind.rule(op, grad, saved)
+    if kind is not None and not node.complex:
+        return (kind.rule if type(node.shape) is tuple else run_gradient_rule)(op, grad, saved)
     return _run_with_care(node, op, grad, saved)
 
 
@@ -62,7 +62,7 @@ def _run_with_care(node: Node, op: Operation, grad: Any, saved: tuple[Any, ...])
         raise NotImplementedError("it has no gradient for complex numbers")
     grad = _conjugated(grad) if conjugates else grad
     if not on_tensors:
-        results = kind_for((grad, saved)).rule(op, grad, saved)
+        results = run_gradient_rule(op, grad, saved)
     else:
         results = op.__grad__(xp, grad, *_tracked(node, saved))
         if op._piecewise:

@@ -28,10 +28,9 @@ def functional_call(
         k: v for d in ([dicts] if isinstance(dicts, Mapping) else dicts) for k, v in d.items()
     }
     slots = {
-        f"{prefix}.{key}" if prefix else key: (table, key, old)
+        f"{prefix}.{key}" if prefix else key: (owner.__dict__, key, owner.__dict__[key])
         for prefix, owner in module.named_modules(remove_duplicate=False)
-        for table in (owner._parameters, owner._buffers)
-        for key, old in table.items()
+        for key in (*owner._parameter_names, *owner._buffer_names)
     }
     if unknown := sorted(values.keys() - slots.keys()):
         raise KeyError(f"functional_call: the module has no parameter or buffer {unknown}")

@@ -1,6 +1,7 @@
 """Adding up the gradients that reach each node."""
 
 import math
+import operator
 from collections.abc import Collection
 from typing import Any
 
@@ -21,6 +22,8 @@ from lucid._tensor import Tensor
 from lucid._tensor.arguments import fits
 from lucid._tensor.base import TensorBase
 from lucid.autograd._rules import namespace
+
+_AGE = operator.attrgetter("number")
 
 
 class Totals(dict[Node, Any]):
@@ -63,6 +66,12 @@ class Totals(dict[Node, Any]):
             return np.asarray(_summed(numpy_xp, grad, parent.shape))
         if type(parent) is Several:
             return grad
+        if isinstance(grad, Wrapped) and grad.dtype is parent.dtype and not self.on_tensors:
+            if grad.shape.levels != (levels := getattr(parent.shape, "levels", frozenset())):
+                grad = _across_levels(grad, levels)
+            if grad.shape != parent.shape:
+                grad = _summed(kind_of(grad).xp, grad, parent.shape)
+            return np.asarray(grad) if isinstance(grad, np.generic) else grad
         array = grad._data if isinstance(grad, Tensor) else grad
         if not is_array(array):
             raise TypeError(f"its rule gave a gradient of type {type(grad).__name__}")
@@ -91,7 +100,9 @@ class Totals(dict[Node, Any]):
 def _across_levels(grad: Any, wanted: Collection[Level]) -> Any:
     """Take a gradient out of the closed levels that its value is not in, and into those it is."""
     own = levels_of(grad._data if isinstance(grad, Tensor) else grad)
-    for level in sorted(filter(is_closed, own ^ {*wanted}), key=lambda each: -each.number):
+    for level in sorted(
+        filter(is_closed, own.symmetric_difference(wanted)), key=_AGE, reverse=True
+    ):
         xp = namespace(grad)
         if level.size is None and level in own:
             grad = xp.apply(Part(level, 1), grad)
@@ -108,7 +119,7 @@ def _summed(xp: Namespace, grad: Any, wanted: Shape) -> Any:
         return grad
     extra = len(shape) - len(wanted)
     if extra > 0 and shape[extra:] == wanted:  # as for every bias
-        if isinstance(grad, Wrapped) and grad.size == math.prod(wanted):  # which needs no copy
+        if isinstance(grad, Wrapped) and math.prod(shape[:extra]) == 1:  # which needs no copy
             return xp.reshape(grad, wanted)
         return xp.sum(grad, tuple(range(extra)))
     if not fits(wanted, shape):

@@ -42,9 +42,9 @@ def vmap(
     @functools.wraps(func, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
         leaves = _tree.leaves(args)
-        dims = spread("in_dims", in_dims, args)
+        dims = [in_dims] * len(leaves) if type(in_dims) is int else spread("in_dims", in_dims, args)
         batches = {i: _in_front(leaves[i], dim) for i, dim in enumerate(dims) if dim is not None}
-        sizes = sorted({len(x) for x in batches.values()})
+        sizes = sorted({x._data.shape[0] for x in batches.values()})
         if len(sizes) != 1:
             problem = (
                 f"differ in size: {sizes}" if sizes else "are missing, since none has an in_dim"
@@ -81,7 +81,7 @@ def spread(name: str, dims: Any, tree: Any) -> list[int | None]:
 def _in_front(x: Any, dim: int) -> Tensor:
     if not isinstance(x, Tensor):
         raise ValueError(f"vmap: an argument of type {type(x).__name__} needs an in_dim of None")
-    if not -x.ndim <= dim < x.ndim:
+    if not -x._data.ndim <= dim < x._data.ndim:
         raise ValueError(f"vmap: in_dim={dim} is out of range for a tensor of shape {x.shape}")
     return x.movedim(dim, 0) if dim else x
 
@@ -140,7 +140,7 @@ def _result(level: Level, x: Any, dim: int | None) -> Any:
         return x
     if not isinstance(x, Tensor):
         raise ValueError(f"vmap: a result of type {type(x).__name__} needs an out_dim of None")
-    if not -x.ndim - 1 <= dim <= x.ndim:
+    if dim and not -x.ndim - 1 <= dim <= x.ndim:
         raise IndexError(f"vmap: out_dim={dim} is out of range for a result of shape {x.shape}")
     whole = levels.unbatch(level, x)
     return whole.movedim(0, dim).clone() if dim else whole

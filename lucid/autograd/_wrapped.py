@@ -6,10 +6,10 @@ from typing import Any
 
 from lucid._backend.devices import Device
 from lucid._backend.dtypes import dtype_of, float32, float64
-from lucid._backend.kinds import KINDS, Kind, is_array
+from lucid._backend.kinds import KINDS, Kind, kind_of
 from lucid._backend.types import Array, Axes, Namespace, Shape
-from lucid._backend.wrapped import Wrapped, run
-from lucid._ops.arithmetic import Add, Multiply
+from lucid._backend.wrapped import Batched, Wrapped, run, run_gradient_rule
+from lucid._ops.arithmetic import Add, Divide, Multiply, Negate
 from lucid._ops.levels import Boundary
 from lucid._ops.reductions import Sum
 from lucid._ops.views import Expand, Permute, Reshape
@@ -35,13 +35,22 @@ class _AnyKind:
     def multiply(self, a: Array, b: Array) -> Array:
         return run(Multiply(), a, b)
 
+    def divide(self, a: Array, b: Array) -> Array:
+        return run(Divide(), a, b)
+
+    def negative(self, x: Array) -> Array:
+        return run(Negate(), x)
+
     def sum(self, x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
         if type(axis) is tuple and axis and min(axis) >= 0 and dtype_of(x) in (float32, float64):
+            if isinstance(x, Batched):
+                behind = tuple([each + 1 for each in axis])
+                return Batched(x.level, kind_of(x.parts[0]).xp.sum(x.parts[0], behind, keepdims))
             return run(Sum(tuple(sorted(axis)), keepdims), x)
         return self.__getattr__("sum")(x, axis, keepdims)
 
     def reshape(self, x: Array, shape: Shape) -> Array:
-        return run(Reshape(tuple(shape)), x)
+        return x if x.shape == shape else run(Reshape(tuple(shape)), x)
 
     def broadcast_to(self, x: Array, shape: Shape) -> Array:
         return run(Expand(tuple(shape)), x)
@@ -52,9 +61,10 @@ class _AnyKind:
 
 class WrappedKind(Kind):
     wraps = True
+    xp: Namespace = None
 
     def __init__(self, device: Device) -> None:
-        self.device, self.tensors, self._xp = device, ON_DEVICE[device], _AnyKind(device)
+        self.device, self.tensors, self.xp = device, ON_DEVICE[device], _AnyKind(device)
 
     @classmethod
     def serve(cls, wrapper: type[Wrapped]) -> None:
@@ -65,22 +75,30 @@ class WrappedKind(Kind):
             wrapper.on_device[device.type] = subclass
             KINDS[subclass] = cls(device)
 
-    @property
-    def xp(self) -> Namespace:
-        return self._xp
-
-    def is_reached(self, op: Any, top: Wrapped) -> bool:
-        """Tell whether `op` is the boundary of a level that is not inside that of `top`."""
-        return isinstance(op, Boundary) and op.level.number >= top.level.number
+    def forward(self, op: Any, arrays: tuple[Any, ...]) -> Any:
+        return run(op, *arrays)
 
     def rule(self, op: Any, grad: Any, saved: tuple[Any, ...]) -> Any:
+        return run_gradient_rule(op, grad, saved)
+
+    def forward_at(self, top: Wrapped, op: Any, arrays: tuple[Any, ...]) -> Any:
+        """Run an operation, where `top` is one of the arrays that have the newest level."""
+        raise NotImplementedError
+
+    def rule_at(self, top: Wrapped, op: Any, grad: Any, saved: tuple[Any, ...]) -> Any:
+        """Run a gradient rule, likewise."""
         if op._rule_only_applies and _need_no_promotion(grad, saved):
-            return op.__grad__(self._xp, grad, *saved)
+            return op.__grad__(self.xp, grad, *saved)
         return on_tensors(functools.partial(op.__grad__, self.tensors), grad, *saved)
+
+
+def is_reached(op: Any, top: Wrapped) -> bool:
+    """Tell whether `op` is the boundary of a level that is not inside that of `top`."""
+    return isinstance(op, Boundary) and op.level.number >= top.level.number
 
 
 def _need_no_promotion(grad: Array, saved: tuple[Any, ...]) -> bool:
     for x in saved:
-        if x is not None and not (is_array(x) and x.dtype == grad.dtype):
+        if x is not None and not (KINDS[type(x)] and x.dtype == grad.dtype):
             return False
     return grad.itemsize >= 4

@@ -30,11 +30,15 @@ class _Product(Operation):
 
 def _matrices(xp: Namespace, x: Array, is_batch: bool) -> Array:
     """Merge the leading axes of each example."""
+    if x.ndim == 2 + is_batch:
+        return x
     return xp.reshape(x, (*x.shape[:is_batch], math.prod(x.shape[is_batch:-1]), x.shape[-1]))
 
 
 def _times_each(xp: Namespace, batched: Flags, x: Array, matrix: Array, flip: bool) -> Array:
     out = xp.apply(Matmul(False, flip), _matrices(xp, x, batched[0]), matrix)
+    if x.ndim == 2 + batched[0]:
+        return out
     return xp.reshape(out, (*out.shape[:-2], *x.shape[batched[0] : -1], out.shape[-1]))
 
 
