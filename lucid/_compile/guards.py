@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from lucid._native import extension
 from lucid._tensor import Tensor
 
 Reader = Callable[[], Any]
@@ -49,7 +50,8 @@ class Guards:
         #: The tensors that were found, each once, with the arguments first.
         self.tensors = list(arguments)
         self._numbers = {id(tensor): number for number, tensor in enumerate(arguments)}
-        self._firsts: list[int] = []
+        #: A tensor that has none of these attributes must go on lacking them.
+        self.avoided = frozenset[str]()
         #: Numbers that the code may compare with a tensor's `id`.
         self.ids: set[int] = set()
 
@@ -57,41 +59,28 @@ class Guards:
         if id(tensor) not in self._numbers:
             self._numbers[id(tensor)] = len(self.tensors)
             self.tensors.append(tensor)
-            self._firsts.append(len(self.slots.readers))
         self.slots.add(reader, self._numbers[id(tensor)], name)
 
     def pin(self, tensor: Tensor, name: Any) -> None:
         """Insist on this very tensor."""
         self.bind(functools.partial(operator.getitem, (tensor,), 0), tensor, name)
 
-    def avoid(self, attributes: frozenset[str]) -> None:
-        """Insist that the tensors which have none of these attributes go on lacking them."""
-        self._lacks = attributes.isdisjoint
-        self._lacking = list(map(self._lacks, map(vars, self.tensors)))
+    def finder(self, with_grads: list[int]) -> Callable[[list[Tensor]], list[Tensor] | None]:
+        """Return the function that makes the checks, given a call's arguments.
 
-    def found(self, arguments: list[Tensor]) -> list[Tensor] | None:
-        """Return the tensors in the places of `tensors`, or None if a check fails."""
-        try:
-            values = list(map(operator.call, self.same.readers))
-            if not all(map(operator.is_, values, self.same.values)):
-                if not all(map(_is_same, values, self.same.values)):
-                    return None
-                self.same.values = values
-            if list(map(operator.call, self.equal.readers)) != self.equal.values:
-                return None
-            values = list(map(operator.call, self.slots.readers))
-        except (LookupError, AttributeError, ValueError):
-            return None
-        tensors = [*arguments, *map(values.__getitem__, self._firsts)]
-        if not all(map(operator.is_, values, map(tensors.__getitem__, self.slots.values))):
-            return None
-        distinct = set(map(id, tensors))
-        if len(distinct) != len(tensors) or not self.ids.isdisjoint(map(id, arguments)):
-            return None
-        try:
-            return tensors if list(map(self._lacks, map(vars, tensors))) == self._lacking else None
-        except TypeError:  # one is no longer a tensor
-            return None
+        It gives None if one fails. If not, it gives the tensors in the places of `tensors`, and
+        then the gradients of those that `with_grads` numbers. No two of them are identical.
+        """
+        having = tuple([not self.avoided.isdisjoint(vars(tensor)) for tensor in self.tensors])
+        pairs = [
+            tuple(zip(x.readers, x.values, strict=True))
+            for x in (self.same, self.equal, self.slots)
+        ]
+        checks, ids = (_is_same, *pairs, self.avoided, having, tuple(with_grads)), self.ids
+        find = functools.partial(extension.bound_tensors, checks)
+        return (
+            (lambda given: find(given) if ids.isdisjoint(map(id, given)) else None) if ids else find
+        )
 
     def change(self, tensors: list[Tensor] | None = None) -> Any:
         """Name something that differs from what was found."""

@@ -107,7 +107,7 @@ class Plan:
                     arena.give_back(self._homes[buffer][1], _padded(buffer.size))
         self.sizes[0] = arena.size
 
-    def _home(self, buffer: Buffer) -> tuple[int, int]:
+    def home(self, buffer: Buffer) -> tuple[int, int]:
         if buffer.given is not None:
             return buffer.given, 0
         if buffer not in self._homes:
@@ -120,7 +120,7 @@ class Plan:
         return self._homes[buffer]
 
     def place(self, ref: Ref, writable: bool = True) -> Place:
-        space, start = self._home(ref.buffer)
+        space, start = self.home(ref.buffer)
         return Place(space, start + ref.offset, ref.dtype, ref.shape, ref.strides, writable)
 
     def constants(self) -> np.ndarray:
@@ -144,7 +144,7 @@ class Plan:
 
     def _operand(self, operand: tuple[Any, int, int]) -> tuple[int, int, int]:
         buffer, offset, mask = operand
-        space, start = (-1, 0) if buffer is None else self._home(buffer)
+        space, start = (-1, 0) if buffer is None else self.home(buffer)
         return space, start // 4 + offset, mask
 
     def summary(self) -> list[str]:

@@ -147,7 +147,7 @@ class Reach:
         self._equal(len, vars(Tensor), ("Tensor", start[1]))  # a patch adds to it
         for key in self._names.keys() & vars(Tensor).keys():
             self._entry(vars(Tensor), key, (f"Tensor.{key}", self._names[key]), follow=False)
-        self.guards.avoid(frozenset(self._names.keys() - _OWN_TO_TENSORS))
+        self.guards.avoided = frozenset(self._names.keys() - _OWN_TO_TENSORS)
         if self._names.keys() & {"id", "hash"}:
             self._fix_identities(start)
 
@@ -334,7 +334,7 @@ class Reach:
         }
         for key, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if key in lines or not is_users:
-                self._note(functools.partial(_cell_contents, cell), (key, lines.get(key, name[1])))
+                self._note(_cell_reader(cell), (key, lines.get(key, name[1])))
 
     def _builtin(self, function: Any, name: Name) -> None:
         owner = function.__self__
@@ -369,7 +369,7 @@ class Reach:
             return is_pure or (is_ours and (is_named or is_member))
 
         if (table := _table(value)) is not None:
-            self._note(functools.partial(_table, value), name, follow=False)
+            self._note(functools.partial(object.__getattribute__, value, "__dict__"), name, False)
             self._named(table, name, also)
         for base in kind.__mro__:
             for key, member in vars(base).items():
@@ -380,8 +380,11 @@ class Reach:
                     )
         if isinstance(value, Optimizer) and table is not None:
             self._entry(table, "param_groups", name, follow=False)
-            self._equal(_ids, value.param_groups, name)
-            for group in value.param_groups:
+            self._equal(len, value.param_groups, name)
+            for number, group in enumerate(value.param_groups):
+                self._note(
+                    functools.partial(operator.getitem, value.param_groups, number), name, False
+                )
                 self.seen[-id(group)] = group
                 self._entry(group, "params", name)
 
@@ -440,11 +443,10 @@ def _table(value: Any) -> dict[str, Any] | None:
         return None
 
 
-def _cell_contents(cell: types.CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _ABSENT
+def _cell_reader(cell: types.CellType) -> Callable[[], Any]:
+    if cell == types.CellType():  # it is empty, so reading it would raise
+        return functools.partial(operator.eq, cell, types.CellType())
+    return functools.partial(BY_NAME["getattr"], cell, "cell_contents")
 
 
 def _slot(member: Any, value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Running one call under the tracer and the watcher, and noting what it does to outer tensors."""
 
 import dataclasses
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,7 @@ from lucid._graph import Leaf, Node, write_log
 from lucid._graph.modes import Observer, state
 from lucid._tensor import Tensor, records
 from lucid._tensor.aliasing import is_alone
+from lucid._tensor.overwriting import is_saved
 from lucid.optim import Optimizer
 
 
@@ -95,6 +97,9 @@ class Recorder(Observer):
         self.places = [seen.place for seen in self._seen]
         reached = reach.seen.values() if reach else ()
         self._options = {id(x): _options(x) for x in reached if issubclass(type(x), Optimizer)}
+        #: The given gradients that are gone when backward begins, and the steps until then.
+        self.dropped: tuple[list[int], int] = [], 0
+        self._holders = list(map(sys.getrefcount, self.known))
         if len(set(map(id, self.known))) < self.given:
             self.tracer.refuse("it can reach a tensor both as a .grad and by another way")
 
@@ -124,12 +129,26 @@ class Recorder(Observer):
     def collect(self, nodes: Any, grads: Any, run: Callable[[], Any]) -> Any:
         if not self.walked:
             self.walked = True
+            self.dropped = self.tracer.aside(self._dropped), len(self.tracer.steps)
             if any(
                 t._node and (type(t._node) is not Leaf or t._node.watch)
                 for t in self.known[: self.given]
             ):
                 self.tracer.refuse("its backward may meet a hook or a graph from outside")
         return run()
+
+    def _dropped(self) -> list[int]:
+        if Commit in map(type, self.tracer.steps):
+            return []
+        holders, first = list(map(sys.getrefcount, self.known)), self.given - len(self.with_grads)
+        return [
+            number
+            for number, owner in enumerate(self.with_grads, first)
+            if self.known[owner]._grad is not self.known[number]
+            and holders[number] < self._holders[number]
+            and is_alone(self.known[number])
+            and not is_saved(self.known[number])
+        ]
 
     def aside(self, subject: Any, values: Any, run: Callable[[], Any]) -> Any:
         return self.tracer.aside(self._step, subject, run)

@@ -1,16 +1,20 @@
 """A finished recording: checking that it fits a call, and carrying it out."""
 
+import collections
 import functools
 import itertools
 import operator
+import sys
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from lucid._backend.memory import owner
 from lucid._backend.twins.copy import address_of
-from lucid._compile.memory import Buffer, Ref
+from lucid._compile.fusing import buffers_of
+from lucid._compile.memory import Buffer, Ref, span
 from lucid._compile.planning import Plan
 from lucid._compile.recorder import Commit, Recorder, rebuilt
 from lucid._compile.steps import Hole, Step
@@ -26,17 +30,33 @@ MISS = object()
 #: The same, because another thread is replaying it.
 BUSY = object()
 
-_ARRAY, _GRAD = operator.attrgetter("_current"), operator.attrgetter("_grad")
 _FORM = operator.attrgetter(
-    "__class__", "_current.__class__", "_data.dtype", "_data.shape", "_data.strides",
-    "_node.__class__", "_grad.__class__",
+    "__class__", "_current.dtype", "_data.shape", "_data.strides", "_node.__class__",
+    "_grad.__class__",
 )  # fmt: skip
+#: A smaller gradient's memory is not worth the checks before it is used again.
+_WORTH_REUSING = 1 << 16
 _BYTE = np.dtype(np.uint8)
 Undo = list[Callable[[], Any]]
 
 
-def forms(tensors: list[Tensor]) -> list[Any]:
-    return list(map(_FORM, tensors))
+class _Heir(NamedTuple):
+    """A space that may take the memory of an old gradient, which the call drops unread."""
+
+    space: int
+    size: int
+    owner: int
+    grad: int
+
+
+def _is_spare(tensors: list[Tensor], heir: _Heir) -> bool:
+    if sys.getrefcount(tensors[heir.grad]) > 3:  # the list, its owner, and this call
+        return False
+    grad = tensors[heir.grad]
+    if type(grad._data) is not np.ndarray or not is_alone(grad) or is_saved(grad):
+        return False
+    root = owner(grad._current)
+    return root.flags.writeable and span(root) == (0, heir.size) and root.nbytes == heir.size
 
 
 def _is_view(tensor: Tensor) -> bool:
@@ -53,7 +73,7 @@ class Before:
     """What a recording assumes of its tensors, taken before the call runs."""
 
     def __init__(self, tensors: list[Tensor]) -> None:
-        self.forms, self.rights = forms(tensors), list(map(_rights, tensors))
+        self.forms, self.rights = tuple(map(_FORM, tensors)), list(map(_rights, tensors))
         #: Whether a tensor with odd strides is a view decides what `reshape` and its kin return.
         self.odd = [
             (n, _is_view(t)) for n, t in enumerate(tensors) if not t._data.flags.c_contiguous
@@ -65,12 +85,8 @@ class Recording:
         assert recorder.reach is not None
         tracer, self.given = recorder.tracer, recorder.given
         self.guards, self.before, self.result = recorder.reach.guards, before, result
-        self.guards.tensors = []
-        self.with_grads, self.walked, self.kept = (
-            recorder.with_grads,
-            recorder.walked,
-            recorder.kept,
-        )
+        self.find, self.guards.tensors = self.guards.finder(recorder.with_grads), []
+        self.walked, self.kept = recorder.walked, recorder.kept
         #: Their ids stand in guards.
         self._reached = [x for x in recorder.reach.seen.values() if not isinstance(x, Tensor)]
         self.generators, self.user_calls = list(tracer.generators), list(tracer.user_calls.values())
@@ -90,6 +106,7 @@ class Recording:
             {n for _, commit in plan.stages for n, _ in commit.moves if n < self.given}
         )
         self._note_writes(recorder)
+        self.heirs = self._heirs(recorder)
         self.constants = kernel_context().run(plan.constants)
         self.summary, self.sizes = plan.summary(), plan.sizes
         del self.plan
@@ -119,46 +136,68 @@ class Recording:
         claiming = {ref.buffer for ref, op in recorder.tracer.written if op.claims}
         self.claimed = [n for n in self.written if recorder.places[n].buffer in claiming]
 
+    def _heirs(self, recorder: Recorder) -> list[_Heir]:
+        """If a replay misses after writing to such memory, eager too drops the gradient unread."""
+        (dropped, start), steps = recorder.dropped, recorder.tracer.steps
+        early, late = (
+            {buffer: None for step in part for buffer in buffers_of(step)}
+            for part in (steps[:start], steps[start:])
+        )
+        takers = collections.defaultdict(list)
+        for buffer in late:
+            if buffer.escapes and buffer.given is None and buffer not in early:
+                takers[buffer.size].append(buffer)
+        found = []
+        for number in dropped:
+            old, size = recorder.places[number].buffer, span(recorder.places[number])[1]
+            if size >= _WORTH_REUSING and takers[size] and old not in early and old not in late:
+                holder = recorder.with_grads[number - self.given]
+                found.append(_Heir(self.plan.home(takers[size].pop())[0], size, holder, number))
+        return found
+
     def _forget_calls(self) -> None:
         for call in self.user_calls:
             call.current = None
 
     def _fits(self, tensors: list[Tensor]) -> list[np.ndarray] | None:
-        """Append the gradients to the tensors. If all are as they were, return their arrays."""
-        try:
-            tensors += map(_GRAD, map(tensors.__getitem__, self.with_grads))
-            for number in self.claimed:
-                if is_saved(tensors[number]):
-                    claim(tensors[number])
-            if list(map(_FORM, tensors)) != self.before.forms:
+        """If the tensors are as they were, return their arrays."""
+        for number in self.claimed:
+            if type(tensors[number]._data) is np.ndarray and is_saved(tensors[number]):
+                claim(tensors[number])
+        arrays = extension.fitting_arrays(tensors, self.before.forms, self.walked)
+        if arrays is None:
+            return None
+        for number, was in self.before.odd:
+            if _is_view(tensors[number]) != was:
                 return None
-        except AttributeError:  # something else stands where a tensor or a NumPy array did
-            return None
-        if self.with_grads and len(set(map(id, tensors))) < self.given:
-            return None
-        if self.walked and any(t._node is not None and t._node.watch for t in tensors):
-            return None
-        if any(_is_view(tensors[number]) != was for number, was in self.before.odd):
-            return None
-        if any(_rights(tensors[n]) != self.before.rights[n] for n in self.written):
-            return None
-        if any(_is_view(tensors[n]) or not is_alone(tensors[n]) for n in self.moved):
-            return None
-        arrays = list(map(_ARRAY, tensors))
+        for number in self.written:
+            if _rights(tensors[number]) != self.before.rights[number]:
+                return None
+        for number in self.moved:
+            if _is_view(tensors[number]) or not is_alone(tensors[number]):
+                return None
         for number, first, offset in self.offsets:
             if address_of(arrays[number]) - address_of(arrays[first]) != offset:
                 return None
-        return arrays if extension.are_apart(arrays, self.groups, self.written) else None
+        is_safe = not self.written or extension.are_apart(arrays, self.groups, self.written)
+        return arrays if is_safe else None
 
     def replay(self, arguments: list[Tensor]) -> Any:
-        tensors = self.guards.found(arguments)
-        if tensors is None or (spaces := self._fits(tensors)) is None:
+        if (tensors := self.find(arguments)) is None:
+            return MISS
+        spare = self.heirs and [heir for heir in self.heirs if _is_spare(tensors, heir)]
+        if (spaces := self._fits(tensors)) is None:
             return MISS
         if not self.lock.acquire(blocking=False):
             return BUSY
         try:
-            if not kernel_context().run(self._run, tensors, spaces):
+            if not kernel_context().run(self._run, tensors, spaces, spare):
                 return MISS
+        except BaseException:
+            for heir in spare:
+                if tensors[heir.owner]._grad is tensors[heir.grad]:
+                    tensors[heir.owner]._grad = None
+            raise
         finally:
             self._forget_calls()
             self.lock.release()
@@ -166,9 +205,14 @@ class Recording:
             return tensors[self.result.number]
         return rebuilt(lambda hole: tensors[hole.number], self.result, self.kept)
 
-    def _run(self, tensors: list[Tensor], spaces: list[np.ndarray]) -> bool:
+    def _run(self, tensors: list[Tensor], spaces: list[np.ndarray], spare: list[_Heir]) -> bool:
         spaces.append(self.constants)
-        spaces += map(np.empty, self.sizes, itertools.repeat(_BYTE))
+        sizes = self.sizes.copy() if spare else self.sizes
+        for heir in spare:
+            sizes[heir.space - len(spaces)] = 0
+        spaces += map(np.empty, sizes, itertools.repeat(_BYTE))
+        for heir in spare:
+            spaces[heir.space] = owner(spaces[heir.grad])
         undo: Undo | None = []
         assert undo is not None
         for view in extension.views(spaces, self.saved) if self.saved else ():

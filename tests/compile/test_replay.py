@@ -193,6 +193,78 @@ def test_a_miss_after_an_optimizers_step_takes_the_step_back():
     assert_replayed(scenario)
 
 
+def _wide_training(wrap, after=lambda x, loss: loss):
+    """Return a weight whose gradient is large enough for a replay to use its memory again."""
+    model = nn.Linear(160, 160, bias=False)
+    inner = training(model, lambda x: model(x).tanh().sum(), lucid.optim.SGD(model.parameters()))
+    return model.weight, wrap(lambda x: after(x, inner(x)))
+
+
+def test_a_new_gradient_takes_the_memory_of_the_dropped_one():
+    weight, step = _wide_training(lucid.compile)
+    places = []
+    for _ in range(CALLS):
+        step(lucid.randn(4, 160))
+        places.append(weight.grad._data.ctypes.data)  # `data_ptr` would hand the memory out
+    assert len(set(places[-3:])) == 1
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda grad: grad,
+        lambda grad: grad.detach(),
+        lambda grad: grad[3:5],
+        lambda grad: grad.numpy(),
+        lambda grad: grad.numpy()[::2].T,
+    ],
+    ids=["itself", "detached", "a view", "an array", "a view of an array"],
+)
+def test_an_old_gradient_that_is_still_held_keeps_its_values(hold):
+    def scenario(wrap):
+        weight, step = _wide_training(wrap)
+        return [(step(lucid.randn(4, 160)), hold(weight.grad)) for _ in range(CALLS)]
+
+    assert_replayed(scenario)
+
+
+def test_an_old_gradient_that_a_graph_has_saved_keeps_its_values():
+    def scenario(wrap):
+        weight, step = _wide_training(wrap)
+        factor, total = lucid.ones(160, 160, requires_grad=True), 0
+        for _ in range(CALLS):
+            step(lucid.randn(4, 160))
+            total = total + (factor * weight.grad).sum()
+        return autograd.grad(total, factor)
+
+    assert_replayed(scenario)
+
+
+def test_a_miss_after_an_old_gradient_was_overwritten():
+    def scenario(wrap):
+        weight, step = _wide_training(wrap, lambda x, loss: loss * 2 if x.sum() > 0 else loss)
+        signs = [-1 if i % 4 == 3 else 1 for i in range(14)]
+        return [(step(lucid.rand(4, 160) * sign), weight.grad.clone()) for sign in signs], weight
+
+    assert_replayed(scenario)
+
+
+def test_a_branch_can_read_the_old_gradient_after_backward():
+    def scenario(wrap):
+        weight = lucid.randn(160, 160, requires_grad=True)
+        weight.grad = lucid.zeros_like(weight)
+
+        def step(x):
+            old, weight.grad = weight.grad, None
+            (x @ weight).tanh().sum().backward()
+            return x.sum() if x.sum() > 0 else old.sum()
+
+        fast = wrap(step)
+        return [fast(lucid.rand(4, 160) * (-1 if i % 4 == 3 else 1)) for i in range(14)]
+
+    assert_replayed(scenario)
+
+
 def test_updates_by_hand():
     def scenario(wrap):
         w, average = lucid.randn(3, requires_grad=True), lucid.zeros(3)

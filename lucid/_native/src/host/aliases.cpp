@@ -73,12 +73,15 @@ Target classify(PyObject* target, bool claims) {
     return sole ? Target::unseen : alone && claims ? Target::needs_python : Target::logged;
 }
 
-bool log_regions(PyObject* const* call, Py_ssize_t count) {
+// A region that is one of the `unseen` arrays is left out.
+bool log_regions(PyObject* const* call, Py_ssize_t count, PyObject* const* unseen,
+                 Py_ssize_t targets) {
     const Owned found(PyObject_VectorcallMethod(NAME(regions), call, count, nullptr));
     const Owned regions(found ? PySequence_Tuple(found.get()) : nullptr);
     const Owned name(regions ? PyObject_GetAttr(call[0], NAME(call)) : nullptr);
     for (Py_ssize_t i = 0; name && i < PyTuple_GET_SIZE(regions.get()); ++i) {
         PyObject* pair[] = {PyTuple_GET_ITEM(regions.get(), i), name.get()};
+        if (i < targets && pair[0] == unseen[i]) continue;
         if (!Owned(PyObject_Vectorcall(the.log_write, pair, 2, nullptr))) return false;
     }
     return bool(name);
@@ -113,10 +116,12 @@ PyObject* overwrite(PyObject* op, PyObject* const* arguments, Py_ssize_t count) 
     const bool claims = peek(op, NAME(claims)) == Py_True;
     if (peek(op, NAME(in_place)) != Py_True) Py_RETURN_NOTIMPLEMENTED;
     bool logged = false;
+    Arguments unseen(targets);
     for (Py_ssize_t i = 0; i < targets; ++i) {
         const Target kind = classify(arguments[i], claims);
         if (kind == Target::needs_python) Py_RETURN_NOTIMPLEMENTED;
         logged |= kind == Target::logged;
+        unseen[i] = kind == Target::unseen ? tensor.data(arguments[i]) : nullptr;
     }
     // While this holds a storage, other threads count it as an alias, and do not move the memory.
     std::vector<Owned> held;
@@ -132,7 +137,7 @@ PyObject* overwrite(PyObject* op, PyObject* const* arguments, Py_ssize_t count) 
         if (!own) return nullptr;
         held.emplace_back(Py_NewRef(alias.storage(own)));
     }
-    if (logged && !log_regions(call.data(), count + 1)) return nullptr;
+    if (logged && !log_regions(call.data(), count + 1, unseen.data(), targets)) return nullptr;
     const Owned now(PyObject_CallNoArgs(the.tick));
     for (Py_ssize_t i = 0; i < targets; ++i) {
         if (!now || PyObject_SetAttr(arguments[i], NAME(_written), now.get()) < 0) return nullptr;

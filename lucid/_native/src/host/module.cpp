@@ -10,6 +10,7 @@
 
 #include "host/allocator.h"
 #include "host/call.h"
+#include "host/guards.h"
 #include "host/platform.h"
 #include "host/pool.h"
 #include "host/program.h"
@@ -207,6 +208,8 @@ PyMethodDef methods[] = {
     {"hook_kernels", hook_kernels, METH_O, "Divert this thread's kernel calls; give the old hook."},
     {"try_kernel", try_kernel, METH_VARARGS, "Return a kernel's result, and what it wrote to."},
     {"loop_inputs", loop_inputs, METH_O, "Count the inputs of a kernel's short loop, if any."},
+    {"bound_tensors", bound_tensors, METH_VARARGS, "Check guards, and return the tensors found."},
+    {"fitting_arrays", fitting_arrays, METH_VARARGS, "Return tensors' arrays, if they have forms."},
     {"are_apart", are_apart, METH_VARARGS, "Tell whether some arrays can be written safely."},
     {"views", views, METH_VARARGS, "Return the arrays at some places."},
     {"program", program, METH_VARARGS, "Return a function that replays a list of steps."},

@@ -408,7 +408,6 @@ PyObject* are_apart(PyObject*, PyObject* parts) {
                 (reach < 0 ? span.low : span.high) += reach;
             }
             if (!PyArray_SIZE(array)) span.low = span.high = 0;
-            apart &= bool(PyArray_ISALIGNED(array));
             spans.push_back(span);
         }
         for (Py_ssize_t w = 0; w < Py_SIZE(written); ++w) {
