@@ -13,7 +13,8 @@ import lucid
 from lucid._backend.devices import defaults
 from lucid._backend.dtypes import get_default_dtype
 from lucid._compile.memory import Refused
-from lucid._compile.reach import VALUES, Reach
+from lucid._compile.objects import VALUES
+from lucid._compile.reach import Reach
 from lucid._compile.recorder import Recorder
 from lucid._compile.replay import BUSY, MISS, Before, Recording
 from lucid._compile.watching import Ran

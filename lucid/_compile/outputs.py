@@ -13,7 +13,7 @@ import numpy as np
 from lucid._backend.wrapped import Level, Wrapped
 from lucid._compile.custom import UserCall
 from lucid._compile.memory import Ref, Refused, mapped
-from lucid._compile.reach import extras
+from lucid._compile.objects import extras
 from lucid._compile.steps import Hole, filled
 from lucid._compile.tracer import Tracer
 from lucid._graph import Leaf, Node, Operation, Several, write_log

@@ -5,10 +5,8 @@ changes nothing. So only objects whose whole state can be seen are allowed.
 """
 
 import collections
-import enum
 import functools
 import operator
-import re
 import sys
 import types
 from collections.abc import Callable, Iterable
@@ -16,10 +14,28 @@ from typing import Any
 
 import numpy as np
 
-from lucid._backend.devices import Device
-from lucid._backend.dtypes import DType
 from lucid._compile.guards import Guards
 from lucid._compile.memory import Refused
+from lucid._compile.objects import (
+    ABSENT,
+    CACHED,
+    CONTAINERS,
+    IMPURE,
+    IMPURE_ATTRIBUTES,
+    INERT,
+    OPEN_BASES,
+    OWN_TO_TENSORS,
+    PURE_MODULES,
+    READING_ALL,
+    VALUES,
+    cell_reader,
+    extras,
+    is_native,
+    nested_codes,
+    own_table,
+    slot_value,
+    wrapped_parts,
+)
 from lucid._compile.watching import (
     ACCESSORS,
     BY_NAME,
@@ -31,7 +47,6 @@ from lucid._compile.watching import (
 )
 from lucid._publishing import is_function
 from lucid._tensor import Tensor
-from lucid._tensor.generator import Generator
 from lucid.nn import Module
 from lucid.nn._modules import hooks
 from lucid.optim import Optimizer
@@ -39,66 +54,8 @@ from lucid.optim import Optimizer
 #: A call that can reach more values than this, or a larger NumPy array, is left to eager.
 MOST_VALUES, MOST_ARRAY_BYTES = 100_000, 1 << 16
 
-#: These never change. A `Generator` does, but each draw is a step.
-VALUES = (
-    bool, int, float, complex, str, bytes, range, slice, type(None), type(...),
-    type(NotImplemented), np.generic, np.dtype, DType, Device, enum.Enum, re.Pattern,
-)  # fmt: skip
-_INERT = (
-    *VALUES, Generator, np.ufunc, np.finfo, np.iinfo, type(np.sum),
-    types.CodeType, types.GenericAlias, types.UnionType, types.GetSetDescriptorType,
-    types.MemberDescriptorType, types.MethodDescriptorType, types.WrapperDescriptorType,
-    types.ClassMethodDescriptorType, type(vars(collections.namedtuple("_", "x"))["x"]),
-    operator.itemgetter,
-)  # fmt: skip
-_CONTAINERS: tuple[Any, ...] = (dict, list, tuple, set, frozenset, collections.deque)
-_OPEN_BASES = {
-    object,
-    *_CONTAINERS,
-    collections.OrderedDict,
-    collections.defaultdict,
-    types.SimpleNamespace,
-}
-_PURE_MODULES = {"builtins", "_operator", "_functools", "_abc"}
-#: The members of pure libraries that are not pure, and attributes that lead anywhere.
-_IMPURE = frozenset([
-    "__import__", "breakpoint", "eval", "exec", "globals", "input", "open", "print",
-    "DataSource", "fromfile", "genfromtxt", "load", "loadtxt", "memmap", "open_memmap", "save",
-    "savetxt", "savez", "savez_compressed", "set_printoptions", "seterr", "currentframe", "stack",
-])  # fmt: skip
-_IMPURE_ATTRIBUTES = frozenset([
-    "__closure__", "__globals__", "__subclasses__", "cache_clear", "cache_info", "ctypes",
-    "f_back", "f_globals", "gi_frame", "tb_frame", "tofile",
-])  # fmt: skip
-#: With these, code can read any attribute without naming it.
-_READING_ALL = frozenset([
-    "__delattr__", "__dict__", "__getattribute__", "__getstate__", "__setattr__", "attrgetter",
-    "deepcopy", "dir", "format", "format_map", "getmembers", "methodcaller", "vars",
-])  # fmt: skip
-_OWN_TO_TENSORS = frozenset({"_frozen_leaf", "_grad", "_written"})
-_ABSENT, _CACHED = object(), type(functools.cache(len))
-
 #: What is read, and the line that leads there.
 Name = tuple[str, str]
-
-
-def extras(tensor: Tensor) -> dict[str, Any]:
-    """Return the attributes that a user has given to a tensor."""
-    return {name: x for name, x in vars(tensor).items() if name not in _OWN_TO_TENSORS}
-
-
-@functools.cache
-def _is_native(cls: type) -> bool:
-    """Tell whether a class is written in C, and so may have state that is no attribute."""
-    natives = (types.MethodDescriptorType, types.WrapperDescriptorType)
-    members = vars(cls)
-    is_own_new = getattr(members.get("__new__"), "__self__", None) is cls
-    return is_own_new or any(type(x) in natives and x.__objclass__ is cls for x in members.values())
-
-
-def _nested(code: types.CodeType) -> list[types.CodeType]:
-    inner = [x for x in code.co_consts if type(x) is types.CodeType]
-    return [code, *[each for x in inner for each in _nested(x)]]
 
 
 def _contents(array: np.ndarray) -> Any:
@@ -133,7 +90,7 @@ class Reach:
         start = ("an argument", line_of(code, None) if code else "its call")
         self._read_code()
         self._names = dict.fromkeys(ran.asked, start[1]) | self._names
-        self._reads_all = not _READING_ALL.isdisjoint(self._names)
+        self._reads_all = not READING_ALL.isdisjoint(self._names)
         tables = [hooks.global_forward_hooks, hooks.global_forward_pre_hooks]
         self._pending += [(x, start) for x in (function, *objects, *tables, *arguments)]
         while self._pending:
@@ -147,7 +104,7 @@ class Reach:
         self._equal(len, vars(Tensor), ("Tensor", start[1]))  # a patch adds to it
         for key in self._names.keys() & vars(Tensor).keys():
             self._entry(vars(Tensor), key, (f"Tensor.{key}", self._names[key]), follow=False)
-        self.guards.avoided = frozenset(self._names.keys() - _OWN_TO_TENSORS)
+        self.guards.avoided = frozenset(self._names.keys() - OWN_TO_TENSORS)
         if self._names.keys() & {"id", "hash"}:
             self._fix_identities(start)
 
@@ -165,13 +122,13 @@ class Reach:
                 for name in argument if type(argument) is tuple else (argument,):
                     if type(name) is not str or name in passed_on:
                         continue
-                    if name in _IMPURE_ATTRIBUTES:
+                    if name in IMPURE_ATTRIBUTES:
                         raise Refused(f"it uses {name}", line)
                     own.setdefault(name, line)
                     is_variable = any(
                         word in kind for word in ("FAST", "DEREF", "GLOBAL", "CLOSURE")
                     )
-                    if not is_variable or name in _READING_ALL or name in ("id", "hash"):
+                    if not is_variable or name in READING_ALL or name in ("id", "hash"):
                         self._names.setdefault(name, line)
                     if kind == "IMPORT_NAME":
                         self._import(name, scope, line)
@@ -202,7 +159,7 @@ class Reach:
             self.guards.bind(reader, value, name)
         else:
             self.guards.same.add(reader, value, name)
-        if follow and value is not _ABSENT:
+        if follow and value is not ABSENT:
             self._pending.append((value, name))
 
     def _equal(self, reader: Callable[..., Any], value: Any, name: Name) -> None:
@@ -210,10 +167,10 @@ class Reach:
 
     def _entry(self, table: Any, key: Any, name: Name, follow: bool = True) -> None:
         get = dict.get if isinstance(table, dict) else type(table).get
-        self._note(functools.partial(get, table, key, _ABSENT), name, follow)
+        self._note(functools.partial(get, table, key, ABSENT), name, follow)
 
     def _attribute(self, owner: Any, key: str, name: Name, follow: bool = True) -> None:
-        self._note(functools.partial(BY_NAME["getattr"], owner, key, _ABSENT), name, follow)
+        self._note(functools.partial(BY_NAME["getattr"], owner, key, ABSENT), name, follow)
 
     def _named(self, table: Any, name: Name, also: Callable[[str, Any], bool]) -> None:
         self._equal(len, table, name)
@@ -231,7 +188,7 @@ class Reach:
         elif kind is np.ndarray and not value.dtype.hasobject and value.nbytes <= MOST_ARRAY_BYTES:
             self._equal(_contents, value, name)
             self._arrays.append((value, name))
-        elif kind is _CACHED:
+        elif kind is CACHED:
             file = getattr(getattr(value.__wrapped__, "__code__", None), "co_filename", "")
             if not (is_lucid(value.__module__) or file.startswith(LIBRARIES)):
                 raise Refused(f"it uses {name[0]}, whose cached results cannot be guarded", name[1])
@@ -243,26 +200,26 @@ class Reach:
             self._function(value, name)
         elif kind in (types.BuiltinFunctionType, types.MethodWrapperType):
             self._builtin(value, name)
-        elif parts := _parts(value):
+        elif parts := wrapped_parts(value):
             self._pending += [(part, name) for part in parts]
             for part in filter(lambda part: isinstance(part, Tensor), parts):
                 self.guards.pin(part, name)
         elif (
-            issubclass(kind, _INERT)
+            issubclass(kind, INERT)
             or is_function(value)
             or kind is object
             or kind.__module__ == "typing"
         ):
             self._check_pure(value, name)
-            if isinstance(value, VALUES) and not is_lucid(kind.__module__) and not _is_native(kind):
+            if isinstance(value, VALUES) and not is_lucid(kind.__module__) and not is_native(kind):
                 self._pending.append((kind, name))
-                self._named(_table(value) or {}, name, lambda key, _: key == "_value_")
+                self._named(own_table(value) or {}, name, lambda key, _: key == "_value_")
         else:
             self._instance(value, name)
 
     def _check_pure(self, value: Any, name: Name) -> None:
         module, own = getattr(value, "__module__", None), getattr(value, "__name__", None)
-        if own in _IMPURE and not is_lucid(module) and value is not np.stack:
+        if own in IMPURE and not is_lucid(module) and value is not np.stack:
             raise Refused(f"it uses {name[0]}", name[1])
 
     def _tensor(self, tensor: Tensor, name: Name) -> None:
@@ -287,14 +244,14 @@ class Reach:
 
     def _class(self, cls: type, name: Name) -> None:
         for base in cls.__mro__:
-            if base.__module__ in _PURE_MODULES or is_pure_library(base.__module__):
+            if base.__module__ in PURE_MODULES or is_pure_library(base.__module__):
                 self._check_pure(base, name)
-            elif _is_native(base):
+            elif is_native(base):
                 raise Refused(f"it uses {name[0]}, whose state cannot be seen", name[1])
             elif base is cls or id(base) not in self.seen:
                 self.seen[id(base)] = base
                 self._members(base, name)
-        if not _is_native(type(cls)):
+        if not is_native(type(cls)):
             self._pending.append((type(cls), name))
 
     def _members(self, cls: type, name: Name) -> None:
@@ -309,7 +266,7 @@ class Reach:
             is_hidden = key.startswith(("__", "_abc_")) or is_ours
             if key in self._names or also(key, value) or (self._reads_all and not is_hidden):
                 is_patch = type(value) is types.FunctionType and not is_lucid(value.__module__)
-                is_inner = is_ours and not (is_patch or isinstance(value, _CONTAINERS))
+                is_inner = is_ours and not (is_patch or isinstance(value, CONTAINERS))
                 place = (f"{cls.__name__}.{key}", self._names.get(key, name[1]))
                 self._entry(vars(cls), key, place, follow=not is_inner and key != "__dict__")
         self._equal(len, vars(cls), name)
@@ -326,15 +283,17 @@ class Reach:
             id(code) in self._lines or id(code) in self.ran.lucid or id(code) in self.ran.libraries
         ):
             return
-        self.codes.update(map(id, _nested(code)))
+        self.codes.update(map(id, nested_codes(code)))
         for key in ("__defaults__", "__kwdefaults__") if is_users else ():
             self._attribute(function, key, name)
         lines = {
-            key: line for x in _nested(code) for key, line in self._lines.get(id(x), {}).items()
+            key: line
+            for x in nested_codes(code)
+            for key, line in self._lines.get(id(x), {}).items()
         }
         for key, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if key in lines or not is_users:
-                self._note(_cell_reader(cell), (key, lines.get(key, name[1])))
+                self._note(cell_reader(cell), (key, lines.get(key, name[1])))
 
     def _builtin(self, function: Any, name: Name) -> None:
         owner = function.__self__
@@ -344,19 +303,19 @@ class Reach:
             self._pending.append((owner, name))
             return
         module = getattr(owner, "__name__", function.__module__)
-        if not (module in _PURE_MODULES or is_pure_library(module) or is_lucid(module)):
+        if not (module in PURE_MODULES or is_pure_library(module) or is_lucid(module)):
             raise Refused(f"it uses {name[0]}", name[1])
         self._check_pure(function, name)
 
     def _instance(self, value: Any, name: Name) -> None:
         kind = type(value)
-        if any(base not in _OPEN_BASES and _is_native(base) for base in kind.__mro__):
+        if any(base not in OPEN_BASES and is_native(base) for base in kind.__mro__):
             raise Refused(
                 f"it uses {name[0]}, a {kind.__name__} whose state cannot be guarded", name[1]
             )
-        if isinstance(value, _CONTAINERS):
+        if isinstance(value, CONTAINERS):
             self._container(value, name)
-        if kind in _OPEN_BASES and kind is not types.SimpleNamespace:
+        if kind in OPEN_BASES and kind is not types.SimpleNamespace:
             return
         self._note(functools.partial(type, value), name)
         is_ours = any(is_lucid(base.__module__) for base in kind.__mro__)
@@ -368,15 +327,15 @@ class Reach:
             is_named = key in self._lucid_names and not (is_stepped and key == "state")
             return is_pure or (is_ours and (is_named or is_member))
 
-        if (table := _table(value)) is not None:
+        if (table := own_table(value)) is not None:
             self._note(functools.partial(object.__getattribute__, value, "__dict__"), name, False)
             self._named(table, name, also)
         for base in kind.__mro__:
             for key, member in vars(base).items():
-                is_slot = type(member) is types.MemberDescriptorType and not _is_native(base)
+                is_slot = type(member) is types.MemberDescriptorType and not is_native(base)
                 if is_slot and not key.startswith("__"):
                     self._note(
-                        functools.partial(_slot, member, value), (f"{name[0]}.{key}", name[1])
+                        functools.partial(slot_value, member, value), (f"{name[0]}.{key}", name[1])
                     )
         if isinstance(value, Optimizer) and table is not None:
             self._entry(table, "param_groups", name, follow=False)
@@ -406,7 +365,7 @@ class Reach:
                 self._attribute(value, "default_factory", name)
             return
         is_fixed = isinstance(value, tuple)
-        get = next(base for base in _CONTAINERS if isinstance(value, base)).__getitem__
+        get = next(base for base in CONTAINERS if isinstance(value, base)).__getitem__
         if not is_fixed:
             self._equal(len, value, name)
         for index, item in enumerate(value):
@@ -414,43 +373,3 @@ class Reach:
                 self._pending.append((item, name))
             else:
                 self._note(functools.partial(get, value, index), name)
-
-
-def _parts(value: Any) -> list[Any] | None:
-    """List what a wrapper that never changes holds."""
-    kind = type(value)
-    if kind is types.MethodType:
-        return [value.__func__, value.__self__]
-    if kind is functools.partial:
-        return [value.func, *value.args, value.keywords]
-    if issubclass(kind, property):
-        return [value.fget, value.fset, value.fdel]
-    if kind in (staticmethod, classmethod):
-        return [value.__func__]
-    if kind is functools.cached_property:
-        return [value.func]
-    return (
-        [value.__wrapped__]
-        if kind.__module__ == "lucid._compile.function" and kind.__name__ == "Compiled"
-        else None
-    )
-
-
-def _table(value: Any) -> dict[str, Any] | None:
-    try:
-        return object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        return None
-
-
-def _cell_reader(cell: types.CellType) -> Callable[[], Any]:
-    if cell == types.CellType():  # it is empty, so reading it would raise
-        return functools.partial(operator.eq, cell, types.CellType())
-    return functools.partial(BY_NAME["getattr"], cell, "cell_contents")
-
-
-def _slot(member: Any, value: Any) -> Any:
-    try:
-        return member.__get__(value)
-    except AttributeError:
-        return _ABSENT

@@ -9,8 +9,9 @@ import numpy as np
 
 from lucid import _tree
 from lucid._compile.memory import Refused, mapped
+from lucid._compile.objects import VALUES, extras
 from lucid._compile.outputs import Outputs
-from lucid._compile.reach import VALUES, Reach, extras
+from lucid._compile.reach import Reach
 from lucid._compile.steps import Hole
 from lucid._compile.tracer import Tracer
 from lucid._compile.watching import Watcher, is_lucid

@@ -29,11 +29,6 @@ _FOLDS = {
     np.ndarray.all: np.logical_and, np.ndarray.any: np.logical_or,
     np.ndarray.max: np.maximum, np.ndarray.min: np.minimum,
 }  # fmt: skip
-#: The kernels that give the very bits of a ufunc.
-_KERNELS = {
-    getattr(np, name): f"elementwise_{name}"
-    for name in ("add", "subtract", "multiply", "divide", "negative", "sqrt")
-}
 
 
 def plain(value: Any) -> Any:
@@ -48,15 +43,15 @@ def _is_basic(key: Any) -> bool:
 class Traced(NDArrayOperatorsMixin):
     """Passes for an array. A view of it is free, and any other call becomes a step."""
 
-    __slots__ = ("_real", "_tracer")
+    __slots__ = ("_attempt", "_real")
     __class__ = np.ndarray  # type: ignore[assignment]
 
-    def __init__(self, real: np.ndarray, tracer: Any) -> None:
-        self._real, self._tracer = real, tracer
+    def __init__(self, real: np.ndarray, attempt: Any) -> None:
+        self._real, self._attempt = real, attempt
 
     def _like(self, found: Any) -> Any:
         is_view = type(found) is np.ndarray and owner(found) is owner(self._real)
-        return Traced(found, self._tracer) if is_view else found
+        return Traced(found, self._attempt) if is_view else found
 
     def __getattr__(self, name: str) -> Any:
         if name in _LAYOUT:
@@ -80,26 +75,26 @@ class Traced(NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any) -> Any:
         if _is_basic(key) and type(view := self._real[key]) is np.ndarray:
-            return Traced(view, self._tracer)
-        return self._tracer.call(operator.getitem, (self, key), {})
+            return Traced(view, self._attempt)
+        return self._attempt.call(operator.getitem, (self, key), {})
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not _is_basic(key):
             raise Escape
         items = key if type(key) is tuple else (key,)
         source = np.asarray(value, self.dtype) if type(value) in (int, float) else value
-        self._tracer.assign(self[items if ... in items else (*items, ...)], source)
+        self._attempt.assign(self[items if ... in items else (*items, ...)], source)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         out = kwargs.pop("out", None)
         if method == "at" or (out and (kwargs or ufunc.nout > 1 or type(out[0]) is not Traced)):
             raise Escape
         if method != "__call__" or kwargs or ufunc.nout > 1 or ufunc.signature:
-            result = self._tracer.call(getattr(ufunc, method), inputs, kwargs)
+            result = self._attempt.call(getattr(ufunc, method), inputs, kwargs)
         else:
-            result = self._tracer.ufunc(ufunc, _KERNELS.get(ufunc), inputs)
+            result = self._attempt.ufunc(ufunc, inputs)
         if out:
-            self._tracer.assign(out[0], result)
+            self._attempt.assign(out[0], result)
         return out[0] if out else result
 
     def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
@@ -114,16 +109,16 @@ class Traced(NDArrayOperatorsMixin):
         if is_alone and function in _FREE:
             return self._like(function(self._real, *args[1:], **kwargs))
         if is_alone and function is np.empty_like:
-            return self._tracer.unset(function(self._real, *args[1:], **kwargs))
+            return self._attempt.unset(function(self._real, *args[1:], **kwargs))
         if is_alone and function in _COPIES and not _names_an_order(args[1:], kwargs):
             found = self._like(function(self._real, *args[1:], **kwargs))
             if type(found) is not Traced:
-                found = self._tracer.unset(found)
-                self._tracer.assign(found.reshape(self.shape), self)
+                found = self._attempt.unset(found)
+                self._attempt.assign(found.reshape(self.shape), self)
             return found
         if is_alone and function in _SAME_IF_IT_CAN:
             found = self._like(function(self._real, *args[1:], **kwargs))
-            return found if type(found) is Traced else self._tracer.call(function, args, kwargs)
+            return found if type(found) is Traced else self._attempt.call(function, args, kwargs)
         if (
             is_alone
             and function in _FOLDS
@@ -131,15 +126,15 @@ class Traced(NDArrayOperatorsMixin):
             and kwargs.keys() <= {"axis", "keepdims"}
         ):
             axis = args[1] if len(args) > 1 else kwargs.get("axis")
-            return self._tracer.fold(
+            return self._attempt.fold(
                 _FOLDS[function], self._real, axis, kwargs.get("keepdims", False)
             )
         if function in (np.concatenate, np.stack) and len(args) == 2 and not kwargs:
             return self._joined(function, *args)
-        return self._tracer.call(function, args, kwargs)
+        return self._attempt.call(function, args, kwargs)
 
     def _joined(self, function: Any, parts: Any, axis: int) -> Any:
-        out = self._tracer.unset(function(list(map(plain, parts)), axis))
+        out = self._attempt.unset(function(list(map(plain, parts)), axis))
         before, start = (slice(None),) * (axis % out.ndim), 0
         for part in parts:
             stop = start + (1 if function is np.stack else part.shape[axis])
