@@ -4,6 +4,7 @@ The graph is made of the very operations that eager would record, so a later `ba
 its usual freedoms.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -40,6 +41,10 @@ class _Freed(Operation):
         return self.label
 
 
+def _freed(label: str, arrays: Any) -> _Freed:
+    return _Freed(label)
+
+
 class Outputs:
     """How to make `tensors` again. `known` are those that a replay has by then."""
 
@@ -66,6 +71,12 @@ class Outputs:
         histories = [t._alias.history.node for t in own if t._alias]
         self._add_nodes([*map(_HISTORY, own), *histories])
         self._rows = [view or self._row(t) for t, view in zip(self.made, self._views, strict=True)]
+        #: The new tensors that have a node or an alias record of their own.
+        self._tied = [
+            (n, row[1], row[2])
+            for n, row in enumerate(self._rows)
+            if len(row) == 3 and (row[1] >= 0 or row[2])
+        ]
         self._grads = [
             (self.number(t), self.number(t._grad)) for t in self.made if t._grad is not None
         ]
@@ -169,9 +180,10 @@ class Outputs:
         if type(op) is Output:
             call, index = self._node(op.call), op.index
             return lambda arrays, nodes, made: nodes[call].output(index)
-        if op is None or node.saved is None or id(node) in self._spent:
-            parents, saved = (self._tracked, None) if op else ((), ())
-            make_op = self._op_maker(op and _Freed(op.name()))
+        if op is None:
+            parents, saved, make_op = (), (), lambda arrays: None
+        elif node.saved is None or id(node) in self._spent:
+            parents, saved, make_op = self._tracked, None, functools.partial(_freed, op.name())
         elif type(node.saved) is not tuple or write_log.write_since(node.saved, node.tick):
             raise Refused(f"its result needs a value that {op.name()} saved, and that is gone")
         else:
@@ -195,8 +207,6 @@ class Outputs:
         return make
 
     def _op_maker(self, op: Any) -> Callable[[Any], Any]:
-        if op is None:
-            return lambda arrays: None
         if type(op) is Custom:
             call: UserCall = self._tracer.user_calls[id(op.memory)]
             return lambda arrays: call.current
@@ -224,26 +234,26 @@ class Outputs:
             wrap(arrays[row[0]]) if len(row) == 3 else self._viewed(known, *row)
             for row in self._rows
         ]
-        nodes: list[Any] = []
-        if self._graph:
-            nodes += map(_HISTORY, known)
-            nodes += [None] * (len(self._graph) + 1)
-            for number, make in enumerate(self._graph, self._count):
-                nodes[number] = make(arrays, nodes, made)
-        shared: dict[int, Any] = {}
-        for tensor, row in zip(made, self._rows, strict=True):
-            if len(row) == 3 and row[1] >= 0:
-                tensor._node = nodes[row[1]] if nodes else known[row[1]]._history
-            if len(row) == 3 and row[2]:
-                (memory, array), steps, (past, node, since), *rest = row[2]
-                storage = shared.setdefault(memory, Storage(arrays[array]))
-                history = shared.setdefault(
-                    past, History(nodes[node] if node >= 0 else None, since)
-                )
-                tensor._alias = Alias(storage, steps, history, *rest)
+        if self._tied:
+            self._tie(arrays, known, made)
         known += made
         for number, grad in self._grads:
             known[number]._grad = known[grad]
+
+    def _tie(self, arrays: list[Any], known: list[Tensor], made: list[Tensor]) -> None:
+        nodes: list[Any] = [None] * (self._count + len(self._graph) + 1)
+        for number in self._tracked:
+            nodes[number] = known[number]._history
+        for number, make in enumerate(self._graph, self._count):
+            nodes[number] = make(arrays, nodes, made)
+        shared: dict[int, Any] = {}
+        for number, node, alias in self._tied:
+            made[number]._node = nodes[node]
+            if alias:
+                (memory, array), steps, (past, node, since), *rest = alias
+                storage = shared.setdefault(memory, Storage(arrays[array]))
+                history = shared.setdefault(past, History(nodes[node], since))
+                made[number]._alias = Alias(storage, steps, history, *rest)
 
     @staticmethod
     def _viewed(

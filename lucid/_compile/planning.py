@@ -81,14 +81,14 @@ class Plan:
         #: The bytes in the arena, and in each space after it.
         self.sizes = [0]
         self._lay_out()
-        #: Each stretch of steps as a native function of the spaces, and what follows it.
-        self.stages: list[tuple[Callable[[list[np.ndarray]], bool], Any]] = []
+        #: Each stretch of steps as a native function of the spaces, or None, and what follows it.
+        self.stages: list[tuple[Callable[[list[np.ndarray]], bool] | None, Any]] = []
         rows: list[tuple[Any, ...]] = []
         for step in self.steps:
             if type(step) in (Step, Run):
                 rows.append(self._native(step))
             else:
-                self.stages.append((extension.program(tuple(rows), Place), step))
+                self.stages.append((extension.program(tuple(rows), Place) if rows else None, step))
                 rows.clear()
 
     def _lay_out(self) -> None:

@@ -106,6 +106,11 @@ class Recording:
             {n for _, commit in plan.stages for n, _ in commit.moves if n < self.given}
         )
         self._note_writes(recorder)
+        #: After this, the given arrays are let go, which spares an optimizer's step its log.
+        self.last_use = None
+        for run, commit, places in self.stages:
+            if run or self.written or any(place.space < self.given for place in places):
+                self.last_use = commit
         self.heirs = self._heirs(recorder)
         self.constants = kernel_context().run(plan.constants)
         self.summary, self.sizes = plan.summary(), plan.sizes
@@ -222,7 +227,7 @@ class Recording:
             undo.append(functools.partial(setattr, bits, "state", bits.state))
         for run, commit, places in self.stages:
             try:
-                fits = run(spaces)
+                fits = run is None or run(spaces)
             except BaseException as error:
                 if (
                     undo is None
@@ -245,7 +250,10 @@ class Recording:
             ):
                 self._log_writes(tensors, spaces)
             undo = undo if id(commit) in self.saves_optimizer else None
-            _commit(commit, tensors, [*extension.views(spaces, places), None], undo)
+            arrays = [*extension.views(spaces, places), None]
+            if commit is self.last_use:
+                spaces[: self.given] = [self.constants] * self.given
+            _commit(commit, tensors, arrays, undo)
         return True
 
     def _log_writes(self, tensors: list[Tensor], spaces: list[np.ndarray]) -> None:

@@ -6,10 +6,13 @@ from typing import Any
 
 from lucid._backend.gpu import compiled, evaluate, mx
 from lucid._backend.kinds import mlx_xp
+from lucid._backend.twins.dispatch import without_wrapper
 from lucid._backend.twins.optim import optimizer_step
 from lucid._backend.twins.update_rules import Decay
 from lucid._backend.types import Array
 from lucid._ops.writes import Write
+
+_optimizer_step = without_wrapper(optimizer_step)
 
 
 class Step(Write):
@@ -22,13 +25,14 @@ class Step(Write):
     def name(self) -> str:
         return self.call
 
-    def _rows(self, arrays: tuple[Array, ...]) -> list[list[Array]]:
-        """Return `[parameter, gradient, *state]` for each parameter."""
-        columns = (arrays[place :: self.count] for place in range(self.count))
-        return [[parameter, grad, *state] for parameter, *state, grad in columns]
+    def _rows(self, arrays: tuple[Array, ...]) -> list[tuple[Array, ...]]:
+        """Return `(parameter, gradient, *state)` for each parameter."""
+        count, targets = self.count, self._targets
+        ordered = arrays[:count] + arrays[targets:] + arrays[count:targets]
+        return [ordered[place::count] for place in range(count)]
 
     def overwrite(self, *arrays: Array) -> None:
-        optimizer_step(type(self.rule).__name__, self.rule, self.decay, self._rows(arrays))
+        _optimizer_step(type(self.rule).__name__, self.rule, self.decay, self._rows(arrays))
 
     def gpu(self, *arrays: Array) -> tuple[Array, ...]:
         update, rule, decay = (
@@ -36,7 +40,7 @@ class Step(Write):
             _traced(self.rule),
             _traced(self.decay),
         )
-        rows = [update(rule, decay, row) for row in self._rows(arrays)]
+        rows = [update(rule, decay, list(row)) for row in self._rows(arrays)]
         results = [array for column in zip(*rows, strict=True) for array in column]
         evaluate(*results)
         return tuple(results)

@@ -33,8 +33,10 @@ def _blocks(arrays: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
 
 
 @accelerated
-def optimizer_step(name: str, rule: Any, decay: Decay, rows: list[list[np.ndarray]]) -> None:
-    """Update each row, `[parameter, gradient, *state]`, by the rule whose class is `name`."""
+def optimizer_step(
+    name: str, rule: Any, decay: Decay, rows: Sequence[Sequence[np.ndarray]]
+) -> None:
+    """Update each row, `(parameter, gradient, *state)`, by the rule whose class is `name`."""
     with np.errstate(all="ignore"):
         for row in rows:
             arrays = [_as_real(array) for array in row]
