@@ -18,7 +18,7 @@ def rebuilt(branch: Any, items: Iterable[Any]) -> Any:
     """Return a branch like `branch` that holds `items`. An unknown mapping becomes a dict."""
     if type(branch) is dict:
         return dict(zip(branch, items, strict=True))
-    if isinstance(branch, (tuple, list)):
+    if type(branch) is tuple or not isinstance(branch, Mapping):
         return getattr(branch, "_make", type(branch))(items)
     twin: Any = copy.copy(branch) if isinstance(branch, dict | UserDict) else {}
     for key, item in zip(branch, items, strict=True):
