@@ -13,6 +13,7 @@ import numpy as np
 
 from lucid._backend.kinds import KINDS, NUMPY, Kind
 from lucid._backend.types import Array, Namespace
+from lucid._native import extension
 
 _numbers = itertools.count(1)
 _new = object.__new__
@@ -181,6 +182,13 @@ def namespace_for(*values: Any) -> Namespace:
     return kind_for(values).xp
 
 
+def taken_apart(level: Level, arrays: tuple[Any, ...]) -> tuple[tuple[bool, ...], Any, Kind]:
+    """Tell which arrays are batches of a level, and return all without it, and then their kind."""
+    flags = tuple([isinstance(x, Wrapped) and x.level is level for x in arrays])
+    parts = tuple([x.parts[0] if flag else x for x, flag in zip(arrays, flags, strict=True)])
+    return flags, parts, kind_for(parts)
+
+
 def run(op: Any, *arrays: Any) -> Any:
     """Run an operation on arrays of any kinds."""
     if (top := outermost(arrays)) is None:
@@ -195,3 +203,10 @@ def run_gradient_rule(op: Any, grad: Any, saved: tuple[Any, ...]) -> Any:
         return kind_for((grad, *saved)).rule(op, grad, saved)
     kind: Any = KINDS[type(top)]
     return kind.rule_at(top, op, grad, saved)
+
+
+if extension is not None:  # the twins hand what is not their common case to the functions above
+    _make, outermost, taken_apart, run, run_gradient_rule = extension.wrapped_twins(
+        Wrapped, KINDS, NUMPY, kind_for, _layered, Wrapped.__new__, run, run_gradient_rule
+    )
+    Wrapped.__new__ = _make  # type: ignore[method-assign]

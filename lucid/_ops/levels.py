@@ -27,6 +27,10 @@ class Boundary(Operation):
 
     _outline: Any = None  # `cpu` works on meta arrays as they are
 
+    def is_reached(self, top: Wrapped) -> bool:
+        """Tell whether its level is not inside that of `top`."""
+        return self.level.number >= top.level.number
+
     def _owns(self, x: Array) -> bool:
         return isinstance(x, Wrapped) and x.level is self.level
 

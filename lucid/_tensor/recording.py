@@ -15,6 +15,7 @@ from lucid._backend.kinds import NUMPY, Kind, is_array, kind_of
 from lucid._backend.memory import owner
 from lucid._backend.types import Array
 from lucid._backend.wrapped import outermost
+from lucid._backend.wrapped import run as run_on_arrays
 from lucid._graph import Dtypes, Node, Operation, link, write_log
 from lucid._graph.modes import kernel_context, observed, state
 from lucid._native import extension
@@ -125,14 +126,15 @@ def node_of(result: Any) -> Node | None:
 
 
 def _native_twins() -> Any:
-    """The twins take NumPy arrays, and `record`'s only if there is nothing to promote or observe.
+    """The twins take NumPy arrays, wrapped or not, and `record`'s only with nothing to convert.
 
-    They hand all other calls to the functions here, and odd results to `_as_tensors`.
+    They hand all other calls, and observed ones, to the functions here, and odd results to
+    `_as_tensors`.
     """
     return extension.recorder(
         record_in_python, run_in_python, _as_tensors, _explain, tie_view, write_log.log_write,
         TensorBase, Node, Alias, Storage, History, state, kernel_context(), write_log.tick, NUMPY,
-        numpy_xp, Dtypes.AS_GIVEN, Dtypes.MATCH,
+        numpy_xp, Dtypes.AS_GIVEN, Dtypes.MATCH, Boundary, run_on_arrays,
     )  # fmt: skip
 
 

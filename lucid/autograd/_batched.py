@@ -6,6 +6,7 @@ axis that it has anyway, it has a `__batch__` rule, it is composed of others, or
 
 import functools
 import operator
+from itertools import compress, count
 from typing import Any
 
 import numpy as np
@@ -17,17 +18,18 @@ from lucid._backend.wrapped import (
     Level,
     Unbatchable,
     Wrapped,
-    kind_for,
     namespace_for,
     run,
     run_gradient_rule,
+    taken_apart,
 )
 from lucid._graph.modes import is_closed
 from lucid._ops.batching import Flags
 from lucid._ops.joining import Stack
+from lucid._ops.levels import Batch, Boundary
 from lucid._ops.views import Slice
 from lucid._tensor.levels import on_tensors, require_alike
-from lucid.autograd._wrapped import WrappedKind, is_reached
+from lucid.autograd._wrapped import WrappedKind
 
 
 def _is_batch(level: Level, value: Any) -> bool:
@@ -88,14 +90,15 @@ class _Fold:
     def into(self, x: Any) -> Any:
         if type(x) is tuple or x is None:
             return x and tuple(map(self.into, x))
-        shape = x.shape if self.rows is None else (self.rows, *x.shape[1:])
+        shape = x.shape
         if isinstance(x, Batched) and x.level is self.level:
             (x,) = x.parts
+            if self.rows is None:
+                return x
+        xp, shape = kind_of(x).xp, shape if self.rows is None else (self.rows, *shape[1:])
         if x.shape != (self.size, *shape):
-            x = kind_of(x).xp.broadcast_to(x, (self.size, *shape))
-        if self.rows is None:
-            return x
-        return kind_of(x).xp.reshape(x, (self.size * self.rows, *shape[1:]))
+            x = xp.broadcast_to(x, (self.size, *shape))
+        return x if self.rows is None else xp.reshape(x, (self.size * self.rows, *shape[1:]))
 
     def out_of(self, x: Any) -> Any:
         if type(x) is tuple or x is None:
@@ -127,35 +130,28 @@ class _Fold:
 
 class BatchedKind(WrappedKind):
     def forward_at(self, top: Wrapped, op: Any, arrays: tuple[Any, ...]) -> Any:
-        if is_reached(op, top):
+        if isinstance(op, Boundary) and op.is_reached(top):
             return op.cpu(*arrays)
-        out = self._batch(op, top.level, arrays)
+        level, own = top.level, op._per_example
+        flags, parts, kind = taken_apart(level, arrays)
+        if own and {*compress(count(), flags)}.issubset(own) and op._can_fold(*arrays):
+            rows = None if op._takes_stacks else arrays[own[0]].shape[0]
+            out = _Fold(op, level, rows).forward(op, arrays)
+        elif (out := op.__batch__(kind.xp, flags, *parts)) is not NotImplemented:
+            is_one = type(out) is not tuple
+            out = Batched(level, out) if is_one else tuple([Batched(level, x) for x in out])
+        elif op._composed is not None:
+            out = on_tensors(functools.partial(op._composed, self.tensors), *arrays)
+        else:
+            out = _looped(op, level, arrays)
         if arrays[0] is not None:
             op.source = arrays[0].shape[:]  # which many rules keep, and all in this sense
         return out
 
-    def _batch(self, op: Any, level: Level, arrays: tuple[Any, ...]) -> Any:
-        flags: Flags = ()
-        parts, own = [], op._per_example
-        for place, x in enumerate(arrays):
-            flag = isinstance(x, Batched) and x.level is level
-            flags += (flag,)
-            parts.append(x.parts[0] if flag else x)
-            own = () if flag and place not in own else own
-        if own and op._can_fold(*arrays):
-            rows = None if op._takes_stacks else arrays[own[0]].shape[0]
-            return _Fold(op, level, rows).forward(op, arrays)
-        out = op.__batch__(kind_for(parts).xp, flags, *parts)
-        if type(out) is tuple:
-            return tuple([Batched(level, x) for x in out])
-        if out is not NotImplemented:
-            return Batched(level, out)
-        if op._composed is not None:
-            return on_tensors(functools.partial(op._composed, self.tensors), *arrays)
-        return _looped(op, level, arrays)
-
     def rule_at(self, top: Wrapped, op: Any, grad: Any, saved: tuple[Any, ...]) -> Any:
         level = top.level
+        if type(op) is Batch and op.level is level:
+            return grad.parts
         if op._runs_users_code:
             return self._rule_in_a_loop(op, level, grad, saved)
         if op._is_view and op._rule_goes_behind:

@@ -14,13 +14,14 @@ from lucid._backend.types import Array
 from lucid._backend.wrapped import Dual, Wrapped, innermost, kind_for, namespace_for, run
 from lucid._graph.modes import call_with, state
 from lucid._ops.conversion import Cast
+from lucid._ops.levels import Boundary
 from lucid.autograd._transposing import transposed
-from lucid.autograd._wrapped import WrappedKind, is_reached
+from lucid.autograd._wrapped import WrappedKind
 
 
 class DualKind(WrappedKind):
     def forward_at(self, top: Wrapped, op: Any, arrays: tuple[Any, ...]) -> Any:
-        if is_reached(op, top):
+        if isinstance(op, Boundary) and op.is_reached(top):
             return op.cpu(*arrays)
         level = top.level
         pairs = [x.parts if isinstance(x, Dual) and x.level is level else (x, None) for x in arrays]

@@ -51,10 +51,10 @@ def steps(
     """
     if targets is None:
         return ancestors(roots), {}
-    needed: dict[Any, None] = {}
+    needed: dict[Any, Any] = {}  # each node leads to itself
     stand_ins: dict[Node, Node] = {}
     for node in reversed(ancestors(roots, min(map(_TICK, targets), default=0))):
-        parents = tuple([parent if parent in needed else None for parent in node.parents])
+        parents = tuple(map(needed.get, node.parents))
         if any(parents):
             if parents != node.parents:
                 op = node.op._copy()
@@ -64,7 +64,7 @@ def steps(
             stand_ins[node] = StandIn(node, None, (), ())
         else:
             continue
-        needed[node] = None
+        needed[node] = node
     for index, node in enumerate(required):
         if node not in needed:
             raise RuntimeError(

@@ -10,7 +10,6 @@ from lucid._backend.kinds import KINDS, Kind, kind_of
 from lucid._backend.types import Array, Axes, Namespace, Shape
 from lucid._backend.wrapped import Batched, Wrapped, run, run_gradient_rule
 from lucid._ops.arithmetic import Add, Divide, Multiply, Negate
-from lucid._ops.levels import Boundary
 from lucid._ops.reductions import Sum
 from lucid._ops.views import Expand, Permute, Reshape
 from lucid._tensor.levels import on_tensors
@@ -90,11 +89,6 @@ class WrappedKind(Kind):
         if op._rule_only_applies and _need_no_promotion(grad, saved):
             return op.__grad__(self.xp, grad, *saved)
         return on_tensors(functools.partial(op.__grad__, self.tensors), grad, *saved)
-
-
-def is_reached(op: Any, top: Wrapped) -> bool:
-    """Tell whether `op` is the boundary of a level that is not inside that of `top`."""
-    return isinstance(op, Boundary) and op.level.number >= top.level.number
 
 
 def _need_no_promotion(grad: Array, saved: tuple[Any, ...]) -> bool:

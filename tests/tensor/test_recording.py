@@ -127,6 +127,29 @@ def test_the_native_twin_records_what_python_does(name, rng):
                 assert_array_equal(ours, theirs, str(row), strict=True)
 
 
+@pytest.mark.parametrize("mode", ["vmap", "jvp", "vmap of jvp"])
+def test_the_native_twin_records_wrapped_arrays_as_python_does(mode):
+    def function(x):
+        y = (x.reshape(2, 3).T @ x.reshape(2, 3)).tanh()
+        y[0] *= y.argmax(0)
+        return lucid.cat([y.sort(1).values.flatten(), lucid.fft.fft(x).abs(), x[1::2].double()])
+
+    def pushed(x):
+        return lucid.func.jvp(function, (x,), (x.cos(),))[1]
+
+    def outcome(observers):
+        x = lucid.linspace(-1, 2, 12).reshape(2, 6).requires_grad_()
+        with observers:
+            y = (
+                pushed(x[0])
+                if mode == "jvp"
+                else lucid.vmap(pushed if "jvp" in mode else function)(x)
+            )
+        return graph_of([y]), y.tolist(), autograd.grad(y.sum(), x).tolist()
+
+    assert outcome(nullcontext()) == outcome(Observer())
+
+
 def test_the_twin_takes_the_plain_case_and_declines_the_rest():
     def reaches_python(work):
         seen = []
@@ -139,6 +162,7 @@ def test_the_twin_takes_the_plain_case_and_declines_the_rest():
 
     x, half = lucid.ones(2, 2, requires_grad=True), lucid.ones(2, dtype=lucid.float16)
     assert reaches_python(lambda: (x @ x.T * 2).tanh().sum()) == (_native.extension is None)
+    assert reaches_python(lambda: lucid.vmap(lucid.tanh)(x)) == (_native.extension is None)
     assert reaches_python(lambda: x + half)
     with Observer():
         assert reaches_python(x.tanh)

@@ -90,7 +90,7 @@ bool log_regions(PyObject* const* call, Py_ssize_t count, PyObject* const* unsee
 }  // namespace
 
 bool tie_view(PyObject* view, PyObject* source, PyObject* step, PyObject* array, bool recording) {
-    const bool is_plain = is_ready(source) && tensor.data(source) == array;
+    const bool is_plain = is_ready(source, true) && tensor.data(source) == array;
     const Owned base(is_plain ? Py_XNewRef(alias_of(source)) : nullptr);
     if (is_plain && !base) return false;
     if (!base || Py_SIZE(alias.steps(base.get())) + 1 >= long_run ||

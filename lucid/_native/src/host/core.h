@@ -1,14 +1,15 @@
 // The objects of the Python core that its native twins work with.
 #pragma once
 
-#include "host/objects.h"
+#include "host/wrapped.h"
 
 namespace lucid {
 
 // These are set by `recorder`, and kept alive by the functions that it returns.
 struct Core {
     PyObject *record, *run, *as_tensors, *explain, *tie_view, *log_write, *tensor_base, *node,
-        *alias, *storage, *history, *state, *context, *tick, *numpy_kind, *xp, *as_given, *match;
+        *alias, *storage, *history, *state, *context, *tick, *numpy_kind, *xp, *as_given, *match,
+        *boundary, *run_wrapped;
 };
 inline Core the;
 
@@ -33,10 +34,11 @@ inline bool is_tensor(PyObject* object) {
 }
 
 // Tells whether an object is a tensor of a NumPy array that no write has outdated.
-inline bool is_ready(PyObject* object) {
+inline bool is_ready(PyObject* object, bool or_wrapped = false) {
     if (!is_tensor(object)) return false;
     PyObject *data = tensor.data(object), *own = tensor.alias(object);
-    if (!data || !own || !tensor.node(object) || !PyArray_CheckExact(data)) return false;
+    if (!data || !own || !tensor.node(object)) return false;
+    if (!PyArray_CheckExact(data) && !(or_wrapped && wraps_numpy(data))) return false;
     if (own == Py_None) return true;
     PyObject *seen = alias.stamp(own), *latest = storage.stamp(alias.storage(own));
     return seen == latest || PyObject_RichCompareBool(seen, latest, Py_EQ) == 1;
@@ -61,8 +63,8 @@ bool tie_view(PyObject* view, PyObject* source, PyObject* step, PyObject* array,
 // The twin of `overwrite` in _tensor/overwriting.py, which may return NotImplemented.
 PyObject* overwrite(PyObject* op, PyObject* const* arguments, Py_ssize_t count);
 
-// Calls a method of `op` in the context for kernels. `arguments[0]` is `op`.
-PyObject* call_in_context(PyObject* name, PyObject* const* arguments, Py_ssize_t count);
+// Calls a function, or the method of that name, in the context for kernels.
+PyObject* call_in_context(PyObject* what, PyObject* const* arguments, Py_ssize_t count);
 
 // Room for the arguments of a call, which are mostly few.
 class Arguments {

@@ -17,6 +17,7 @@
 #include "host/record.h"
 #include "host/shortcut.h"
 #include "host/totals.h"
+#include "host/wrapped.h"
 
 namespace lucid {
 namespace {
@@ -214,6 +215,7 @@ PyMethodDef methods[] = {
     {"views", views, METH_VARARGS, "Return the arrays at some places."},
     {"program", program, METH_VARARGS, "Return a function that replays a list of steps."},
     {"address_of", address_of, METH_O, "Return the address of an array's first element."},
+    {"wrapped_twins", wrapped_twins, METH_VARARGS, "Return the native twins for wrapped arrays."},
     {"totals_adder", totals_adder, METH_VARARGS, "Return the native twin of `Totals.add`."},
     {"mode_restorer", mode_restorer, METH_O, "Return the native twin of a grad mode's __exit__."},
     {"get_num_threads", get_num_threads, METH_NOARGS, "Return the size of the thread pool."},

@@ -11,25 +11,43 @@ namespace {
 
 bool is_wide_float(int type) { return type == NPY_FLOAT32 || type == NPY_FLOAT64; }
 
-bool is_whole(PyArrayObject* array) { return PyArray_ISINTEGER(array) || PyArray_ISBOOL(array); }
+bool is_whole(PyObject* array) {
+    return PyDataType_ISINTEGER(descriptor(array)) || PyDataType_ISBOOL(descriptor(array));
+}
 
-bool are_ready(PyObject* const* arguments, Py_ssize_t count) {
+bool are_ready(PyObject* const* arguments, Py_ssize_t count, bool or_wrapped) {
     for (Py_ssize_t i = 0; i < count; ++i) {
-        if (arguments[i] != Py_None && !is_ready(arguments[i])) return false;
+        if (arguments[i] != Py_None && !is_ready(arguments[i], or_wrapped)) return false;
     }
     return true;
+}
+
+// Tells whether `_without_closed_levels` in recording.py would leave a wrapped array alone.
+bool keeps_its_levels(PyObject* op, PyObject* array) {
+    if (setting(NAME(in_rule)) == Py_True || peek(op, NAME(_is_view)) == Py_True) return true;
+    if (PyObject_TypeCheck(op, reinterpret_cast<PyTypeObject*>(the.boundary))) return true;
+    PyObject* levels = peek(wrapped.shape(array), NAME(levels));
+    const Owned all(levels ? PySequence_Tuple(levels) : nullptr);
+    for (Py_ssize_t i = 0; all && i < PyTuple_GET_SIZE(all.get()); ++i) {
+        if (peek(PyTuple_GET_ITEM(all.get(), i), NAME(is_open)) != Py_True) return false;
+    }
+    return bool(all);
 }
 
 // The conditions of `_is_plain` in promotion.py, for a fresh operation of Lucid's with no observer.
 bool is_plain(PyObject* op, PyObject* const* arguments, Py_ssize_t count) {
     if (peek(reinterpret_cast<PyObject*>(Py_TYPE(op)), NAME(_builtin)) != Py_True) return false;
-    if (Py_SIZE(setting(NAME(observers))) || !are_ready(arguments, count)) return false;
+    if (Py_SIZE(setting(NAME(observers))) || !are_ready(arguments, count, !current_trace))
+        return false;
     PyObject *needs = peek(op, NAME(needs_input_grad)), *policy = peek(op, NAME(_dtypes));
     if (!needs || PyObject_IsTrue(needs) != 0) return false;
     int floats = NPY_NOTYPE;
-    for (Py_ssize_t i = 0; policy != the.as_given && i < count; ++i) {
+    for (Py_ssize_t i = 0; i < count; ++i) {
         if (arguments[i] == Py_None) continue;
-        const int type = PyArray_TYPE(as_array(tensor.data(arguments[i])));
+        PyObject* array = tensor.data(arguments[i]);
+        if (!PyArray_CheckExact(array) && !keeps_its_levels(op, array)) return false;
+        if (policy == the.as_given) continue;
+        const int type = descriptor(array)->type_num;
         if (is_wide_float(type) && (floats == NPY_NOTYPE || floats == type)) {
             floats = type;
         } else if (policy != the.match || !(PyTypeNum_ISSIGNED(type) || type == NPY_BOOL)) {
@@ -39,16 +57,17 @@ bool is_plain(PyObject* op, PyObject* const* arguments, Py_ssize_t count) {
     return true;
 }
 
-PyObject* forward(PyObject* op, PyObject* inputs) {
+PyObject* forward(PyObject* op, PyObject* inputs, bool any_wrapped) {
     const Py_ssize_t count = PyTuple_GET_SIZE(inputs);
-    const bool has_cpu = peek(op, NAME(_has_cpu)) == Py_True;
+    PyObject* what = any_wrapped                           ? the.run_wrapped
+                     : peek(op, NAME(_has_cpu)) == Py_True ? NAME(cpu)
+                                                           : NAME(forward);
     Arguments arguments(count + 2);
     PyObject** next = arguments.data();
     *next++ = op;
-    if (!has_cpu) *next++ = the.xp;
+    if (what == NAME(forward)) *next++ = the.xp;
     for (Py_ssize_t i = 0; i < count; ++i) *next++ = PyTuple_GET_ITEM(inputs, i);
-    Owned out(call_in_context(has_cpu ? NAME(cpu) : NAME(forward), arguments.data(),
-                              next - arguments.data()));
+    Owned out(call_in_context(what, arguments.data(), next - arguments.data()));
     if (!out && PyErr_ExceptionMatches(PyExc_ValueError)) {
         PyObject *type, *value, *traceback;
         PyErr_Fetch(&type, &value, &traceback);
@@ -75,7 +94,7 @@ bool is_unshared(PyObject* out, PyObject* inputs) {
     if (root == out && Py_REFCNT(out) == 1) return true;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(inputs); ++i) {
         PyObject* input = PyTuple_GET_ITEM(inputs, i);
-        if (input != Py_None && (!owner(input) || owner(input) == root)) return false;
+        if (PyArray_CheckExact(input) && (!owner(input) || owner(input) == root)) return false;
     }
     return true;
 }
@@ -112,11 +131,11 @@ PyObject* link(PyObject* op, PyObject* parents, PyObject* inputs, PyObject* out)
     PyObject* self = made.get();
     node.op(self) = Py_NewRef(op);
     node.parents(self) = Py_NewRef(parents);
-    node.dtype(self) = Py_NewRef(reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(out))));
-    bool complex = PyArray_ISCOMPLEX(as_array(out));
+    node.dtype(self) = Py_NewRef(reinterpret_cast<PyObject*>(descriptor(out)));
+    bool complex = PyDataType_ISCOMPLEX(descriptor(out));
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(parents); ++i) {
         complex |= PyTuple_GET_ITEM(parents, i) != Py_None &&
-                   PyArray_ISCOMPLEX(as_array(PyTuple_GET_ITEM(inputs, i)));
+                   PyDataType_ISCOMPLEX(descriptor(PyTuple_GET_ITEM(inputs, i)));
     }
     node.complex(self) = PyBool_FromLong(complex);
     node.watch(self) = Py_NewRef(Py_None);
@@ -140,7 +159,7 @@ PyObject* compute(PyObject* op, PyObject* const* arguments, Py_ssize_t count) {
     const bool recording = setting(NAME(recording)) == Py_True;
     const Owned inputs(PyTuple_New(count)), parents(PyTuple_New(count)), needs(PyTuple_New(count));
     if (!inputs || !parents || !needs) return nullptr;
-    bool tracked = false;
+    bool tracked = false, any_wrapped = false;
     for (Py_ssize_t i = 0; i < count; ++i) {
         const bool given = arguments[i] != Py_None;
         PyObject* parent = given && recording ? tensor.node(arguments[i]) : Py_None;
@@ -148,21 +167,22 @@ PyObject* compute(PyObject* op, PyObject* const* arguments, Py_ssize_t count) {
         PyTuple_SET_ITEM(parents.get(), i, Py_NewRef(parent));
         PyTuple_SET_ITEM(needs.get(), i, PyBool_FromLong(parent != Py_None));
         tracked |= parent != Py_None;
+        any_wrapped |= given && !PyArray_CheckExact(tensor.data(arguments[i]));
     }
     if (PyObject_SetAttr(op, NAME(needs_input_grad), needs.get()) < 0) return nullptr;
-    const Owned out(forward(op, inputs.get()));
+    const Owned out(forward(op, inputs.get(), any_wrapped));
     if (!out) return nullptr;
 
     const bool is_view = peek(op, NAME(_is_view)) == Py_True;
-    PyArrayObject* array = PyArray_CheckExact(out.get()) ? as_array(out.get()) : nullptr;
-    if (!array || !(is_view || is_unshared(out.get(), inputs.get()))) {
+    if (PyArray_CheckExact(out.get()) ? !is_view && !is_unshared(out.get(), inputs.get())
+                                      : !wraps_numpy(out.get())) {
         return in_python(op, arguments, inputs.get(), parents.get(), out.get());
     }
     Owned result(instance(peek(the.tensor_base, NAME(_public))));
     if (!result) return nullptr;
     tensor.data(result.get()) = Py_NewRef(out.get());
     tensor.alias(result.get()) = Py_NewRef(Py_None);
-    tensor.node(result.get()) = tracked && !is_whole(array)
+    tensor.node(result.get()) = tracked && !is_whole(out.get())
                                     ? link(op, parents.get(), inputs.get(), out.get())
                                     : Py_NewRef(Py_None);
     if (!tensor.node(result.get())) return nullptr;
@@ -199,18 +219,21 @@ PyObject* thread_settings() {
     return settings;
 }
 
-PyObject* call_in_context(PyObject* name, PyObject* const* arguments, Py_ssize_t count) {
+PyObject* call_in_context(PyObject* what, PyObject* const* arguments, Py_ssize_t count) {
     const Owned context(PyContext_Copy(the.context));
     if (!context || PyContext_Enter(context.get()) < 0) return nullptr;
-    Owned out(PyObject_VectorcallMethod(name, arguments, count, nullptr));
+    const auto call = PyUnicode_CheckExact(what) ? PyObject_VectorcallMethod : PyObject_Vectorcall;
+    Owned out(call(what, arguments, count, nullptr));
     return PyContext_Exit(context.get()) < 0 ? nullptr : out.release();
 }
 
 PyObject* run_operation(PyObject* op, PyObject* const* arguments, Py_ssize_t count) {
     PyObject *kind = peek(op, NAME(_kind)), *targets = peek(op, NAME(_targets));
     if (!kind || !targets) return nullptr;
-    if ((kind == Py_None || kind == the.numpy_kind) && are_ready(arguments, count)) {
-        PyObject* result = (PyObject_IsTrue(targets) ? overwrite : compute)(op, arguments, count);
+    const bool writes = PyObject_IsTrue(targets);
+    if ((kind == Py_None || kind == the.numpy_kind) &&
+        are_ready(arguments, count, !writes && !current_trace)) {
+        PyObject* result = (writes ? overwrite : compute)(op, arguments, count);
         if (result != Py_NotImplemented) return result;
         Py_DECREF(result);
     }

@@ -1,6 +1,6 @@
 #include "host/totals.h"
 
-#include "host/objects.h"
+#include "host/wrapped.h"
 
 namespace lucid {
 namespace {
@@ -15,10 +15,12 @@ bool is_instance(PyObject* object, PyObject* type) {
 // Tells whether a gradient is on the CPU, and has the form, shape and dtype that it should.
 bool fits(PyObject* grad, PyObject* node, bool on_tensors) {
     if (on_tensors) grad = is_instance(grad, tensor_type) ? data_of(grad) : nullptr;
-    if (!grad || !PyArray_CheckExact(grad) || !is_instance(node, node_type)) return false;
-    PyArrayObject* array = as_array(grad);
+    if (!grad || !is_instance(node, node_type)) return false;
+    if (!PyArray_CheckExact(grad) && !wraps_numpy(grad)) return false;
+    if (reinterpret_cast<PyObject*>(descriptor(grad)) != dtype_of(node)) return false;
     PyObject* shape = shape_of(node);
-    if (reinterpret_cast<PyObject*>(PyArray_DESCR(array)) != dtype_of(node)) return false;
+    if (!PyArray_CheckExact(grad)) return wrapped.shape(grad) == shape;  // with the same levels
+    PyArrayObject* array = as_array(grad);
     bool same =
         shape && PyTuple_CheckExact(shape) && PyTuple_GET_SIZE(shape) == PyArray_NDIM(array);
     for (int d = 0; same && d < PyArray_NDIM(array); ++d)
