@@ -4,12 +4,14 @@ Each step keeps its own loop, so fusing changes no bit.
 """
 
 import collections
+import functools
 import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from lucid._backend.types import Shape
 from lucid._compile.memory import Buffer, Ref
 from lucid._compile.steps import Step
 from lucid._native import extension
@@ -42,42 +44,49 @@ class _Part(NamedTuple):
     inputs: list[Any]
 
 
-@dataclass(eq=False)
+@dataclass(slots=True, eq=False)
 class Run:
     size: int
     parts: list[_Part] = field(default_factory=list)
-    #: For each buffer, its accesses and whether they write.
-    uses: dict[Buffer, dict[Access, bool]] = field(default_factory=dict)
     #: The native rows, in which an operand is (a buffer or None for a register, an offset, a mask).
     rows: list[tuple[Any, ...]] = field(default_factory=list)
 
-    def add(self, part: _Part) -> bool:
-        """Take on a step, unless it meets what another writes in a different order."""
+    def add(self, part: _Part, uses: dict[Buffer, dict[Access, bool]]) -> bool:
+        """Take on a step, unless it meets what another writes in a different order.
+
+        `uses` has each buffer's accesses in this run so far, and whether they write.
+        """
         accesses = [*[(x, False) for x in part.inputs if type(x) is Access], (part.out, True)]
         for access, writes in accesses:
-            for other, wrote in self.uses.get(access.buffer, {}).items():
+            for other, wrote in uses.get(access.buffer, {}).items():
                 if (writes or wrote) and other != access:
                     return False
         for access, writes in accesses:
-            known = self.uses.setdefault(access.buffer, {})
+            known = uses.setdefault(access.buffer, {})
             known[access] = writes or known.get(access, False)
         self.parts.append(part)
         return True
 
 
-def _access(ref: Ref, shape: tuple[int, ...], order: list[int]) -> Access:
-    padding = len(shape) - len(ref.shape)
+def _access(ref: Ref, shape: Shape, order: Shape) -> Access:
+    return Access(ref.buffer, ref.offset // 4, *_merged(ref.shape, ref.strides, shape, order))
+
+
+@functools.lru_cache(256)
+def _merged(own: Shape, steps: Shape, shape: Shape, order: Shape) -> tuple[Shape, Shape]:
+    """Return the sizes and strides of an operand, with as few axes as the order allows."""
+    padding = len(shape) - len(own)
     sizes: list[int] = []
     strides: list[int] = []
     for axis in order:
-        is_own = axis >= padding and ref.shape[axis - padding] != 1
-        stride = ref.strides[axis - padding] // 4 if is_own else 0
+        is_own = axis >= padding and own[axis - padding] != 1
+        stride = steps[axis - padding] // 4 if is_own else 0
         if sizes and strides[-1] == stride * shape[axis]:
             sizes[-1], strides[-1] = sizes[-1] * shape[axis], stride
         else:
             sizes.append(shape[axis])
             strides.append(stride)
-    return Access(ref.buffer, ref.offset // 4, tuple(sizes or [1]), tuple(strides or [1]))
+    return tuple(sizes or [1]), tuple(strides or [1])
 
 
 def _part(step: Step) -> _Part | None:
@@ -98,7 +107,7 @@ def _part(step: Step) -> _Part | None:
     ):
         return None
     axes = [axis for axis, size in enumerate(out.shape) if size != 1]
-    order = sorted(axes, key=lambda axis: -abs(out.strides[axis]))
+    order = tuple(sorted(axes, key=lambda axis: -abs(out.strides[axis])))
     part = _Part(loop, _access(out, out.shape, order), [])
     for x in inputs:
         access = _access(x, out.shape, order) if type(x) is Ref else None
@@ -118,14 +127,15 @@ def _part(step: Step) -> _Part | None:
 def fused(steps: list[Any]) -> list[Any]:
     """Return the steps with a `Run` in place of each stretch of elementwise ones."""
     found: list[Any] = []
+    uses: dict[Buffer, dict[Access, bool]] = {}
     for step in steps:
         if type(step) is not Step or (part := _part(step)) is None:
             found.append(step)
             continue
         size, last = math.prod(part.out.shape), found[-1] if found else None
-        if not (type(last) is Run and last.size == size and last.add(part)):
+        if not (type(last) is Run and last.size == size and last.add(part, uses)):
             found.append(run := Run(size))
-            run.add(part)
+            run.add(part, uses := {})
     users = collections.Counter(buffer for step in found for buffer in buffers_of(step))
     numbers: dict[bytes, Buffer] = {}
     for run in found:
@@ -140,8 +150,9 @@ def buffers_of(step: Any) -> dict[Buffer, None]:
         return dict.fromkeys([ref.buffer for ref in (*step.reads, *step.writes, *step.makes)])
     if type(step) is not Run:
         return {}
-    in_rows = [x[0] for row in step.rows for x in row[1:] if x[0] is not None]
-    return dict.fromkeys(in_rows or step.uses)
+    if step.rows:
+        return {x[0]: None for row in step.rows for x in row[1:] if x[0] is not None}
+    return {x.buffer: None for p in step.parts for x in (*p.inputs, p.out) if type(x) is Access}
 
 
 class _Rows:

@@ -104,6 +104,8 @@ class Memory:
         self._known: dict[int, list[tuple[int, int, int, Buffer]]] = {}
         self._watchers: dict[int, weakref.ref[np.ndarray]] = {}
         self._constants: dict[bytes, Buffer] = {}
+        #: One copy of each shape and strides, which thousands of steps may share.
+        self._layouts: dict[Any, Any] = {}
 
     def _entry(self, root: np.ndarray) -> list[tuple[int, int, int, Buffer]]:
         if (key := id(root)) not in self._known:
@@ -153,7 +155,8 @@ class Memory:
 
     def ref(self, array: np.ndarray) -> Ref:
         """Return the place of an array, or of a copy of its values if it does not vary."""
-        (low, high), layout = span(array), (array.dtype, array.shape, array.strides)
+        (low, high), form = span(array), (array.shape, array.strides)
+        layout = array.dtype, *self._layouts.setdefault(form, form)
         stretches = self._known.get(id(owner(array)))
         if not stretches or low == high:
             return Ref(self.constant(bytes_of(array)), -low, *layout)
