@@ -106,6 +106,9 @@ matmul = without_wrapper(_matmul.matmul, _declined_matmul)
 _copy_array = without_wrapper(_copy.copy_array)
 _sum_over = without_wrapper(_reduce.sum_over, _declined_sum)
 _mean_over = without_wrapper(_reduce.mean_over)
+_product_over = without_wrapper(_reduce.product_over)
+_max_over = without_wrapper(_reduce.max_over)
+_min_over = without_wrapper(_reduce.min_over)
 
 
 def apply(operation: Any, *args: Any) -> Array:
@@ -169,32 +172,26 @@ def mean(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
 
 
 def prod(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
-    return _reduce.product_over(x, axis, keepdims)
+    return _product_over(x, axis, keepdims)
 
 
 def max(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
-    return _reduce.max_over(x, axis, keepdims)
+    return _max_over(x, axis, keepdims)
 
 
 def min(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
-    return _reduce.min_over(x, axis, keepdims)
-
-
-def _has_short_lines(x: Array, axis: Axes) -> builtins.bool:
-    """Tell whether this is a mask to reduce along many short lines, for which NumPy is slow."""
-    is_large = x.size >= _copy.LARGE and x.dtype == bool
-    return is_large and x.shape[-1] <= 16 and axis in (-1, x.ndim - 1, (x.ndim - 1,))
+    return _min_over(x, axis, keepdims)
 
 
 def any(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
-    if _has_short_lines(x, axis):
-        return _sum_over(x, axis, keepdims) != 0
+    if x.size and x.dtype == bool:
+        return _max_over(x, axis, keepdims)
     return x.any(axis, keepdims=keepdims)
 
 
 def all(x: Array, axis: Axes = None, keepdims: builtins.bool = False) -> Array:
-    if _has_short_lines(x, axis):
-        return _sum_over(x, axis, keepdims) == x.shape[-1]
+    if x.size and x.dtype == bool:
+        return _min_over(x, axis, keepdims)
     return x.all(axis, keepdims=keepdims)
 
 

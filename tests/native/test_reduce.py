@@ -139,9 +139,14 @@ def test_scans(isa, rng, shape, dtype):
             assert_matches_twin(running_log_sum, any_layout(rng, odd), axis)
 
 
-@pytest.mark.parametrize("shape, axis", [((1,), 0), ((20_000, 3), 1), ((7, 5, 9), 1)], ids=str)
-def test_integers_over_a_short_axis(isa, rng, shape, axis):
+@pytest.mark.parametrize("shape", [(), (1,), (20_000, 3), (7, 45, 9), (3, 70_001)], ids=str)
+def test_integers_and_masks(isa, rng, shape):
     x = any_layout(rng, rng.integers(-(2**63), 2**63, shape))
-    for kernel in (sum_over, product_over, max_over, min_over):
-        assert_matches_twin(kernel, x, (axis,), bool(rng.integers(2)))
-    assert_matches_twin(sum_over, (x % 3).astype(np.uint8).view(bool), axis, True)
+    rare = rng.random(shape) < 2 / max(shape, default=4)
+    masks = [np.asarray(m, np.uint8).view(bool) for m in (x % 3, rare, ~rare)]
+    for axes in [None, (), *range(x.ndim), tuple(range(0, x.ndim, 2))]:
+        for kernel in (sum_over, product_over, max_over, min_over):
+            assert_matches_twin(kernel, x, axes, bool(rng.integers(2)))
+        assert_matches_twin(sum_over, masks[0], axes, True)
+        for kernel, mask in itertools.product((sum_over, max_over, min_over), masks[1:]):
+            assert_matches_twin(kernel, any_layout(rng, mask), axes, False)

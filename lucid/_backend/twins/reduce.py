@@ -25,9 +25,6 @@ def _reduced(ufunc: Any, x: np.ndarray, axis: Axes, keepdims: bool, dtype: Any =
 @accelerated
 def sum_over(x: np.ndarray, axis: Axes, keepdims: bool) -> np.ndarray:
     """Sum over the given axes, or all. Integers and booleans give int64."""
-    if x.dtype.kind == "b" and x.size > 256 and count_terms(x, axis) == x.size:
-        shape = _reduced(np.add, x[(slice(1),) * x.ndim], axis, keepdims).shape
-        return np.full(shape, np.count_nonzero(x), np.int64)  # a hundred times faster than adding
     if x.dtype.kind in "biu":
         return _reduced(np.add, x, axis, keepdims, np.int64)
     return _wide_sum(x, axis, keepdims).astype(x.dtype, copy=False)

@@ -1,5 +1,7 @@
 // Sums, products and extremes over any axes. Short stretches are combined in vectors, and their
 // results in double.
+#include <limits>
+
 #include "kernels/reduce/axes.h"
 
 namespace lucid {
@@ -175,34 +177,97 @@ Result over_axes(In<T> x, Axes axes, bool keepdims) {
     return out;
 }
 
-// Integers, and booleans for a sum. NumPy does well on long runs, and pays dearly for short ones.
+// Integers and booleans. Sums and products wrap, and any byte but 0 is true.
 template <class Op, class T>
-Result over_short_axis(In<T> x, Axes axes, bool keepdims) {
-    const auto split = Split::of(x, axes, keepdims);
-    if (!split || split->reduced.size() > 64) return decline;
-    const Walk reduced = {split->reduced};
-    if (reduced.shape.size() > 1) return decline;
-    const auto out = empty_like<Index>(split->kept);
-    const Walk kept = {out, split->kept};
-    // Sums and products wrap, and any byte but 0 is true.
-    constexpr bool orders = std::is_same_v<Op, Greatest> || std::is_same_v<Op, Least>;
-    using Total = std::conditional_t<orders, Index, std::uint64_t>;
-    const auto read = [](const T* from) {
-        return sizeof(T) == 1 ? Total(*reinterpret_cast<const char*>(from) != 0) : Total(*from);
-    };
-    parallel_for(kept.size(), grain_for(reduced.size()), [&](Index begin, Index end) {
-        const Index terms = reduced.size(), step = reduced.step(0), line_step = kept.step(1);
-        kept.visit(begin, end, [&](const Index* at, Index count) {
-            for (Index i = 0; i < count; ++i) {
-                const T* const line = x.data + at[1] + i * line_step;
-                Total total = read(line);
-                for (Index k = 1; k < terms; ++k) total = Op::of(total, read(line + k * step));
-                out.data[at[0] + i] = Index(total);
-            }
+struct Exact {
+    static constexpr bool orders = std::is_same_v<Op, Greatest> || std::is_same_v<Op, Least>;
+    static constexpr bool is_mask = std::is_same_v<T, bool>;
+    using Stored = std::conditional_t<is_mask, std::uint8_t, T>;
+    using Total = std::conditional_t<orders, Stored, std::uint64_t>;
+    using Part = std::conditional_t<is_mask, std::uint8_t, Total>;
+    static constexpr bool is_max = std::is_same_v<Op, Greatest>;
+    static constexpr Total start = !orders  ? Total(orders ? 0 : Op::identity)
+                                   : is_max ? Total(std::numeric_limits<T>::min())
+                                            : Total(std::numeric_limits<T>::max());
+
+    static Part read(Stored x) { return is_mask ? Part(x != 0) : Part(x); }
+    template <class U>
+    static U of(U a, U b) {
+        if constexpr (orders) return is_max ? std::max(a, b) : std::min(a, b);
+        return U(Op::of(a, b));
+    }
+
+    // Loops of this fixed length become vector code.
+    static constexpr Index group = is_mask ? 32 : 8;
+    template <class U>
+    LUCID_INLINE static void join(U* __restrict totals, const Stored* __restrict x) {
+        for (Index i = 0; i < group; ++i) totals[i] = of<U>(totals[i], read(x[i]));
+    }
+
+    LUCID_INLINE static Total line(Total total, const Stored* x, Index step, Index length) {
+        Index k = 0;
+        while (step == 1 && k + group <= length) {
+            if (is_mask && orders && total != start) return total;
+            Part parts[group];
+            for (Part& part : parts) part = Part(start);
+            for (const Index last = std::min(length, k + 255 * group); k + group <= last;
+                 k += group)
+                join(parts, x + k);
+            for (Part part : parts) total = of<Total>(total, part);
+        }
+        for (; k < length; ++k) total = of<Total>(total, read(x[k * step]));
+        return total;
+    }
+
+    // Joins x[i * output_step + k * term_step] to totals[i].
+    static void block(const Stored* x, Index output_step, Index width, Index term_step, Index terms,
+                      Total* totals) {
+        const Index whole = output_step == 1 ? width - width % group : 0;
+        for (Index k = 0; whole && k < terms; ++k) {
+            for (Index i = 0; i < whole; i += group) join(totals + i, x + k * term_step + i);
+        }
+        for (Index i = whole; i < width; ++i)
+            totals[i] = line(totals[i], x + i * output_step, term_step, terms);
+    }
+
+    static Result over(In<T> x, Axes axes, bool keepdims) {
+        const auto split = Split::of(x, axes, keepdims);
+        if (!split) return decline;
+        const auto out = empty_like<std::conditional_t<orders, T, Index>>(split->kept);
+        const Walk kept = {split->kept}, reduced = {split->reduced};
+        const auto* const data = reinterpret_cast<const Stored*>(x.data);
+        const auto run = [&](Index begin, Index end, Index first, Index last, Total* totals) {
+            std::fill_n(totals, end - begin, start);
+            kept.visit(begin, end, [&](const Index* output, Index width) {
+                reduced.visit(first, last, [&](const Index* term, Index length) {
+                    block(data + *output + *term, kept.step(0), width, reduced.step(0), length,
+                          totals);
+                });
+                totals += width;
+            });
+        };
+        auto* const totals = reinterpret_cast<Total*>(out.data);
+        const Index outputs = kept.size(), terms = reduced.size(), cheapness = is_mask ? 8 : 1;
+        if (!threads_share_terms(kept, reduced)) {
+            parallel_for(outputs, grain_for(4 + terms / cheapness), [&](Index begin, Index end) {
+                for (Index i = begin; i < end; i += outputs_per_block)
+                    run(i, std::min(end, i + outputs_per_block), 0, terms, totals + i);
+            });
+            return out;
+        }
+        const Chunks chunks(terms, cheapness * grain_for(outputs), 2);
+        const Index room = round_up(outputs, 64);
+        const Scratch<Total> parts(chunks.count * room);
+        parallel_tasks(chunks.count, [&](Index c) {
+            run(0, outputs, chunks.begin(c), chunks.end(c), &parts[c * room]);
         });
-    });
-    return out;
-}
+        std::copy_n(parts.data(), outputs, totals);
+        for (Index c = 1; c < chunks.count; ++c) {
+            for (Index i = 0; i < outputs; ++i) totals[i] = of(totals[i], parts[c * room + i]);
+        }
+        return out;
+    }
+};
 
 template <class T>
 Result first_extreme(In<T> x, int axis, bool keepdims, bool greatest) {
@@ -238,12 +303,12 @@ Result first_extreme(In<T> x, int axis, bool keepdims, bool greatest) {
 
 LUCID_KERNEL(first_extreme, first_extreme<float>, first_extreme<double>, first_extreme<Index>);
 
-#define OVERLOADS(Op) over_axes<Op, float>, over_axes<Op, double>, over_short_axis<Op, Index>
-LUCID_KERNEL(sum_over, OVERLOADS(Sum), over_short_axis<Sum, bool>);
+#define OVERLOADS(Op) over_axes<Op, float>, over_axes<Op, double>, Exact<Op, Index>::over
+LUCID_KERNEL(sum_over, OVERLOADS(Sum), Exact<Sum, bool>::over);
 LUCID_KERNEL(mean_over, over_axes<Sum, float, true>, over_axes<Sum, double, true>);
 LUCID_KERNEL(product_over, OVERLOADS(Product));
-LUCID_KERNEL(max_over, OVERLOADS(Greatest));
-LUCID_KERNEL(min_over, OVERLOADS(Least));
+LUCID_KERNEL(max_over, OVERLOADS(Greatest), Exact<Greatest, bool>::over);
+LUCID_KERNEL(min_over, OVERLOADS(Least), Exact<Least, bool>::over);
 
 }  // namespace
 }  // namespace lucid
