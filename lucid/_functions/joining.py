@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from lucid._functions._wrappers import function, written_to
 from lucid._functions.views import atleast_1d, atleast_2d, atleast_3d
-from lucid._ops.joining import Concat, Pad, Stack
+from lucid._ops.joining import Concat, Placed, Stack
+from lucid._ops.views import Slice, View
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import axis_of
 from lucid._tensor.keywords import numpy_keywords
@@ -114,6 +115,7 @@ def block_diag(*tensors: Tensor) -> Tensor:
     blocks = atleast_2d(_parts("block_diag", tensors))
     if shapes := [block.shape for block in blocks if block.ndim > 2]:
         raise RuntimeError(f"block_diag: expected at most 2 dimensions, got shape {shapes[0]}")
-    edges = [0, *itertools.accumulate(block.shape[1] for block in blocks)]
-    margins = [((0, 0), (left, edges[-1] - right)) for left, right in itertools.pairwise(edges)]
-    return cat([record(Pad(pad), block) for pad, block in zip(margins, blocks, strict=True)])
+    edges = [[0, *itertools.accumulate(block.shape[axis] for block in blocks)] for axis in (0, 1)]
+    spans = [itertools.starmap(slice, itertools.pairwise(each)) for each in edges]
+    places: list[list[View]] = [[Slice(key)] for key in zip(*spans, strict=True)]
+    return record(Placed((edges[0][-1], edges[1][-1]), places), *blocks)

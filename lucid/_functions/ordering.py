@@ -6,7 +6,7 @@ from typing import Any
 
 from lucid._backend import dtypes
 from lucid._functions._wrappers import function, takes_out
-from lucid._ops.ordering import SearchSorted
+from lucid._ops.ordering import IsIn, SearchSorted
 from lucid._tensor import Tensor
 from lucid._tensor._methods.comparison import check_real
 from lucid._tensor._methods.ordering import Histogram, bin_edges, histogram_of, host_values
@@ -75,9 +75,7 @@ def searchsorted(
                 f"{sorter.dtype} of shape {sorter.shape}"
             )
         ordered = ordered.gather(-1, sorter)
-    rows, each = math.prod(batch), values.shape[-1] if batch else values.numel()
-    matrices = ordered.reshape(rows, ordered.shape[-1]), values.reshape(rows, each)
-    found = record(SearchSorted(bool(right) or side == "right"), *matrices).reshape(values.shape)
+    found = record(SearchSorted(bool(right) or side == "right"), ordered, values)
     return found.int() if out_int32 else found
 
 
@@ -96,12 +94,12 @@ def isin(
     elements: Operand, test_elements: Operand, *, assume_unique: bool = False, invert: bool = False
 ) -> Tensor:
     """Tell which `elements` are among `test_elements` or, with `invert`, which are not."""
-    values, members = (x.detach() for x in common("isin", elements, test_elements))
+    values, members = common("isin", elements, test_elements)
     if not members.numel():
         return values.new_full(values.shape, invert, dtype=dtypes.bool)
-    members = members.reshape(-1).sort().values
-    nearest = members.take(searchsorted(members, values).clamp(max=len(members) - 1))
-    return nearest != values if invert else nearest == values
+    check_real("isin", values)
+    found = record(IsIn(), values, members)
+    return ~found if invert else found
 
 
 def unravel_index(indices: Tensor, shape: int | Sequence[int]) -> tuple[Tensor, ...]:

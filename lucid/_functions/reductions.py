@@ -96,6 +96,12 @@ def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: Any = None, dim: int = 
     >>> lucid.trapezoid(lucid.tensor([0.0, 2.0, 2.0]), dx=0.5)
     tensor(1.5000)
     """
+    axis = axis_of(dim, y.ndim, "trapezoid", scalar_ok=False)
+    is_even = x is None and not isinstance(dx, Tensor) and y.shape[axis] > 2
+    if is_even and y.itemsize >= 4:  # each inner point counts once, so no strips are needed
+        ends = along(y, axis, slice(None, None, y.shape[axis] - 1)).sum(axis)
+        total = along(y, axis, slice(1, -1)).sum(axis) + ends / 2
+        return total if dx is None else total * dx
     areas, axis = _strips("trapezoid", y, x, dx, dim)
     return areas.sum(axis)
 

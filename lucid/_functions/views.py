@@ -1,6 +1,5 @@
 """The top-level functions that reshape and broadcast."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -147,9 +146,15 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
         raise RuntimeError(f"combinations: cannot choose {r} from a tensor of shape {input.shape}")
     if not r:
         return input[:0].clone()
-    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
-    places = np.fromiter(itertools.chain.from_iterable(choose(range(len(input)), r)), np.int64)
-    return input[placed(places.reshape(-1, r), dtypes.int64, input.device)]
+    gap = 0 if with_replacement else 1
+    spare = max(len(input) - gap * (r - 1), 0)
+    columns = [np.arange(spare)]
+    for _ in range(r - 1):  # a choice goes on with each place from its last one up
+        counts = spare - columns[-1]
+        last = np.arange(counts.sum()) + (spare - counts.cumsum()).repeat(counts)
+        columns = [*[column.repeat(counts) for column in columns], last]
+    places = np.stack([column + gap * i for i, column in enumerate(columns)], 1)
+    return input[placed(places, dtypes.int64, input.device)]
 
 
 @overridable

@@ -14,6 +14,7 @@ from lucid._backend.twins.indexing import (
     check_host_indices,
     gather_along,
     scatter_along,
+    scatter_backward,
 )
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._backend.wrapped import innermost
@@ -67,7 +68,7 @@ class _ByIndices(Operation):
     def _host_key(self, shape: Shape, indices: tuple[np.ndarray, ...]) -> tuple[Any, ...]:
         key: list[Any] = [slice(None)] * (self.axes[-1] + 1)
         for axis, index in zip(self.axes, indices, strict=True):
-            check_host_indices(index, shape[axis], self.call, wrap=self.wrap)
+            check_host_indices(index, shape[axis], self.call, self.wrap)
             key[axis] = index
         return (*key, ...)
 
@@ -199,6 +200,9 @@ class IndexPut(_ByIndices):
         self.write(out, values, *indices)
         return out
 
+    def _fold_name(self) -> str:
+        return "add" if self.accumulate else "set"
+
     def totals(self, x: np.ndarray, values: np.ndarray, *indices: np.ndarray) -> np.ndarray:
         """Return what adding `values` would leave at the indices, summed in double precision."""
         old = self._reader().cpu(x, *indices)
@@ -214,7 +218,7 @@ class IndexPut(_ByIndices):
                 values = numpy_xp.broadcast_to(values, self._picked_shape(out.shape, index))
                 index = index.ravel()
                 values = values.reshape(self._picked_shape(out.shape, index))
-            scatter_along(out, axis, index, values, self.accumulate, self.wrap, self.call)
+            scatter_along(out, axis, index, values, self._fold_name(), self.wrap, self.call)
             return
         key = self._host_key(out.shape, indices)
         if not self.accumulate:
@@ -256,6 +260,13 @@ class IndexPut(_ByIndices):
             by_values = xp.where(survivors, by_values, 0)
         return (by_x, by_values, *[None] * len(indices))
 
+    def __grad_cpu__(self, grad: np.ndarray, *indices: np.ndarray) -> Grads:
+        need_x, need_values = self.needs_input_grad[:2]
+        is_by_slices = len(indices) == 1 and indices[0].ndim == 1 and need_x
+        if need_values and not self.accumulate and (is_by_slices or isinstance(self, Scatter)):
+            return (*scatter_backward(grad, self.axes[0], indices[0]), None)
+        return self.__grad__(numpy_xp, grad, *indices)
+
 
 class _AlongAxis(_ByIndices):
     """One index of full rank for the one axis in `axes`. Each other axis follows the position."""
@@ -294,7 +305,9 @@ class Gather(_AlongAxis, Index):
 
 class Scatter(_AlongAxis, IndexPut):
     def write(self, out: np.ndarray, values: np.ndarray, *indices: np.ndarray) -> None:
-        scatter_along(out, self.axes[0], indices[0], values, self.accumulate, self.wrap, self.call)
+        scatter_along(
+            out, self.axes[0], indices[0], values, self._fold_name(), self.wrap, self.call
+        )
 
     def gpu(self, x: Array, values: Array, *indices: Array) -> Array:
         (axis,), (index,) = self.axes, indices

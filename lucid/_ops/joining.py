@@ -2,10 +2,15 @@
 
 import itertools
 
-from lucid._backend.types import Array, Namespace
+import numpy as np
+
+from lucid._backend import numpy_xp
+from lucid._backend.meta import blank
+from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Complex, Dtypes, Operation
 from lucid._ops.arithmetic import Grads
-from lucid._ops.batching import Flags, stacked
+from lucid._ops.batching import Flags, size_of, stacked
+from lucid._ops.views import Put, View, replay
 
 
 class Concat(Operation):
@@ -42,6 +47,41 @@ class Stack(Concat):
         before = (slice(None),) * self.axis
         needs = enumerate(self.needs_input_grad)
         return tuple([grad[(*before, index)] if need else None for index, need in needs])
+
+
+class Placed(Operation):
+    """Zeros of a shape, in which each input fills the direct view that its steps make."""
+
+    saves, _linear = (), ...
+    _dtypes = Dtypes.COMMON
+    _complex = Complex.OWN
+
+    def __init__(self, shape: Shape, places: list[list[View]]) -> None:
+        self.shape, self.places = shape, places
+
+    def forward(self, xp: Namespace, *parts: Array) -> Array:
+        out = xp.zeros(self.shape, parts[0].dtype)
+        for steps, part in zip(self.places, parts, strict=True):
+            out = xp.apply(Put(steps), out, part)
+        return out
+
+    def cpu(self, *parts: np.ndarray) -> Array:
+        out = np.zeros(self.shape, parts[0].dtype)
+        for steps, part in zip(self.places, parts, strict=True):
+            numpy_xp.assign(replay(numpy_xp, out, steps), part)
+        return out
+
+    def _outline(self, *parts: np.ndarray) -> Array:
+        return blank(self.shape, parts[0].dtype)
+
+    def __batch__(self, xp: Namespace, batched: Flags, *parts: Array) -> Array:
+        size = size_of(batched, parts)
+        places = [[step._behind(size) for step in steps] for steps in self.places]
+        return xp.apply(Placed((size, *self.shape), places), *stacked(xp, batched, parts))
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        needs = zip(self.needs_input_grad, self.places, strict=True)
+        return tuple([replay(xp, grad, steps) if need else None for need, steps in needs])
 
 
 class Unstack(Operation):

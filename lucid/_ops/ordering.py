@@ -1,19 +1,24 @@
-"""Operations that give positions: by sorting, searching and counting. None has a gradient."""
+"""Operations that sort, search and count. Most give positions, which have no gradient."""
+
+import math
+from typing import Any
 
 import numpy as np
 
 from lucid._backend.gpu import mx
 from lucid._backend.meta import no_values
-from lucid._backend.twins.indexing import (
+from lucid._backend.twins.indexing import true_places
+from lucid._backend.twins.ordering import (
     first_in_order,
     place_of_middle,
     place_of_mode,
-    stable_order,
-    true_places,
+    runs_of,
+    search_sorted,
 )
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, HostOperation, Operation
 from lucid._ops.batching import Flags
+from lucid._ops.reductions import Max
 
 
 class ArgSort(Operation):
@@ -62,6 +67,25 @@ class ArgMiddle(Operation):
         return mx.take_along_axis(order, ranks, -1)[..., 0]
 
 
+class Median(Max):
+    """The element that `ArgMiddle` finds along the last axis. Equal ones share the gradient."""
+
+    _dtypes = Dtypes.PROMOTE
+
+    def __init__(self, skips_nan: bool) -> None:
+        self.axes, self.keepdims, self.skips_nan = (0,), False, skips_nan
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        place = xp.apply(ArgMiddle(self.skips_nan), x)
+        return xp.take_along_axis(x, place[..., None], -1)[..., 0]
+
+    def cpu(self, x: np.ndarray) -> Array:
+        return x[place_of_middle(x, self.skips_nan)] if x.ndim == 1 else super().cpu(x)
+
+    def _chosen(self, xp: Namespace, x: Array, out: Array) -> Array:
+        return (x == out) | (xp.isnan(x) & xp.isnan(out))
+
+
 class ArgMode(Operation):
     """For each line along the last axis, the last index of its least most frequent element."""
 
@@ -80,7 +104,7 @@ class ArgMode(Operation):
 
 
 class SearchSorted(Operation):
-    """For each row of `values`, where they would go in that row of the matrix `ordered`."""
+    """Where `values` would go in a sorted vector, or in their own line of a stack of those."""
 
     _dtypes = Dtypes.PROMOTE
 
@@ -88,13 +112,15 @@ class SearchSorted(Operation):
         self.right = right
 
     def cpu(self, ordered: np.ndarray, values: np.ndarray) -> Array:
-        found = np.empty(values.shape, np.int64)
-        for row, line in enumerate(ordered):
-            found[row] = line.searchsorted(values[row], "right" if self.right else "left")
-        return found
+        return search_sorted(ordered, values, self.right)
 
     def gpu(self, ordered: Array, values: Array) -> Array:
-        size, found = ordered.shape[1], mx.zeros(values.shape, mx.int64)
+        shape, size, rows = values.shape, ordered.shape[-1], math.prod(ordered.shape[:-1])
+        ordered, values = (
+            ordered.reshape(rows, size),
+            values.reshape(rows, values.size // max(rows, 1)),
+        )
+        found = mx.zeros(values.shape, mx.int64)
         for bit in reversed(range(size.bit_length() if values.size else 0)):
             trial = found + (1 << bit)
             probe = mx.take_along_axis(ordered, mx.minimum(trial, size) - 1, 1)
@@ -103,7 +129,22 @@ class SearchSorted(Operation):
                 (probe <= values) | nan if self.right else (probe < values) | nan & (probe == probe)
             )
             found = mx.where(passes & (trial <= size), trial, found)
-        return found
+        return found.reshape(shape)
+
+
+class IsIn(Operation):
+    """Which `values` are among some `members`, of which there is at least one."""
+
+    _dtypes = Dtypes.PROMOTE
+    _per_example, _takes_stacks = (0,), True
+
+    def cpu(self, values: np.ndarray, members: np.ndarray) -> Array:
+        ordered = np.sort(members, None)
+        return ordered.take(search_sorted(ordered[:-1], values, False)) == values
+
+    def gpu(self, values: Array, members: Array) -> Array:
+        ordered = members.reshape(-1)[ArgSort(0, False, members.size).gpu(members.reshape(-1))]
+        return ordered[SearchSorted(False).gpu(ordered[:-1], values)] == values
 
 
 class _ShapedByValues(HostOperation):
@@ -128,31 +169,21 @@ class FlatNonZero(NonZero):
 
 
 class Unique(_ShapedByValues):
-    """Group the equal rows of a matrix: all of them in sorted order, or only neighbours.
+    """Group the equal elements of a vector, or rows of a matrix: all in order, or only neighbours.
 
-    The results are each group's first row, each row's group, and each group's size.
+    It gives each group's first entry, and then what `runs_of` adds on request.
     """
 
     _repeats = False
 
-    def __init__(self, consecutive: bool) -> None:
-        self.consecutive = consecutive
+    def __init__(self, consecutive: bool, with_groups: bool, with_counts: bool) -> None:
+        self.consecutive, self.extras = consecutive, (with_groups, with_counts)
 
-    def cpu(self, rows: np.ndarray) -> tuple[Array, ...]:
-        if rows.dtype.kind == "V":  # bfloat16
-            rows = rows.astype(np.float32)
-        if self.consecutive or not rows.size:
-            starts = _run_starts(rows)
-            firsts = np.flatnonzero(starts)
-            return firsts, np.cumsum(starts) - 1, np.diff(firsts, append=len(rows))
-        order = stable_order(rows[:, 0]) if rows.shape[1] == 1 else np.lexsort(rows.T[::-1])
-        starts, groups = _run_starts(rows[order]), np.empty(len(rows), np.int64)
-        groups[order] = np.cumsum(starts) - 1
-        return order[starts], groups, np.diff(np.flatnonzero(starts), append=len(rows))
-
-
-def _run_starts(rows: np.ndarray) -> np.ndarray:
-    starts = np.ones(len(rows), bool)
-    differs = rows[1:] != rows[:-1]
-    starts[1:] = differs[:, 0] if rows.shape[1] == 1 else differs.any(1)
-    return starts
+    def cpu(self, x: np.ndarray) -> Any:
+        if x.dtype.kind == "V":  # bfloat16
+            x = x.astype(np.float32)
+        order = None
+        if x.size and not self.consecutive:
+            order = first_in_order(x, len(x), False) if x.ndim == 1 else np.lexsort(x.T[::-1])
+        found = runs_of(x, order, *self.extras)
+        return found if len(found) > 1 else found[0]

@@ -1,4 +1,4 @@
-"""The matrix product."""
+"""Products of matrices and of vectors."""
 
 import math
 
@@ -57,3 +57,46 @@ class Matmul(Bilinear):
     def __flops__(self, a: Array, b: Array) -> int:
         matrices = math.prod(np.broadcast_shapes(a.shape[:-2], b.shape[:-2]))
         return 2 * matrices * a.shape[-2] * a.shape[-1] * b.shape[-2 if self.flip_b else -1]
+
+
+class Dot(Bilinear):
+    """The product of two vectors. Under `vmap`, of two stacks of them."""
+
+    _dtypes = Dtypes.MATCH
+    _complex = Complex.HOLOMORPHIC
+    __batch__ = Matmul.__batch__
+
+    def forward(self, xp: Namespace, a: Array, b: Array) -> Array:
+        return xp.matmul(a[..., None, :], b[..., None])[..., 0, 0]
+
+    def __grad__(self, xp: Namespace, grad: Array, a: Array, b: Array) -> Grads:
+        sides = zip(self.needs_input_grad, (b, a), strict=True)
+        return tuple([xp.multiply(grad[..., None], x) if need else None for need, x in sides])
+
+    def __flops__(self, a: Array, b: Array) -> int:
+        return 2 * math.prod(np.broadcast_shapes(a.shape, b.shape))
+
+
+class Cross(Bilinear):
+    """The cross products along an axis, which is counted from the end."""
+
+    _dtypes = Dtypes.PROMOTE
+    _complex = Complex.HOLOMORPHIC
+    __batch__ = Matmul.__batch__
+
+    def __init__(self, axis: int) -> None:
+        self.axis = axis
+
+    def forward(self, xp: Namespace, a: Array, b: Array) -> Array:
+        after = (slice(None),) * (-1 - self.axis)
+        x, y, z, u, v, w = [part[(..., i, *after)] for part in (a, b) for i in range(3)]
+        times = xp.multiply
+        pairs = (y, w, z, v), (z, u, x, w), (x, v, y, u)
+        return xp.stack([xp.subtract(times(p, q), times(r, s)) for p, q, r, s in pairs], self.axis)
+
+    def __grad__(self, xp: Namespace, grad: Array, a: Array, b: Array) -> Grads:
+        sides = zip(self.needs_input_grad, ((b, grad), (grad, a)), strict=True)
+        return tuple([xp.apply(Cross(self.axis), *pair) if need else None for need, pair in sides])
+
+    def __flops__(self, a: Array, b: Array) -> int:
+        return 3 * math.prod(np.broadcast_shapes(a.shape, b.shape))

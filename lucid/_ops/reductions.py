@@ -4,13 +4,18 @@ import math
 
 import numpy as np
 
+from lucid._backend import numpy_xp
 from lucid._backend.dtypes import dtype_of
 from lucid._backend.gpu import compiled, mx
+from lucid._backend.slopes import discounted_tails, product_slopes, running_product_slopes
 from lucid._backend.twins.reduce import (
+    all_equal,
     first_extreme,
     running_leader,
     running_log_sum,
     running_product,
+    running_product_backward,
+    sum_of_numbers,
 )
 from lucid._backend.twins.softmax import softmax, softmax_backward
 from lucid._backend.types import Array, Namespace, Shape
@@ -43,7 +48,8 @@ class Reduction(Operation):
 
 
 class Sum(Reduction):
-    saves, _linear = (), (0,)
+    saves: tuple[int, ...] = ()
+    _linear: tuple[int, ...] = (0,)
     _complex = Complex.OWN
     _rule_only_applies = True
 
@@ -67,6 +73,22 @@ class Mean(Sum):
         return super().__grad__(xp, xp.divide(grad, max(count, 1)))
 
 
+class NanSum(Sum):
+    """The sum of the elements that are not NaN."""
+
+    saves, _linear = (0,), ()
+    _piecewise, _rule_only_applies = True, False
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        return super().forward(xp, xp.where(xp.isnan(x), xp.zeros((), x.dtype), x))
+
+    def cpu(self, x: np.ndarray) -> Array:
+        return sum_of_numbers(x, self.axes, self.keepdims)
+
+    def __grad__(self, xp: Namespace, grad: Array, *saved: Array) -> Grads:
+        return (xp.where(xp.isnan(*saved), xp.zeros((), grad.dtype), self._unreduced(xp, grad)),)
+
+
 class Max(Reduction):
     """The greatest element. Equal ones share the gradient."""
 
@@ -76,8 +98,11 @@ class Max(Reduction):
     def forward(self, xp: Namespace, x: Array) -> Array:
         return xp.max(x, axis=self.axes, keepdims=self.keepdims)
 
+    def _chosen(self, xp: Namespace, x: Array, out: Array) -> Array:
+        return (x == out) | xp.isnan(x)
+
     def __grad__(self, xp: Namespace, grad: Array, x: Array, out: Array) -> Grads:
-        chosen = (x == self._unreduced(xp, out)) | xp.isnan(x)
+        chosen = self._chosen(xp, x, self._unreduced(xp, out))
         ties = xp.sum(chosen, axis=self.axes, keepdims=True)
         wide = grad.dtype if grad.itemsize > 2 else xp.float32  # float16 cannot count far
         share = xp.astype(self._unreduced(xp, grad), wide) / xp.astype(ties, wide)
@@ -122,6 +147,18 @@ class AllOf(Reduction):
         return xp.all(x, axis=self.axes, keepdims=self.keepdims)
 
 
+class AllEqual(Operation):
+    """Whether two inputs of one shape have the same elements."""
+
+    _dtypes = Dtypes.COMMON
+
+    def forward(self, xp: Namespace, a: Array, b: Array) -> Array:
+        return xp.all(a == b)
+
+    def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
+        return all_equal(a, b)
+
+
 class ArgMax(Reduction):
     """The index of the first greatest element along one axis."""
 
@@ -133,7 +170,7 @@ class ArgMax(Reduction):
         return xp.argmax(x, axis=self.axes[0], keepdims=self.keepdims)
 
     def cpu(self, x: np.ndarray) -> Array:
-        if x.shape[self.axes[0]] > 16:  # for which NumPy has vector code
+        if x.itemsize < 4 and x.shape[self.axes[0]] > 16:  # which the kernel does not take
             return super().cpu(x)
         return first_extreme(x, self.axes[0], self.keepdims, self.greatest)
 
@@ -153,20 +190,11 @@ class Prod(Reduction):
         return xp.prod(x, axis=self.axes, keepdims=self.keepdims)
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
-        others = _product_of_others(xp, xp.moveaxis(x, self.axes[0], 0))
-        return (xp.multiply(xp.moveaxis(others, 0, self.axes[0]), self._unreduced(xp, grad)),)
+        return (xp.multiply(product_slopes(xp, x, self.axes[0]), self._unreduced(xp, grad)),)
 
-
-def _product_of_others(xp: Namespace, x: Array) -> Array:
-    """For each row, the product of the other rows: by halving, so that zeros need no care."""
-    count = x.shape[0]
-    if count <= 1:
-        return xp.ones_like(x)
-    if count % 2:
-        return _product_of_others(xp, xp.concat([x, xp.ones_like(x[:1])]))[:count]
-    first, second = x[: count // 2], x[count // 2 :]
-    rest = _product_of_others(xp, xp.multiply(first, second))
-    return xp.concat([xp.multiply(rest, second), xp.multiply(rest, first)])
+    def __grad_cpu__(self, grad: np.ndarray, x: np.ndarray) -> Grads:
+        others = running_product_backward(None, x, self.axes[0])
+        return (numpy_xp.multiply(others, self._unreduced(numpy_xp, grad)),)
 
 
 class Scan(Operation):
@@ -194,21 +222,6 @@ class CumulativeSum(Scan):
         return (xp.flip(backwards, self.axis),)
 
 
-def _discounted_tails(xp: Namespace, terms: Array, factors: Array) -> Array:
-    """Solve `s[i] = terms[i] + factors[i] * s[i + 1]` along axis 0, doubling the reach each step.
-
-    `factors` has one row fewer than `terms`. Nothing is divided, so zeros need no care.
-    """
-    reach = 1
-    while reach < terms.shape[0]:
-        terms = xp.concat(
-            [xp.add(terms[:-reach], xp.multiply(factors, terms[reach:])), terms[-reach:]]
-        )
-        factors = xp.multiply(factors[:-reach], factors[reach:])
-        reach *= 2
-    return terms
-
-
 class CumulativeProduct(Scan):
     saves = (0, "out")
     _complex = Complex.HOLOMORPHIC
@@ -220,9 +233,10 @@ class CumulativeProduct(Scan):
         return mx.cumprod(x, self.axis)
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array, out: Array) -> Grads:
-        grad, x, out = (xp.moveaxis(array, self.axis, 0) for array in (grad, x, out))
-        before = xp.concat([xp.ones_like(out[:1]), out[:-1]])
-        return (xp.moveaxis(before * _discounted_tails(xp, grad, x[1:]), 0, self.axis),)
+        return (running_product_slopes(xp, grad, x, out, self.axis),)
+
+    def __grad_cpu__(self, grad: np.ndarray, x: np.ndarray, out: np.ndarray) -> Grads:
+        return (running_product_backward(grad, x, self.axis),)
 
 
 class LogCumSumExp(Scan):
@@ -239,7 +253,7 @@ class LogCumSumExp(Scan):
     def __grad__(self, xp: Namespace, grad: Array, x: Array, out: Array) -> Grads:
         grad, x, out = (xp.moveaxis(array, self.axis, 0) for array in (grad, x, out))
         total = xp.where(out == -math.inf, 0, out)
-        tails = _discounted_tails(xp, grad, xp.exp(out[:-1] - total[1:]))
+        tails = discounted_tails(xp, grad, xp.exp(out[:-1] - total[1:]))
         return (xp.moveaxis(xp.exp(x - total) * tails, 0, self.axis),)
 
 

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from lucid._backend import numpy_xp
 from lucid._backend.dtypes import HALVES, dtype_of
 from lucid._backend.gpu import mx, on_host
+from lucid._backend.twins.indexing import scatter_along
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Operation
 from lucid._ops.arithmetic import Grads
@@ -27,39 +29,42 @@ class Groups(Operation):
 
 
 class ExtremeAt(Operation):
-    """`ExtremeAt(function)(x, values, where)` folds `values[i]` into `x[where[i]]`, for vectors.
+    """`ExtremeAt(op, function)(x, values, index)` folds values in where `op` would write them.
 
-    `function` is "maximum" or "minimum", and `where` is in range. Ties share the gradient.
+    `function` is "maximum" or "minimum". Ties share the gradient.
     """
 
     _piecewise = True
     saves = (0, 1, 2, "out")
 
-    def __init__(self, function: str) -> None:
-        self.function = function
+    def __init__(self, op: IndexPut, function: str) -> None:
+        self.op, self.function = op, function
 
-    def cpu(self, x: np.ndarray, values: np.ndarray, where: np.ndarray) -> Array:
-        out = x.copy()
-        getattr(np, self.function).at(out, where, values)
+    def cpu(self, x: np.ndarray, values: np.ndarray, index: np.ndarray) -> Array:
+        op, out = self.op, numpy_xp.contiguous(x)
+        scatter_along(out, op.axes[0], index, values, self.function, op.wrap, op.call)
         return out
 
-    def gpu(self, x: Array, values: Array, where: Array) -> Array:
+    def gpu(self, x: Array, values: Array, index: Array) -> Array:
         if x.itemsize == 8:  # GPUs scatter no 64-bit values
-            return on_host(self.cpu, x, values, where)
-        out = getattr(x.at[where], self.function)(values)
-        if not mx.issubdtype(x.dtype, mx.floating):
-            return out
-        nans = mx.isnan(x).astype(mx.int32).at[where].add(mx.isnan(values).astype(mx.int32))
-        return mx.where(nans > 0, math.nan, out)
+            return on_host(self.cpu, x, values, index)
+        where = self.op._reader().gpu(mx.arange(x.size).reshape(x.shape), index).reshape(-1)
+        flat, values = x.reshape(-1), values.reshape(-1)
+        out = getattr(flat.at[where], self.function)(values)
+        if mx.issubdtype(x.dtype, mx.floating):
+            nans = mx.isnan(flat).astype(mx.int32).at[where].add(mx.isnan(values).astype(mx.int32))
+            out = mx.where(nans > 0, math.nan, out)
+        return out.reshape(x.shape)
 
     def __grad__(
-        self, xp: Namespace, grad: Array, x: Array, values: Array, where: Array, out: Array
+        self, xp: Namespace, grad: Array, x: Array, values: Array, index: Array, out: Array
     ) -> Grads:
-        kept, chosen = (x == out) | xp.isnan(x), (values == xp.take(out, where)) | xp.isnan(values)
-        count = IndexPut((0,), accumulate=True)
-        ties = xp.apply(count, xp.astype(kept, xp.float32), xp.astype(chosen, xp.float32), where)
-        share = grad / ties
-        return xp.where(kept, share, 0), xp.where(chosen, xp.take(share, where), 0), None
+        kept = (x == out) | xp.isnan(x)
+        chosen = (values == xp.apply(self.op._reader(), out, index)) | xp.isnan(values)
+        counts = xp.astype(kept, xp.float32), xp.astype(chosen, xp.float32)
+        share = grad / xp.apply(self.op._writer(accumulate=True), *counts, index)
+        by_values = xp.where(chosen, xp.apply(self.op._reader(), share, index), 0)
+        return xp.where(kept, share, 0), by_values, None
 
 
 #: Up to this many indices, a write is logged slice by slice. Beyond it, from the least to the most.

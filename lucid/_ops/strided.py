@@ -82,6 +82,8 @@ def shortened(shape: Shape, steps: tuple[View, ...]) -> tuple[View, ...]:
 class Diagonal(View):
     """Replace the last two axes, which are equally long, by their diagonal."""
 
+    _is_direct = True
+
     def cpu(self, x: np.ndarray) -> Array:
         self.source = x.shape
         view = x.diagonal(0, -2, -1)

@@ -31,6 +31,8 @@ class View(Operation):
     _retypes = False
     #: Whether the rule of `_behind` needs nothing from a forward call but `source`.
     _rule_goes_behind = False
+    #: Whether it picks distinct elements with no copy, whatever the strides.
+    _is_direct = False
     _linear = (0,)
 
     def _behind(self, size: int) -> "View":
@@ -71,7 +73,7 @@ class ReshapeCopy(Reshape):
 
 
 class Permute(View):
-    _rule_only_applies = _rule_goes_behind = True
+    _is_direct = _rule_only_applies = _rule_goes_behind = True
 
     def __init__(self, axes: Shape) -> None:
         self.axes = axes
@@ -105,7 +107,7 @@ class Expand(View):
 class Slice(View):
     """Basic indexing. `key` holds None, integers in range, and slices with bounds in range."""
 
-    _rule_goes_behind = True
+    _is_direct = _rule_goes_behind = True
 
     def __init__(self, key: tuple[Any, ...]) -> None:
         self.key = key
@@ -166,7 +168,7 @@ class Put(Operation):
         if retype := self._retyping():
             return retype.put_through(self.steps, numpy_xp.contiguous(base), value)
         out = numpy_xp.contiguous(base)
-        if all(type(step) in (Slice, Permute) for step in self.steps):
+        if all(step._is_direct for step in self.steps):
             numpy_xp.assign(replay(numpy_xp, out, self.steps), value)
         else:
             out.reshape(-1)[positions(base.shape, self.steps)] = value

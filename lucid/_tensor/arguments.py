@@ -60,6 +60,8 @@ def sizes(values: tuple[Any, ...], name: str) -> Shape:
 
 
 def broadcast(name: str, *shapes: Shape) -> Shape:
+    if len(set(shapes)) == 1:
+        return tuple(shapes[0])
     try:
         return np.broadcast_shapes(*shapes)
     except ValueError:

@@ -136,7 +136,7 @@ def _placed(index: Any, x: Tensor, size: int) -> Tensor:
             )
         index = index._array
     if not x.is_cpu:
-        check_host_indices(index, size, "index")
+        check_host_indices(index, size, "index", True)
     return placed(index, dtypes.dtype_of(index), x.device)
 
 

@@ -27,6 +27,11 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=user_frame()[1])
 
 
+def fixed(x: Tensor) -> Tensor:
+    """Return `x` as a constant, to read. Unlike `detach`, this mostly leaves a shortcut intact."""
+    return x.detach() if x._varies else x
+
+
 def refuse_tracked(value: Any, name: str) -> None:
     """Raise if an option of the call `name` would need a gradient."""
     if isinstance(value, Tensor) and value._varies:

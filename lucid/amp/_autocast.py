@@ -9,7 +9,7 @@ from lucid._graph import Dtypes
 from lucid._graph.modes import Observer, state
 from lucid._ops import elementwise as unary
 from lucid._ops.arithmetic import FixedPower, Power
-from lucid._ops.products import Matmul
+from lucid._ops.products import Dot, Matmul
 from lucid._ops.reductions import LogSoftmax, Softmax, Sum
 from lucid._tensor import Tensor
 from lucid._tensor.promotion import cast
@@ -23,7 +23,7 @@ from lucid.nn._kernel.recurrent import Recurrent
 
 __all__ = ["autocast", "get_autocast_dtype", "is_autocast_enabled"]
 
-_IN_16_BITS = (Attention, Convolution, ConvolutionTranspose, Linear, Matmul, Recurrent)
+_IN_16_BITS = (Attention, Convolution, ConvolutionTranspose, Dot, Linear, Matmul, Recurrent)
 _IN_FLOAT32 = (
     CrossEntropy, Ctc, FixedPower, LogSoftmax, NllLoss, PointwiseLoss, Power, Softmax, Sum,
     unary.Exp, unary.Expm1, unary.Log, unary.Log1p, unary.Log2, unary.Log10,

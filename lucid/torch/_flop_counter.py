@@ -16,7 +16,7 @@ __all__ = ["FlopCounterMode"]
 #: The operations that PyTorch counts, and how many of their arguments come before a bias.
 _COUNTED = {
     "Matmul": None, "RowsTimesMatrix": None, "SumOfOuterProducts": None, "Attention": None,
-    "Recurrent": None, "Linear": 2, "Convolution": 2, "ConvolutionTranspose": 2,
+    "Recurrent": None, "Dot": None, "Linear": 2, "Convolution": 2, "ConvolutionTranspose": 2,
 }  # fmt: skip
 
 

@@ -1,4 +1,4 @@
-"""The kernels that read, write and rank along an axis, and the compound arithmetic."""
+"""The kernels that read and write along an axis, and the compound arithmetic."""
 
 import numpy as np
 import pytest
@@ -12,14 +12,14 @@ from lucid._backend.twins.compound import (
     interpolate_each,
 )
 from lucid._backend.twins.indexing import (
-    first_in_order,
+    check_host_indices,
     gather_along,
-    place_of_middle,
-    place_of_mode,
     scatter_along,
+    scatter_backward,
     true_places,
 )
 
+FOLDS = ["set", "add", "maximum", "minimum"]
 SHAPES = [(1,), (37,), (5, 19), (3, 1, 4), (2, 7, 17), (300, 260)]
 
 
@@ -42,10 +42,11 @@ def test_gather_and_scatter(shape, dtype, isa, rng):
             for source in (x, any_layout(rng, x)):
                 picked = assert_matches_twin(gather_along, source, axis, index, True, "call")
             values = rng.integers(-99, 99, picked.shape).astype(dtype)
-            for add in (False, True):
-                assert_matches_twin(scatter_along, x.copy(), axis, index, values, add, True, "call")
+            assert_matches_twin(scatter_backward, any_layout(rng, x), axis, index)
+            for how in FOLDS:
+                assert_matches_twin(scatter_along, x.copy(), axis, index, values, how, True, "call")
                 out, given = any_layout(rng, x), any_layout(rng, values[..., :1])
-                assert_matches_twin(scatter_along, out, axis, index, given, add, True, "call")
+                assert_matches_twin(scatter_along, out, axis, index, given, how, True, "call")
 
 
 @pytest.mark.parametrize("bad, wrap", [(4, True), (-5, True), (-1, False), (-(2**63), True)])
@@ -56,19 +57,10 @@ def test_an_index_out_of_range_raises_before_any_write(bad, wrap, axis, isa):
         with pytest.raises(IndexError, match=f"call: index {bad} "):
             gather_along(x, axis, index, wrap, "call")
         with pytest.raises(IndexError, match=f"call: index {bad} "):
-            scatter_along(x, axis, index, np.ones((), np.float32), True, wrap, "call")
+            scatter_along(x, axis, index, np.ones((), np.float32), "add", wrap, "call")
+        with pytest.raises(IndexError, match=f"call: index {bad} "):
+            check_host_indices(index, 4, "call", wrap)
     assert not x.any()
-
-
-@pytest.mark.parametrize("shape, count", [((1,), 1), ((3, 8), 8), ((2, 3, 37), 5), ((40, 999), 30)])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_first_in_order(shape, count, dtype, isa, rng):
-    for share in (0, 0.05, 0.9):
-        x = with_special_values(rng, rng.integers(-20, 20, shape).astype(dtype), share)
-        for descending in (False, True):
-            found = assert_matches_twin(first_in_order, any_layout(rng, x), count, descending)
-            keys = np.nan_to_num(x, nan=99, posinf=98, neginf=-98) * (-1 if descending else 1)
-            np.testing.assert_array_equal(found, keys.argsort(kind="stable")[..., :count])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -95,17 +87,6 @@ def test_remainders_are_exact(floored, spread, isa, rng):
         assert_matches_twin(floored_quotient, *(pair if floored else wide), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
-def test_places_of_ranks_and_modes(shape, dtype, isa, rng):
-    for spread in (2, 1000):
-        x = rng.integers(-spread, spread, shape).astype(dtype)
-        x = x if dtype == np.int64 else with_special_values(rng, x, 0.3)
-        for skips_nan in (False, True):
-            assert_matches_twin(place_of_middle, any_layout(rng, x), skips_nan)
-        assert_matches_twin(place_of_mode, any_layout(rng, x))
-
-
 @pytest.mark.parametrize("shape", [*SHAPES, (100_003,), (40_000, 2, 1)], ids=str)
 def test_true_places(shape, isa, rng):
     for share in (0, 0.01, 0.5, 1):
@@ -115,7 +96,16 @@ def test_true_places(shape, isa, rng):
 def test_scattered_integers_wrap(isa, rng):
     out, values = (rng.integers(-(2**63), 2**63, (n, 13)) for n in (5, 30))
     for index in (rng.integers(0, 5, 30), rng.integers(0, 5, (30, 13))):
-        assert_matches_twin(scatter_along, out, 0, index, values, True, False, "test")
+        for fold in FOLDS:
+            assert_matches_twin(scatter_along, out, 0, index, values, fold, False, "test")
+
+
+@pytest.mark.parametrize("fold", ["maximum", "minimum"])
+def test_scattered_extremes_keep_nan(fold, isa, rng):
+    out, values = (with_special_values(rng, rng.normal(size=(n, 13)), 0.2) for n in (20, 30))
+    for index in (rng.integers(0, 20, 30), rng.integers(0, 20, (30, 13))):
+        assert_matches_twin(check_host_indices, index, 20, "test", False)
+        assert_matches_twin(scatter_along, out.copy(), 0, index, values, fold, False, "test")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -124,12 +114,3 @@ def test_interpolation_by_many_weights(dtype, isa, rng):
     weights = np.array([[0], [1], [0.3], [0.8], [-2]], dtype)
     out = assert_matches_twin(interpolate_each, start, end, weights)
     assert np.array_equal(out[:2], [start[0], end[1]])
-
-
-@pytest.mark.parametrize("reach", [5, 2**31, 2**62])
-@pytest.mark.parametrize("descending", [False, True])
-def test_integers_keep_their_ties_in_order(reach, descending, isa, rng):
-    x = rng.choice([-reach, reach - 1, -1, 0, 1], (3, 100))
-    want = np.argsort(-x if descending else x, kind="stable")
-    assert np.array_equal(first_in_order(x, 100, descending), want)
-    assert_matches_twin(first_in_order, x, 7, descending)

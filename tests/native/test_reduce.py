@@ -15,6 +15,7 @@ from native.support import (
 
 from lucid._backend import numpy_xp
 from lucid._backend.twins.reduce import (
+    all_equal,
     first_extreme,
     max_over,
     min_over,
@@ -22,7 +23,9 @@ from lucid._backend.twins.reduce import (
     running_leader,
     running_log_sum,
     running_product,
+    running_product_backward,
     running_sum,
+    sum_of_numbers,
     sum_over,
 )
 
@@ -134,7 +137,10 @@ def test_scans(isa, rng, shape, dtype):
         assert_matches_twin(running_product, any_layout(rng, odd), axis)
         assert_matches_twin(running_leader, any_layout(rng, odd), axis, bool(axis % 2))
         for greatest in (False, True) if x.size else ():
-            assert_matches_twin(first_extreme, any_layout(rng, odd), axis, not axis, greatest)
+            lines = any_layout(rng, odd)
+            if lines.strides[axis] == lines.itemsize and shape[axis] > 16:  # left to NumPy
+                lines = np.flip(lines, axis)
+            assert_matches_twin(first_extreme, lines, axis, not axis, greatest)
         if dtype != np.int64:
             assert_matches_twin(running_log_sum, any_layout(rng, odd), axis)
 
@@ -150,3 +156,36 @@ def test_integers_and_masks(isa, rng, shape):
         assert_matches_twin(sum_over, masks[0], axes, True)
         for kernel, mask in itertools.product((sum_over, max_over, min_over), masks[1:]):
             assert_matches_twin(kernel, any_layout(rng, mask), axes, False)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", FILLED, ids=str)
+def test_sums_that_skip_nan(rng, shape, dtype):
+    x = np.where(rng.random(shape) < 0.2, np.nan, rng.integers(-9, 10, shape)).astype(dtype)
+    for axis in every_axis(shape):
+        assert_matches_twin(sum_of_numbers, any_layout(rng, x), axis, False, rtol=0, atol=0)
+    x.flat[0], x.flat[-1] = np.inf, -np.inf
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(sum_of_numbers(x, None, False), np.nansum(x))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(1,), (77,), (3, 0), (9000, 5), (3, 40, 70), (60, 110)], ids=str)
+def test_gradients_of_products(rng, shape, dtype):
+    x = rng.choice([-1, 1, 2, 0.5, 0], shape, p=[0.4, 0.4, 0.09, 0.09, 0.02]).astype(dtype)
+    grad = any_layout(rng, rng.integers(-9, 10, shape).astype(dtype))
+    for axis, seed in itertools.product(range(-1, len(shape) - 1), (None, grad)):
+        assert_matches_twin(running_product_backward, seed, any_layout(rng, x), axis)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+@pytest.mark.parametrize("shape", FILLED, ids=str)
+def test_one_difference_is_never_missed(rng, shape, dtype):
+    x = rng.integers(-9, 10, shape).astype(dtype)
+    assert assert_matches_twin(all_equal, any_layout(rng, x), any_layout(rng, x))
+    for place in (0, rng.integers(x.size), x.size - 1):
+        y = x.copy()
+        y.flat[place] = 10 if dtype == np.int64 else np.nan
+        assert not assert_matches_twin(all_equal, x, y)
+        assert not assert_matches_twin(all_equal, any_layout(rng, y), any_layout(rng, x))
+        assert assert_matches_twin(all_equal, y, y) == (dtype == np.int64)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend.ranges import sum_of_squares
+from lucid._backend.slopes import product_slopes, running_product_slopes
 from lucid._backend.twins.dispatch import accelerated
 
 Axes = int | tuple[int, ...] | None
@@ -32,6 +33,18 @@ def sum_over(x: np.ndarray, axis: Axes, keepdims: bool) -> np.ndarray:
 
 def _wide_sum(x: np.ndarray, axis: Axes, keepdims: bool) -> np.ndarray:
     return _reduced(np.add, x, axis, keepdims, np.complex128 if x.dtype.kind == "c" else np.float64)
+
+
+@accelerated
+def sum_of_numbers(x: np.ndarray, axis: Axes, keepdims: bool) -> np.ndarray:
+    """Sum the elements that are not NaN."""
+    return sum_over(np.where(x == x, x, np.zeros((), x.dtype)), axis, keepdims)
+
+
+@accelerated
+def all_equal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Tell whether two arrays of one shape have the same elements."""
+    return (a == b).all()
 
 
 @accelerated
@@ -78,6 +91,18 @@ def running_sum(x: np.ndarray, axis: int) -> np.ndarray:
 def running_product(x: np.ndarray, axis: int) -> np.ndarray:
     wide = np.float64 if x.dtype == np.float32 else x.dtype
     return np.cumprod(x, axis, wide).astype(x.dtype, copy=False)
+
+
+@accelerated
+def running_product_backward(grad: np.ndarray | None, x: np.ndarray, axis: int) -> np.ndarray:
+    """Return the gradient of `x` given that of `running_product`, or else of the whole product."""
+    from lucid._backend import numpy_xp  # which imports this module
+
+    wide = x.astype(np.promote_types(x.dtype, np.float64), copy=False)
+    if grad is None:
+        return product_slopes(numpy_xp, wide, axis).astype(x.dtype, copy=False)
+    slopes = running_product_slopes(numpy_xp, grad, wide, running_product(wide, axis), axis)
+    return slopes.astype(x.dtype, copy=False)
 
 
 @accelerated

@@ -7,6 +7,7 @@ from typing import Any
 
 from lucid._backend import dtypes, numpy_xp
 from lucid._ops import comparison as ops
+from lucid._ops.reductions import AllEqual
 from lucid._tensor._methods.complex_numbers import view_as_complex, view_as_real
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.blockwise import fill_where, update_each
@@ -14,6 +15,7 @@ from lucid._tensor.construction import checked_number
 from lucid._tensor.operators import OPERANDS, Operand, operator_for
 from lucid._tensor.promotion import common, plain_operands, result_type, same_device
 from lucid._tensor.recording import record
+from lucid._tensor.untracking import fixed
 
 
 def _compare(function: str, x: Tensor, other: Any) -> Tensor:
@@ -130,7 +132,7 @@ class ComparisonMethods(TensorBase):
         """Tell where `abs(self - other) <= atol + rtol * abs(other)`."""
         if rtol < 0 or atol < 0:
             raise RuntimeError(f"isclose: rtol and atol cannot be negative, got {rtol} and {atol}")
-        a, b = (x.detach() for x in common("isclose", self, other))
+        a, b = map(fixed, common("isclose", self, other))
         close = (a == b) | (a.isnan() & b.isnan()) if equal_nan else a == b
         if not dtypes.is_inexact(a.dtype):  # subtract first, and in an order that cannot wrap
             a, b = a.long(), b.long()
@@ -150,7 +152,9 @@ class ComparisonMethods(TensorBase):
 
     def equal(self: Tensor, other: Tensor) -> bool:
         """Tell whether two tensors have the same shape and elements."""
-        return self.shape == other.shape and bool((self == other).all())
+        if not isinstance(other, Tensor):
+            return self.shape == other.shape and bool((self == other).all())
+        return self._data.shape == other._data.shape and bool(record(AllEqual(), self, other))
 
     def is_nonzero(self: Tensor) -> bool:
         """Tell whether the one element is not zero."""

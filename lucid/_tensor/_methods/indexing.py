@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import dtypes
+from lucid._backend.types import Shape
 from lucid._ops.creation import Count
 from lucid._ops.indexing import Gather, Index, IndexPut
 from lucid._ops.ordering import FlatNonZero
@@ -55,11 +56,17 @@ def assign_at(x: Tensor, key: Any, value: Tensor, name: str, accumulate: bool = 
         else:
             writes.assign(target, value, name)
         return
-    shape = subscripts.indexed_shape(target._data.shape, axes, indices)
+    value = values_for(target, axes, indices, value, name)
+    put(IndexPut(axes, name, accumulate=accumulate), target, value, indices)
+
+
+def values_for(x: Tensor, axes: Shape, indices: list[Tensor], value: Tensor, name: str) -> Tensor:
+    """Return `value` as it must be for a write to `x` at these indices."""
+    shape = subscripts.indexed_shape(x._data.shape, axes, indices)
     value = _without_spare_axes(value, len(shape)).to(x.device, x.dtype)
     if not fits(value._data.shape, shape):
         raise RuntimeError(f"{name}: a value of shape {value.shape} does not broadcast to {shape}")
-    put(IndexPut(axes, name, accumulate=accumulate), target, value, indices)
+    return value
 
 
 def check_index(name: str, index: Any) -> None:
@@ -179,5 +186,7 @@ class IndexingMethods(TensorBase):
     def masked_select(self: Tensor, mask: Tensor) -> Tensor:
         """Return a vector of the elements where `mask` is true. The two broadcast."""
         check_mask("masked_select", mask)
+        if self.ndim and mask._data.shape == self._data.shape:
+            return self[mask]
         shape = broadcast("masked_select", self.shape, mask.shape)
         return self.expand(shape).reshape(-1)[mask.expand(shape).reshape(-1)]

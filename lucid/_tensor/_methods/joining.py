@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from lucid._backend import dtypes
+from lucid._backend import dtypes, numpy_xp
+from lucid._backend.meta import blank
 from lucid._ops.joining import Concat
-from lucid._ops.views import ReshapeCopy
+from lucid._ops.views import Put, ReshapeCopy, Slice, View, replay
+from lucid._tensor import subscripts
 from lucid._tensor._methods.views import along
 from lucid._tensor.arguments import axes_of, axis_of, integer, integers, sizes
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.construction import placed
 from lucid._tensor.keywords import numpy_keywords
-from lucid._tensor.levels import like_all
 from lucid._tensor.recording import record
 
 
-def with_part(name: str, x: Tensor, src: Tensor, part: Callable[[Tensor], Tensor]) -> Tensor:
-    """Return a copy of `x` in which `src` replaces the view that `part` takes."""
-    out = like_all(x.clone(), src)
-    if (view := part(out)).shape != src.shape:
-        raise RuntimeError(f"{name}: expected values of shape {view.shape}, got {src.shape}")
-    view.copy_(src)
-    return out
+def with_part(name: str, x: Tensor, src: Tensor, steps: list[View]) -> Tensor:
+    """Return a copy of `x` in which `src` replaces the view that `steps` make."""
+    if (shape := replay(numpy_xp, blank(x.shape, bool), steps).shape) != src.shape:
+        raise RuntimeError(f"{name}: expected values of shape {shape}, got {src.shape}")
+    return record(Put(steps), x, src.to(x.device, x.dtype))
+
+
+def _with_slice(name: str, x: Tensor, src: Tensor, dim: int, item: int | slice) -> Tensor:
+    key = (*[slice(None)] * axis_of(dim, x.ndim, name, scalar_ok=False), item)
+    return with_part(name, x, src, [Slice(subscripts.parse(x, key).basic)])
 
 
 class JoiningMethods(TensorBase):
@@ -127,7 +131,7 @@ class JoiningMethods(TensorBase):
     @numpy_keywords
     def select_scatter(self: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
         """Return a copy in which `src` replaces `select(dim, index)`."""
-        return with_part("select_scatter", self, src, lambda x: x.select(dim, index))
+        return _with_slice("select_scatter", self, src, dim, integer(index, "select_scatter"))
 
     @numpy_keywords
     def slice_scatter(
@@ -139,6 +143,5 @@ class JoiningMethods(TensorBase):
         step: int = 1,
     ) -> Tensor:
         """Return a copy in which `src` replaces the slice `start:end:step` along `dim`."""
-        axis = axis_of(dim, self.ndim, "slice_scatter", scalar_ok=False)
         span = slice(start, end, integer(step, "slice_scatter"))
-        return with_part("slice_scatter", self, src, lambda x: along(x, axis, span))
+        return _with_slice("slice_scatter", self, src, dim, span)

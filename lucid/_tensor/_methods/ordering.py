@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lucid._backend import dtypes
+from lucid._backend import dtypes, numpy_xp
+from lucid._backend.twins.ordering import count_between, count_evenly
 from lucid._graph import Operation
-from lucid._ops.ordering import ArgMiddle, ArgMode, ArgSort, NonZero, Unique
+from lucid._ops.ordering import ArgMiddle, ArgMode, ArgSort, Median, NonZero, Unique
 from lucid._tensor._methods.comparison import check_real
 from lucid._tensor._methods.reductions import ValuesAndIndices, nonempty_axes, picked
 from lucid._tensor.arguments import axis_of, integer
@@ -38,11 +39,8 @@ def _middle(name: str, x: Tensor, dim: int | None, keepdim: bool) -> Any:
     if dim is None:
         if not x.numel():
             return x.new_full((), math.nan) if x.is_floating_point() else _middle(name, x, 0, False)
-        value = _middle(name, x.detach().reshape(-1), 0, False).values
-        if not x._varies:
-            return value
-        others = (x != value) & ~(x.isnan() & value.isnan())
-        return x.masked_fill(others, -math.inf).amax()  # equal elements share the gradient
+        check_real(name, x)
+        return record(Median(name == "nanmedian"), x if x.ndim == 1 else x.reshape(-1))
     nonempty_axes(name, x, dim)
     return _chosen(name, ArgMiddle(name == "nanmedian"), x, axis_of(dim, x.ndim, name), keepdim)
 
@@ -54,7 +52,9 @@ def _chosen(name: str, op: Operation, x: Tensor, axis: int, keepdim: bool) -> Va
         return picked(x, axis, x.new_zeros((), dtype=dtypes.int64), keepdim)
     lines = x if axis == x.ndim - 1 else x.movedim(axis, -1)
     lines = lines.float() if x.dtype in dtypes.HALVES else lines
-    return picked(x, axis, record(op, lines).unsqueeze(axis), keepdim)
+    places = record(op, lines)
+    found = picked(x, axis, places.unsqueeze(axis), True)
+    return found if keepdim else ValuesAndIndices(found.values.squeeze(axis), places)
 
 
 class Histogram(NamedTuple):
@@ -67,16 +67,16 @@ def _grouped(
 ) -> Any:
     check_real(name, x)
     axis = 0 if dim is None else axis_of(dim, x.ndim, name, scalar_ok=False)
-    source = x.reshape(-1) if dim is None else x
-    items = source.movedim(axis, 0)
-    rows = items.reshape(len(items), math.prod(items.shape[1:]))
-    firsts, groups, counts = record(Unique(name != "unique"), rows)
-    results = [source.index_select(axis, firsts)]
-    if return_inverse:
-        results.append(groups.reshape(x.shape) if dim is None else groups)
-    if return_counts:
-        results.append(counts)
-    return tuple(results) if len(results) > 1 else results[0]
+    source = items = x.reshape(-1) if dim is None and x.ndim != 1 else x
+    if source.ndim > 1:
+        items = source.movedim(axis, 0).flatten(1)
+    op = Unique(name != "unique", bool(return_inverse), bool(return_counts))
+    if not (return_inverse or return_counts):
+        return source.index_select(axis, record(op, items))
+    firsts, *extras = record(op, items)
+    if return_inverse and source is not x:
+        extras[0] = extras[0].reshape(x.shape)
+    return source.index_select(axis, firsts), *extras
 
 
 def host_values(name: str, x: Tensor) -> np.ndarray:
@@ -84,6 +84,17 @@ def host_values(name: str, x: Tensor) -> np.ndarray:
     if not x.is_floating_point():
         raise RuntimeError(f"{name}: expected a floating-point tensor, got {x.dtype}")
     return x._host(name).astype(dtypes.promote_types(x.dtype, dtypes.float32).numpy, copy=False)
+
+
+def _extent(values: np.ndarray) -> tuple[float, float]:
+    return numpy_xp.min(values).item(), numpy_xp.max(values).item()
+
+
+def _span(name: str, bins: int, low: Any, high: Any) -> tuple[float, float]:
+    low, high = as_number(low, name), as_number(high, name)
+    if bins <= 0 or not (math.isfinite(high - low) and low <= high):
+        raise RuntimeError(f"{name}: cannot make {bins} bins from {low} to {high}")
+    return low, high
 
 
 def bin_edges(name: str, values: np.ndarray, bins: Any, limits: Any) -> np.ndarray:
@@ -96,10 +107,8 @@ def bin_edges(name: str, values: np.ndarray, bins: Any, limits: Any) -> np.ndarr
             raise RuntimeError(f"{name}: the edges must be in rising order, got {bins}")
         return edges
     if limits is None:
-        limits = (values.min(), values.max()) if values.size else (0, 1)
-    low, high = (as_number(limit, name) for limit in limits)
-    if bins <= 0 or not (math.isfinite(high - low) and low <= high):
-        raise RuntimeError(f"{name}: cannot make {bins} bins from {low} to {high}")
+        limits = _extent(values) if values.size else (0, 1)
+    low, high = _span(name, bins, *limits)
     margin = 0.5 * (low == high)
     return np.linspace(low - margin, high + margin, bins + 1).astype(values.dtype)
 
@@ -112,9 +121,12 @@ def histogram_of(
         raise RuntimeError(f"{name}: got {weight.numel()} weights for {len(points)} points")
     refuse_tracked(weight, name)
     weights = None if weight is None else host_values(name, weight).ravel()
-    with np.errstate(all="ignore"):
-        counts, _ = np.histogramdd(points, edges, density=density, weights=weights)
-    hist, *sides = (placed(np.array(part), x.dtype, x.device) for part in (counts, *edges))
+    if len(edges) == 1 and weights is None and not density:
+        counts = count_between(points, edges[0])
+    else:
+        with np.errstate(all="ignore"):
+            counts, _ = np.histogramdd(points, edges, density=density, weights=weights)
+    hist, *sides = [placed(np.array(part), x.dtype, x.device) for part in (counts, *edges)]
     return Histogram(hist, tuple(sides))
 
 
@@ -236,7 +248,7 @@ class OrderingMethods(TensorBase):
                 f"bincount: expected a vector of integers, got {self.dtype} of shape {self.shape}"
             )
         values = self._host("bincount")
-        if minlength < 0 or values.min(initial=0) < 0:
+        if minlength < 0 or (values.size and numpy_xp.min(values) < 0):
             raise RuntimeError("bincount: neither the values nor minlength can be negative")
         if weights is None or not values.size:
             counts = np.bincount(values.astype(np.intp, copy=False), minlength=minlength)
@@ -250,13 +262,11 @@ class OrderingMethods(TensorBase):
 
     def histc(self: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
         """Count the elements in equal bins from `min` to `max`, or over their own range."""
-        values = host_values("histc", self).ravel()
-        low, high = (values.min(), values.max()) if min == max and values.size else (min, max)
+        values = host_values("histc", self)
+        low, high = _extent(values) if min == max and values.size else (min, max)
         low, high = (low - 1, high + 1) if low == high else (low, high)
-        bin_edges("histc", values, bins, (low, high))
-        inside = values[(values >= low) & (values <= high)]
-        places = ((inside - low) * bins / (high - low)).astype(np.intp).clip(max=bins - 1)
-        return placed(np.bincount(places, minlength=bins), self.dtype, self.device)
+        counts = count_evenly(values, integer(bins, "histc"), *_span("histc", bins, low, high))
+        return placed(counts, self.dtype, self.device)
 
     def histogram(
         self: Tensor,

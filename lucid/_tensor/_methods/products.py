@@ -9,8 +9,7 @@ from typing import Any
 from lucid._backend import dtypes
 from lucid._backend.dtypes import is_inexact
 from lucid._backend.types import Number
-from lucid._ops.joining import Stack
-from lucid._ops.products import Matmul
+from lucid._ops.products import Cross, Dot, Matmul
 from lucid._tensor.arguments import axis_of, broadcast, fits
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.keywords import numpy_keywords
@@ -36,6 +35,8 @@ def _product(name: str, a: Any, b: Any, ranks: tuple[int, int] | None = None) ->
         raise RuntimeError(f"{name}: expected one dtype, got {a.dtype} and {b.dtype}")
     if a._is_sparse or b._is_sparse:
         return (a if a._is_sparse else b)._product(name, a, b)
+    if len(left) == len(right) == 1:
+        return record(Dot(), a, b)
     if len(right) == 1:
         return _product(name, a, b.unsqueeze(1)).squeeze(-1)
     if len(left) == 1:
@@ -145,8 +146,9 @@ class ProductsMethods(TensorBase):
                 f"got shapes {self.shape} and {other.shape}"
             )
         broadcast("cross", self.shape, other.shape)
-        (x, y, z), (u, v, w) = self.unbind(axis), other.unbind(axis)
-        return record(Stack(axis), y * w - z * v, z * u - x * w, x * v - y * u)
+        if self.dtype is other.dtype is dtypes.bool:
+            raise RuntimeError("cross: expected numbers, got two bool tensors")
+        return record(Cross(axis - self.ndim), self, other)
 
     def trace(self: Tensor) -> Tensor:
         """Return the sum of the diagonal of a matrix."""

@@ -61,7 +61,8 @@ def _locate(name: str, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     """Return the first index of the extreme that `name` ends with."""
     axes = nonempty_axes(name, x, dim)
     if dim is None or not x.ndim:
-        return _locate(name, x.reshape(-1), 0, False).reshape((1,) * x.ndim * keepdim)
+        place = _locate(name, x.reshape(-1), 0, False)
+        return place.reshape((1,) * x.ndim) if keepdim else place
     if not x.numel():
         return x.new_zeros(x.shape, dtype=dtypes.int64).sum(axes, keepdim)
     return record((ops.ArgMin if name.endswith("min") else ops.ArgMax)(axes, keepdim), x)
@@ -164,8 +165,11 @@ class ReductionsMethods(TensorBase):
         self: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
     ) -> Tensor:
         """Return the sum of the elements that are not NaN."""
-        numbers = self.masked_fill(self.isnan(), 0) if dtypes.is_inexact(self.dtype) else self
-        return numbers.sum(dim, keepdim, dtype=dtype)
+        if not dtypes.is_inexact(self.dtype):
+            return self.sum(dim, keepdim, dtype=dtype)
+        if dtype is not None:
+            return self.masked_fill(self.isnan(), 0).sum(dim, keepdim, dtype=dtype)
+        return record(ops.NanSum(axes_of(dim, self.ndim, "nansum"), keepdim), self)
 
     @numpy_keywords
     def nanmean(

@@ -11,9 +11,18 @@ import numpy as np
 from lucid._backend import dtypes
 from lucid._backend.types import Number
 from lucid._ops.indexing import IndexPut, Scatter
+from lucid._ops.ordering import FlatNonZero
 from lucid._ops.scattering import ExtremeAt, Groups
+from lucid._tensor import subscripts
 from lucid._tensor._methods.creation import as_values
-from lucid._tensor._methods.indexing import assign_at, check_index, check_mask, counting, put
+from lucid._tensor._methods.indexing import (
+    assign_at,
+    check_index,
+    check_mask,
+    counting,
+    put,
+    values_for,
+)
 from lucid._tensor.arguments import axis_of, broadcast
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.blockwise import is_in_memory
@@ -69,15 +78,13 @@ def _combined(
         start = x.new_full(x.shape, int(include_self), dtype=kind)
         counts = written(start, start.new_ones(()), True).clamp(min=1)
         return (total / counts if kind is dtypes.float32 else total // counts).to(x.dtype)
+    if not values.numel():
+        return x.clone()
+    if reduce != "prod":
+        return record(ExtremeAt(op, "maximum" if reduce == "amax" else "minimum"), x, values, index)
     flat = x.reshape(-1)
     where = record(op._reader(), counting(flat, 0).reshape(x.shape), index)
-    values, where = values.expand(where.shape).reshape(-1), where.reshape(-1)
-    if not where.numel():
-        return x.clone()
-    if reduce == "prod":
-        return _product_at(flat, values, where).reshape(x.shape)
-    fold = ExtremeAt("maximum" if reduce == "amax" else "minimum")
-    return record(fold, flat, values, where).reshape(x.shape)
+    return _product_at(flat, values.reshape(-1), where.reshape(-1)).reshape(x.shape)
 
 
 def _combine_in_place(
@@ -209,8 +216,8 @@ def _put(name: str, x: Tensor, index: Tensor, source: Tensor, accumulate: bool) 
         raise IndexError(f"{name}: got {index.numel()} indices for {source.numel()} values")
     op, values, places = (
         IndexPut((0,), name, True, accumulate),
-        source.reshape(-1),
-        index.reshape(-1),
+        source if source.ndim == 1 else source.reshape(-1),
+        index if index.ndim == 1 else index.reshape(-1),
     )
     if not name.endswith("_"):
         return record(op, x.reshape(-1), values, places).reshape(x.shape)
@@ -229,26 +236,29 @@ def _masked(name: str, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     shape = broadcast(name, x.shape, mask.shape)
     if name.endswith("_") and shape != x.shape:
         raise RuntimeError(f"{name}: a mask of shape {mask.shape} does not fit the shape {x.shape}")
-    places = mask.expand(shape).reshape(-1).nonzero().reshape(-1)
+    places = record(FlatNonZero(), mask if mask.shape == shape else mask.expand(shape))
     if len(places) > source.numel():
         raise RuntimeError(f"{name}: the mask takes {len(places)} values, but got {source.numel()}")
     base = x if shape == x.shape else x.expand(shape)
     return _put(name, base, places, source.reshape(-1)[: len(places)], False)
 
 
+def _is_index_array(item: Any) -> bool:
+    return isinstance(item, Tensor) and item.ndim > 0
+
+
 def _index_put(
     name: str, x: Tensor, indices: Sequence[Any], values: Any, accumulate: bool
 ) -> Tensor:
     x, values = _matched(name, x, as_values(x, values, name))
+    key = tuple(slice(None) if i is None else i for i in indices)
+    if not name.endswith("_") and key and all(map(_is_index_array, indices)):
+        _, axes, arrays = subscripts.parse(x, key)
+        values = values_for(x, axes, arrays, values, name)
+        return record(IndexPut(axes, name, accumulate=accumulate), x, values, *arrays)
     target = x if name.endswith("_") else like_all(x.clone(), (values, indices))
     with claimed(target, name, values):
-        assign_at(
-            target,
-            tuple(slice(None) if i is None else i for i in indices),
-            values,
-            name,
-            accumulate,
-        )
+        assign_at(target, key, values, name, accumulate)
     return target
 
 

@@ -20,7 +20,7 @@ from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.promotion import cast, in_float32
 from lucid._tensor.recording import record
-from lucid._tensor.untracking import as_number
+from lucid._tensor.untracking import as_number, fixed
 from lucid._tensor.writes import update
 
 
@@ -127,7 +127,7 @@ def unit_along(x: Tensor, dim: Dims, reach: float = REACH) -> Tensor:
     """Return the constant divisor, mostly 1, that brings the largest magnitude within `reach`."""
     if not x.numel():
         return x.new_ones((), dtype=x.dtype.to_real())
-    peak = x.detach().abs().amax(dim, True)
+    peak = fixed(x).abs().amax(dim, True)
     peak = peak.where(peak.isfinite() & (peak != 0), 1)
     return peak / peak.clamp(1 / reach, reach)
 
@@ -270,6 +270,8 @@ class StatisticsMethods(TensorBase):
         ratios = covariance / deviations.unsqueeze(1) / deviations
         if ratios.is_complex():
             return ratios
+        if not ratios._varies:
+            return ratios.clamp(-1, 1)
         # Only rounding takes a ratio past 1, so the limit leaves its gradient alone.
         return ratios + (ratios.detach().clamp(-1, 1) - ratios.detach())
 

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import numpy_xp
-from lucid._backend.types import Number
+from lucid._backend.types import Number, Shape
 from lucid._graph import Leaf
 from lucid._graph.modes import enable_grad, state
+from lucid._ops.joining import Placed
 from lucid._ops.strided import Diagonal, Restride, Triangle, extent
-from lucid._ops.views import ReshapeCopy, replay
+from lucid._ops.views import Permute, ReshapeCopy, Slice, View, replay
 from lucid._tensor import aliasing
 from lucid._tensor._methods.indexing import counting
 from lucid._tensor._methods.joining import with_part
@@ -21,6 +22,7 @@ from lucid._tensor.base import Tensor, TensorBase, wrap
 from lucid._tensor.formats import Layout, MemoryFormat
 from lucid._tensor.keywords import numpy_keywords
 from lucid._tensor.layout import is_contiguous, pin, reported
+from lucid._tensor.levels import like_all
 from lucid._tensor.recording import record
 from lucid._tensor.storages import TypedStorage, UntypedStorage, storage_of
 from lucid._tensor.writes import update
@@ -71,6 +73,19 @@ def _two_axes(name: str, dim1: int, dim2: int, ndim: int) -> tuple[int, int]:
     if first == second:
         raise RuntimeError(f"{name}: dimensions {dim1} and {dim2} are the same axis")
     return first, second
+
+
+def _diagonal_steps(name: str, shape: Shape, offset: int, dim1: int, dim2: int) -> list[View]:
+    """Return the fewest views that lead to a diagonal."""
+    axes, offset = _two_axes(name, dim1, dim2, len(shape)), integer(offset, name)
+    order = (*[axis for axis in range(len(shape)) if axis not in axes], *axes)
+    steps: list[View] = [] if axes == (len(shape) - 2, len(shape) - 1) else [Permute(order)]
+    rows, columns, top, left = shape[axes[0]], shape[axes[1]], max(-offset, 0), max(offset, 0)
+    size = max(min(rows - top, columns - left), 0)
+    if not size == rows == columns:
+        spans = [slice(start, start + size) if size else slice(0, 0) for start in (top, left)]
+        steps.append(Slice((*[slice(None)] * (len(shape) - 2), *spans)))
+    return [*steps, Diagonal()]
 
 
 class StridedMethods(TensorBase):
@@ -187,9 +202,13 @@ class StridedMethods(TensorBase):
         storage_offset: int | None = None,
     ) -> Tensor:
         """Return a copy in which `src` replaces the `as_strided` view of that copy."""
-        return with_part(
-            "as_strided_scatter", self, src, lambda x: x.as_strided(size, stride, storage_offset)
-        )
+        out = like_all(self.clone(), src)
+        if (view := out.as_strided(size, stride, storage_offset)).shape != src.shape:
+            raise RuntimeError(
+                f"as_strided_scatter: expected values of shape {view.shape}, got {src.shape}"
+            )
+        view.copy_(src)
+        return out
 
     @numpy_keywords
     def squeeze_(self: Tensor, dim: Dims = None) -> Tensor:
@@ -227,20 +246,20 @@ class StridedMethods(TensorBase):
 
     def diagonal(self: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
         """Return a view in which a diagonal of two axes replaces them, as the last axis."""
-        x = self.movedim(_two_axes("diagonal", dim1, dim2, self.ndim), (-2, -1))
-        top, left = max(-offset, 0), max(offset, 0)
-        size = max(min(x.shape[-2] - top, x.shape[-1] - left), 0)
-        return record(Diagonal(), x[..., top : top + size, left : left + size])
+        x = self
+        for step in _diagonal_steps("diagonal", self._data.shape, offset, dim1, dim2):
+            x = record(step, x)
+        return x
 
     def diag_embed(self: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
         """Return matrices, in `dim1` and `dim2`, that have the last axis as a diagonal."""
         if not self.ndim:
             raise RuntimeError("diag_embed: expected at least 1 dimension, got a 0-d tensor")
-        axes = _two_axes("diag_embed", dim1, dim2, self.ndim + 1)
-        size = self.shape[-1] + abs(offset)
-        out = self.new_zeros((*self.shape[:-1], size, size))
-        out.diagonal(offset, -2, -1).copy_(self)
-        return out.movedim((-2, -1), axes).contiguous()
+        shape = list(self.shape[:-1])
+        for axis in sorted(_two_axes("diag_embed", dim1, dim2, self.ndim + 1)):
+            shape.insert(axis, self.shape[-1] + abs(integer(offset, "diag_embed")))
+        steps = _diagonal_steps("diag_embed", tuple(shape), offset, dim1, dim2)
+        return record(Placed(tuple(shape), [steps]), self)
 
     def diag(self: Tensor, diagonal: int = 0) -> Tensor:
         """Return the matrix that has a vector as a diagonal, or a copy of a matrix's diagonal."""
@@ -256,7 +275,8 @@ class StridedMethods(TensorBase):
         self: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
     ) -> Tensor:
         """Return a copy in which `src` replaces `diagonal(offset, dim1, dim2)`."""
-        return with_part("diagonal_scatter", self, src, lambda x: x.diagonal(offset, dim1, dim2))
+        steps = _diagonal_steps("diagonal_scatter", self.shape, offset, dim1, dim2)
+        return with_part("diagonal_scatter", self, src, steps)
 
     def fill_diagonal_(self: Tensor, fill_value: Number, wrap: bool = False) -> Tensor:
         """Fill the main diagonal. With `wrap`, it starts again further down a tall matrix."""

@@ -1,4 +1,4 @@
-// Reading, writing and ranking along one axis. An index out of range declines, so the twin raises.
+// Reading and writing along one axis. An index out of range declines, so the twin raises.
 #include <algorithm>
 #include <atomic>
 #include <functional>
@@ -105,15 +105,15 @@ Result gather_along(In<T> x, int axis, In<Index> index, bool wrap, std::string_v
     return out;
 }
 
-bool all_in_range(const Places& places, In<Index> index) {
+bool all_in_range(In<Index> index, Index size, bool wrap) {
     const Index* given = contiguous(index).data;
     std::atomic<bool> bad = false;
     parallel_for(index.size(), 4 * elements_per_task, [&](Index begin, Index end) {
         Vec<Index> outside = {};
-        const Index lowest = -places.wrap, size = places.size;
+        const Index lowest = wrap ? -size : 0, limit = size;
         vector_loop<Index>(end - begin, [&](auto at) {
             const Vec<Index> v = at.load(given + begin);
-            outside |= (v < lowest) | (v >= size);
+            outside |= (v < lowest) | (v >= limit);
         });
         if (any(outside)) bad = true;
     });
@@ -132,10 +132,21 @@ LUCID_INLINE T plus(T a, T b) {
     }
 }
 
+// What a write does to its place. `take` moves the place's value out instead, and leaves zero.
+enum class Fold { set, add, maximum, minimum, take };
+
+template <Fold fold, class V>
+LUCID_INLINE V folded(V old, V given) {
+    if constexpr (fold == Fold::add) return plus(old, given);
+    if constexpr (fold == Fold::maximum) return given != given ? given : given > old ? given : old;
+    if constexpr (fold == Fold::minimum) return given != given ? given : given < old ? given : old;
+    return fold == Fold::set ? given : V{};
+}
+
 // `scatter_part` where each index names a contiguous row. Whose rows are whose cannot be foreseen,
 // so they are listed first, without a branch, and then fetched ahead of their use.
-template <class T, bool add>
-void scatter_rows(T* out, const T* values, const Places places, const Walk& walk, Index begin,
+template <class T, Fold fold>
+void scatter_rows(T* out, T* values, const Places places, const Walk& walk, Index begin,
                   Index end, Index first, Index last) {
     constexpr Index batch = 256, ahead = 8, line = 64 / sizeof(T);
     const Index width = walk.shape[-1], fetched = std::min(width, 4 * line);
@@ -156,9 +167,10 @@ void scatter_rows(T* out, const T* values, const Places places, const Walk& walk
                     __builtin_prefetch(out + targets[k + ahead] + j, 1);
                 }
                 T* const to = out + targets[k];
-                const T* const from = values + sources[k];
+                T* const from = values + sources[k];
                 vector_loop<T>(width, [&](auto at) {
-                    at.store(to, add ? plus(at.load(to), at.load(from)) : at.load(from));
+                    if (fold == Fold::take) at.store(from, at.load(to));
+                    at.store(to, folded<fold>(at.load(to), at.load(from)));
                 });
             }
         }
@@ -166,173 +178,94 @@ void scatter_rows(T* out, const T* values, const Places places, const Walk& walk
 }
 
 // Carries out the writes at positions [begin, end) whose entry is in [first, last).
-template <class T, bool add>
-void scatter_part(T* out, const T* values, const Places places, const Walk& walk, Index begin,
+template <class T, Fold fold>
+void scatter_part(T* out, T* values, const Places places, const Walk& walk, Index begin,
                   Index end, Index first, Index last) {
     const Index index_step = walk.step(1), line_step = walk.step(2), value_step = walk.step(3);
     if (index_step == 0 && line_step == 1 && value_step == 1 && walk.shape.size() > 1)
-        return scatter_rows<T, add>(out, values, places, walk, begin, end, first, last);
+        return scatter_rows<T, fold>(out, values, places, walk, begin, end, first, last);
     walk.visit(begin, end, [&](const Index* offsets, Index length) {
         const Index* given = places.index.data + offsets[1];
-        const T* from = values + offsets[3];
-        for (Index j = 0; j < length; ++j) {
-            const Index at = places.entry(given[j * index_step]);
-            if (at < first || at >= last) [[unlikely]]
-                continue;
-            T& to = out[offsets[2] + at * places.stride + j * line_step];
-            to = add ? plus(to, from[j * value_step]) : from[j * value_step];
-        }
+        T *from = values + offsets[3], *line = out + offsets[2];
+        const auto run = [&](Index wrap, Index stride, Index by_index, Index by_line,
+                             Index by_value, std::uint64_t lowest, std::uint64_t span) {
+            for (Index j = 0; j < length; ++j) {
+                Index at = given[j * by_index];
+                if (std::uint64_t(at) - lowest >= span) [[unlikely]] {
+                    if (at >= 0 || std::uint64_t(at += wrap) - lowest >= span) continue;
+                }
+                T& to = line[at * stride + j * by_line];
+                if (fold == Fold::take) from[j * by_value] = to;
+                to = folded<fold>(to, from[j * by_value]);
+            }
+        };
+        places.stride == 1 && index_step == 1 && line_step == 0 && value_step == 1 && first == 0
+            ? run(places.wrap, 1, 1, 0, 1, 0, last)
+            : run(places.wrap, places.stride, index_step, line_step, value_step, first,
+                  last - first);
     });
 }
 
+// Threads share the writes so that each place sees its own in order.
 template <class T>
-Result scatter_along(Array<T> out, int axis, In<Index> index, In<T> values, bool add, bool wrap,
-                     std::string_view) {
+void scatter(decltype(&scatter_part<T, Fold::set>) part, T* out, const Array<T>& values,
+             const Places& places, int axis) {
+    const Dims shape = places.index.shape;
+    const Walk walk{Layout::c_order(shape), places.index, places.lines, values};
+    const Index blocks = shape.slice(0, axis).product(), block = walk.size() / blocks;
+    if (blocks == 1 && walk.step(1) == 0 && walk.size() >= 4 * elements_per_task) {
+        // Every task reads all the indices, and writes the slices that are its own.
+        const Chunks owned(places.size, 1, 1);
+        parallel_tasks(owned.count, [&](Index i) {
+            part(out, values.data, places, walk, 0, block, owned.begin(i), owned.end(i));
+        });
+    } else {
+        parallel_for(blocks, grain_for(block), [&](Index begin, Index end) {
+            part(out, values.data, places, walk, begin * block, end * block, 0, places.size);
+        });
+    }
+}
+
+template <class T>
+Result scatter_along(Array<T> out, int axis, In<Index> index, In<T> values, std::string_view fold,
+                     bool wrap, std::string_view) {
     const auto places = places_in(out, axis, index, wrap);
     if (!places || may_overlap(out, values) || may_overlap(out, index)) return decline;
     const Dims shape = places->index.shape;
     Dims common = shape;
     if (!broadcast_shapes(common, values.shape) || common != shape) return decline;
-    if (!all_in_range(*places, index)) return decline;
-    const Walk walk{Layout::c_order(shape), places->index, places->lines,
-                    values.broadcast_to(shape)};
-    const auto part = add ? scatter_part<T, true> : scatter_part<T, false>;
-    Index blocks = 1;
-    for (int d = 0; d < axis; ++d) blocks *= shape[d];
-    const Index block = walk.size() / blocks;
-    if (blocks == 1 && walk.step(1) == 0 && walk.size() >= 4 * elements_per_task) {
-        // Every task reads all the indices, and writes the slices that are its own.
-        const Chunks owned(places->size, 1, 1);
-        parallel_tasks(owned.count, [&](Index i) {
-            part(out.data, values.data, *places, walk, 0, block, owned.begin(i), owned.end(i));
-        });
-    } else {
-        parallel_for(blocks, grain_for(block), [&](Index begin, Index end) {
-            part(out.data, values.data, *places, walk, begin * block, end * block, 0, places->size);
-        });
-    }
+    const auto part = fold == "set"       ? scatter_part<T, Fold::set>
+                      : fold == "add"     ? scatter_part<T, Fold::add>
+                      : fold == "maximum" ? scatter_part<T, Fold::maximum>
+                      : fold == "minimum" ? scatter_part<T, Fold::minimum>
+                                          : nullptr;
+    if (!part || !all_in_range(index, places->size, wrap)) return decline;
+    scatter<T>(part, out.data, {const_cast<T*>(values.data), values.broadcast_to(shape)}, *places,
+               axis);
     return none;
 }
 
-// Keeps the best few so far in a heap, whose worst member lets most vectors be passed over.
-template <class T, bool descending>
-void first_of_line(const T* x, Index size, Index* best, Index count) {
-    const auto less = [](T a, T b) { return a < b || (b != b && a == a); };
-    const auto ahead = [&](T a, T b) { return descending ? less(b, a) : less(a, b); };
-    const auto before = [&](Index a, Index b) {
-        return ahead(x[a], x[b]) || (!ahead(x[b], x[a]) && a < b);
-    };
-    for (Index i = 0; i < count; ++i) best[i] = i;
-    std::make_heap(best, best + count, before);
-    T worst = x[best[0]];
-    for (Index start = count; start < size; start += lanes<T>) {
-        const Index end = std::min(start + lanes<T>, size);
-        const Vec<T> v = load(x + start, end - start, worst);
-        if (!any(~(descending ? v <= worst : v >= worst))) continue;
-        for (Index i = start; i < end; ++i) {
-            if (!ahead(x[i], worst)) continue;
-            std::pop_heap(best, best + count, before);
-            best[count - 1] = i;
-            std::push_heap(best, best + count, before);
-            worst = x[best[0]];
-        }
-    }
-    std::sort_heap(best, best + count, before);
+template <class T>
+Array<T> reversed(Array<T> x, int axis) {
+    x.data += (x.shape[axis] - 1) * x.strides[axis];
+    x.strides[axis] = -x.strides[axis];
+    return x;
 }
 
 template <class T>
-Result first_in_order(In<T> x, Index count, bool descending) {
-    if (x.ndim() == 0 || count < 1 || count > x.shape[-1]) return decline;
-    const Index size = x.shape[-1];
-    if (count > 8 && count > size / 32) return decline;  // NumPy's vectorised sort is then faster
-    Dims shape = x.shape;
-    shape[x.ndim() - 1] = count;
-    const T* lines = contiguous(x).data;
-    const auto out = empty<Index>(shape);
-    const auto rank = descending ? first_of_line<T, true> : first_of_line<T, false>;
-    parallel_for(x.size() / size, grain_for(size), [&](Index begin, Index end) {
-        for (Index i = begin; i < end; ++i)
-            rank(lines + i * size, size, out.data + i * count, count);
-    });
-    return out;
+Result scatter_backward(In<T> grad, int axis, In<Index> index) {
+    const Array<T> rest = empty<T>(grad.shape);
+    auto places = places_in(rest, axis, index, true);
+    if (!places || !all_in_range(index, places->size, true)) return decline;
+    copy_into(rest, grad);
+    const Array<T> taken = empty<T>(places->index.shape);
+    places->index = reversed(places->index, axis);
+    scatter(scatter_part<T, Fold::take>, rest.data, reversed(taken, axis), *places, axis);
+    return {rest, taken};
 }
 
-// The place of the element that a stable sort would put at `rank`.
-template <class T>
-Index place_in_line(const T* x, Index size, Index rank, T* copy) {
-    Index numbers = 0, before = 0;
-    for (Index i = 0; i < size; ++i) copy[numbers] = x[i], numbers += x[i] == x[i];
-    const bool is_nan = rank >= numbers;
-    // Quickselect, whose partitions move every element so as not to branch on any.
-    for (Index end = numbers, round = 0; !is_nan; ++round) {
-        if (round == 64) std::sort(copy + before, copy + end);  // which ends a run of poor pivots
-        const Index span = end - before;
-        const T a = copy[before + span / 4], b = copy[before + span / 2],
-                c = copy[end - 1 - span / 4];
-        const T pivot = std::max(std::min(a, b), std::min(std::max(a, b), c));
-        const auto partition = [&](Index edge, auto goes_first) {
-            for (Index i = edge; i < end; ++i) {
-                const T value = copy[i];
-                copy[i] = copy[edge], copy[edge] = value, edge += goes_first(value);
-            }
-            return edge;
-        };
-        const Index less = partition(before, [pivot](T v) { return v < pivot; });
-        if (rank < less) {
-            end = less;
-        } else if (before = partition(less, [pivot](T v) { return v == pivot; }); rank < before) {
-            before = less;
-            break;
-        }
-    }
-    const T value = is_nan ? T() : copy[rank];
-    Index i = 0;
-    for (Index skip = rank - (is_nan ? numbers : before);; ++i) {
-        if ((is_nan ? x[i] != x[i] : x[i] == value) && skip-- == 0) return i;
-    }
-}
-
-template <class T>
-Result place_of_middle(In<T> x, bool skips_nan) {
-    if (x.ndim() == 0 || x.shape[-1] == 0) return decline;
-    const Index size = x.shape[-1];
-    const T* lines = contiguous(x).data;
-    const auto out = empty<Index>(x.shape.slice(0, x.ndim() - 1));
-    parallel_for(out.size(), grain_for(8 * size), [&](Index begin, Index end) {
-        const Scratch<T> copy(size);
-        for (Index i = begin; i < end; ++i) {
-            const T* line = lines + i * size;
-            const Index numbers = std::count_if(line, line + size, [](T v) { return v == v; });
-            const Index rank = numbers < size && !skips_nan ? numbers : (numbers - 1) / 2;
-            out.data[i] = place_in_line(line, size, rank, copy.data());
-        }
-    });
-    return out;
-}
-
-// The last place of the least of the most frequent numbers, or 0 if there is only NaN.
-template <class T>
-Result place_of_mode(In<T> x) {
-    if (x.ndim() == 0 || x.shape[-1] == 0) return decline;
-    const Index size = x.shape[-1];
-    const T* lines = contiguous(x).data;
-    const auto out = empty<Index>(x.shape.slice(0, x.ndim() - 1));
-    parallel_for(out.size(), grain_for(16 * size), [&](Index begin, Index end) {
-        const Scratch<T> copy(size);
-        for (Index i = begin; i < end; ++i) {
-            const T* const line = lines + i * size;
-            Index numbers = 0, best = 0, place = 0;
-            for (Index j = 0; j < size; ++j) copy[numbers] = line[j], numbers += line[j] == line[j];
-            std::sort(copy.data(), copy.data() + numbers);
-            for (Index j = 1, run = 1, longest = 1; j < numbers; ++j) {
-                run = copy[j] == copy[j - 1] ? run + 1 : 1;
-                if (run > longest) longest = run, best = j;
-            }
-            for (Index j = 0; j < size && numbers; ++j) place = line[j] == copy[best] ? j : place;
-            out.data[i] = place;
-        }
-    });
-    return out;
+Result check_host_indices(In<Index> index, Index size, std::string_view, bool wrap) {
+    return all_in_range(index, size, wrap) ? Result(none) : decline;
 }
 
 // Counts each block's true elements, and then lets each block write its own rows.
@@ -366,13 +299,11 @@ Result true_places(In<bool> mask) {
     return out;
 }
 
-LUCID_KERNEL(place_of_middle, place_of_middle<float>, place_of_middle<double>,
-             place_of_middle<Index>);
-LUCID_KERNEL(place_of_mode, place_of_mode<float>, place_of_mode<double>, place_of_mode<Index>);
+LUCID_KERNEL(check_host_indices, check_host_indices);
 LUCID_KERNEL(true_places, true_places);
 LUCID_KERNEL(gather_along, gather_along<float>, gather_along<double>, gather_along<Index>);
 LUCID_KERNEL(scatter_along, scatter_along<float>, scatter_along<double>, scatter_along<Index>);
-LUCID_KERNEL(first_in_order, first_in_order<float>, first_in_order<double>, first_in_order<Index>);
+LUCID_KERNEL(scatter_backward, scatter_backward<float>, scatter_backward<double>);
 
 }  // namespace
 }  // namespace lucid

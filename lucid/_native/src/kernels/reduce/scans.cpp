@@ -1,5 +1,5 @@
 // Running sums, products, extremes and log-sum-exps along an axis. Floats are combined in double.
-#include "core/kernel.h"
+#include "kernels/lines.h"
 
 namespace lucid {
 namespace {
@@ -41,7 +41,8 @@ void sum_columns(const T* x, T* y, Index rows, Index row_step, Index columns) {
 
 // Calls strip(at, length, inner, columns) for columns that start `at` elements into an array in C
 // order, and whose rows are `inner` apart.
-void for_each_strip(const Dims& shape, int axis, Callback<Index, Index, Index, Index> strip) {
+template <class Strip>
+void for_each_strip(const Dims& shape, int axis, Strip strip) {
     if (shape.product() == 0) return;
     if (axis < 0) axis += shape.size();
     const Index length = shape[axis], inner = shape.slice(axis + 1, shape.size()).product();
@@ -143,6 +144,52 @@ Result running_log_sum(In<T> x, int axis) {
     return scan<LogSum<T>>(x, axis);
 }
 
+// For `width` columns: the product before each element, times the discounted sum from it on.
+template <class T, Index width>
+void product_slopes(const T* grad, const T* x, T* __restrict out, Index length, Index step,
+                    double* __restrict tails) {
+    double carried[width];
+    std::fill_n(carried, width, grad ? 0.0 : 1.0);
+    for (Index i = length - 1; i >= 0; --i) {
+        for (Index j = 0; j < width; ++j) {
+            const double tail = grad ? carried[j] + grad[i * step + j] : carried[j];
+            tails[i * width + j] = tail, carried[j] = tail * x[i * step + j];
+        }
+    }
+    std::fill_n(carried, width, 1.0);
+    for (Index i = 0; i < length; ++i) {
+        for (Index j = 0; j < width; ++j) {
+            out[i * step + j] = T(carried[j] * tails[i * width + j]);
+            carried[j] *= x[i * step + j];
+        }
+    }
+}
+
+template <class T>
+Result running_product_backward(std::optional<In<T>> grad, In<T> x, int axis) {
+    if (axis < -x.ndim() || axis >= x.ndim() || (grad && grad->shape != x.shape)) return decline;
+    const Array<T> out = empty<T>(x.shape);
+    const T *const factors = contiguous(x).data, *const seeds = data_or_null(grad);
+    for_each_strip(x.shape, axis, [&](Index at, Index length, Index inner, Index columns) {
+        constexpr Index wide = 16, few = 64;
+        const auto run = [&](double* tails) {
+            for (const Index end = at + columns; at < end;) {
+                const bool is_wide = end - at >= wide;
+                (is_wide ? product_slopes<T, wide> : product_slopes<T, 1>)(
+                    seeds ? seeds + at : nullptr, factors + at, out.data + at, length, inner,
+                    tails);
+                at += is_wide ? wide : 1;
+            }
+        };
+        const Index room = length * (columns < wide ? 1 : wide);
+        double nearby[few];
+        room <= few ? run(nearby) : run(Scratch<double>(room).data());
+    });
+    return out;
+}
+
+LUCID_KERNEL(running_product_backward, running_product_backward<float>,
+             running_product_backward<double>);
 LUCID_KERNEL(running_sum, running_sum<float>, running_sum<double>, scan<WholeSum, Index>);
 LUCID_KERNEL(running_product, running_product<float>, running_product<double>,
              running_product<Index>);

@@ -1,5 +1,6 @@
 // Sums, products and extremes over any axes. Short stretches are combined in vectors, and their
 // results in double.
+#include <atomic>
 #include <limits>
 
 #include "kernels/reduce/axes.h"
@@ -15,6 +16,7 @@ struct Sum {
     static constexpr double identity = 0;
     LUCID_INLINE static auto of(auto a, auto b) { return a + b; }
 };
+struct SumOfNumbers : Sum {};
 struct Product {
     static constexpr double identity = 1;
     LUCID_INLINE static auto of(auto a, auto b) { return a * b; }
@@ -28,19 +30,27 @@ struct Least {
     LUCID_INLINE static auto of(auto a, auto b) { return unless_nan(b, b < a ? b : a); }
 };
 
+// What an element brings to its total.
+template <class Op, class V>
+LUCID_INLINE V term(V x) {
+    if constexpr (std::is_same_v<Op, SumOfNumbers>) return x == x ? x : V{};
+    return x;
+}
+
 // How many values go into one lane before it joins a double.
 constexpr Index stretch = 16;
 
 template <class Op, class T>
 LUCID_INLINE T combine_lanes(Vec<T> v, const T* rest, Index count) {
-    vector_loop<T>(count, [&](auto at) { v = Op::of(v, at.load(rest, T(Op::identity))); });
+    vector_loop<T>(count,
+                   [&](auto at) { v = Op::of(v, term<Op>(at.load(rest, T(Op::identity)))); });
     return reduce(v, [](Vec<T> a, Vec<T> b) { return Op::of(a, b); });
 }
 
 template <class Op, class T>
 LUCID_INLINE double combine_run(double total, const T* x, Index step, Index length) {
     if (step != 1 || length < 4) {
-        for (Index i = 0; i < length; ++i) total = Op::of(total, double(x[i * step]));
+        for (Index i = 0; i < length; ++i) total = Op::of(total, double(term<Op>(x[i * step])));
         return total;
     }
     constexpr Index group = 4 * lanes<T>;
@@ -52,7 +62,8 @@ LUCID_INLINE double combine_run(double total, const T* x, Index step, Index leng
         Index i = first;
         for (; i + group <= last; i += group) {
             LUCID_UNROLL
-            for (int v = 0; v < 4; ++v) parts[v] = Op::of(parts[v], load(x + i + v * lanes<T>));
+            for (int v = 0; v < 4; ++v)
+                parts[v] = Op::of(parts[v], term<Op>(load(x + i + v * lanes<T>)));
         }
         const Vec<T> all = Op::of(Op::of(parts[0], parts[1]), Op::of(parts[2], parts[3]));
         total = Op::of(total, double(combine_lanes<Op>(all, x + i, last - i)));
@@ -69,7 +80,7 @@ template <class Op, class T>
         vector_loop<T>(width, [&](auto at) {
             Vec<T> part = splat(T(Op::identity));
             for (Index r = first; r < last; ++r)
-                part = Op::of(part, at.load(x + r * row_step, T(Op::identity)));
+                part = Op::of(part, term<Op>(at.load(x + r * row_step, T(Op::identity))));
             Vec<T, lanes<double>> pieces[lanes<T> / lanes<double>];
             std::memcpy(pieces, &part, sizeof part);
             double* total = totals + at.index;
@@ -113,6 +124,9 @@ struct Combiner {
 };
 template <class Op, class T>
 constexpr Combiner<T> combiner = {Op::identity, combine_block<Op, T>, combine_block<Op, double>};
+template <class T>
+constexpr Combiner<T> combiner<SumOfNumbers, T> = {0, combine_block<SumOfNumbers, T>,
+                                                   combine_block<Sum, double>};
 
 template <class T>
 struct Reduction {
@@ -169,10 +183,12 @@ Result over_axes(In<T> x, Axes axes, bool keepdims) {
     const double divisor = average ? double(split->reduced.size()) : 1;
     const Reduction<T> all = {combiner<Op, T>, x.data, {split->kept}, {split->reduced}, divisor};
     threads_share_terms(all.kept, all.reduced) ? all.by_terms(out.data) : all.by_outputs(out.data);
-    if constexpr (std::is_same_v<Op, Sum> && sizeof(T) == 4) {
+    if constexpr (std::is_base_of_v<Sum, Op> && sizeof(T) == 4) {
         Vec<T> poison = {};
         vector_loop<T>(out.size(), [&](auto at) { poison += at.load(out.data) * 0.0f; });
-        if (any(poison != 0)) sum_in_double(out.data, x.data, *split, divisor);
+        if (!any(poison != 0)) return out;
+        if (std::is_same_v<Op, SumOfNumbers>) return decline;
+        sum_in_double(out.data, x.data, *split, divisor);
     }
     return out;
 }
@@ -269,16 +285,46 @@ struct Exact {
     }
 };
 
+// True where `v` takes the lead from `best`. The first NaN keeps it.
+template <class V>
+LUCID_INLINE auto overtakes(V v, V best, bool greatest) {
+    return ~(greatest ? v <= best : v >= best) & (best == best);
+}
+
+// For lines that lie side by side, which are read a row at a time.
+template <class T>
+void first_in_columns(const T* x, Index rows, Index step, Index width, bool greatest, Index* out) {
+    const Scratch<T> leaders(width);
+    const Scratch<Bits<T>> winners(width);
+    T* const best = leaders.data();
+    Bits<T>* const place = winners.data();
+    std::copy_n(x, width, best), std::fill_n(place, width, 0);
+    for (Index k = 1; k < rows; ++k) {
+        vector_loop<T>(width, [=](auto at) {
+            const Vec<T> v = at.load(x + k * step), held = at.load(best);
+            const Mask<T> leads = overtakes(v, held, greatest);
+            at.store(best, leads ? v : held);
+            at.store(place, leads ? splat(Bits<T>(k)) : at.load(place));
+        });
+    }
+    std::copy_n(place, width, out);
+}
+
 template <class T>
 Result first_extreme(In<T> x, int axis, bool keepdims, bool greatest) {
     const auto split = Split::of(x, {Dims{axis}}, keepdims);
     if (!split || x.shape[axis] > 1 << 30) return decline;
+    if (x.strides[axis] == 1 && x.shape[axis] > 16) return decline;  // NumPy has vector code
     const auto out = empty_like<Index>(split->kept);
     const Walk kept = {out, split->kept};
-    parallel_for(kept.size(), grain_for(2 * x.shape[axis]), [&](Index begin, Index end) {
+    const Index grain = std::max(grain_for(2 * x.shape[axis]), kept.size() / thread_count());
+    parallel_for(kept.size(), grain, [&](Index begin, Index end) {
         const Index terms = x.shape[axis], step = x.strides[axis], line_step = kept.step(1);
         // A vector holds one element from each of several lines.
         kept.visit(begin, end, [&, greatest](const Index* at, Index count) {
+            if (line_step == 1 && count >= 4 * lanes<T> && terms > 16)
+                return first_in_columns(x.data + at[1], terms, step, count, greatest,
+                                        out.data + at[0]);
             for (Index i = 0; i < count; i += lanes<T>) {
                 const Index used = std::min<Index>(lanes<T>, count - i);
                 const T* lines[lanes<T>];
@@ -290,7 +336,7 @@ Result first_extreme(In<T> x, int axis, bool keepdims, bool greatest) {
                     Vec<T> v = {};
                     LUCID_UNROLL
                     for (int l = 0; l < lanes<T>; ++l) v[l] = lines[l][k * step];
-                    const Mask<T> leads = ~(greatest ? v <= best : v >= best) & (best == best);
+                    const Mask<T> leads = overtakes(v, best, greatest);
                     best = k == 0 ? v : leads ? v : best;
                     place = leads ? splat(Bits<T>(k)) : place;
                 }
@@ -301,10 +347,39 @@ Result first_extreme(In<T> x, int axis, bool keepdims, bool greatest) {
     return out;
 }
 
+// A difference usually shows early, so the start is read before any thread is woken.
+template <class T>
+Result all_equal(In<T> a, In<T> b) {
+    if (a.shape != b.shape || a.size() == 0) return decline;
+    constexpr Index piece = 4096;
+    const Walk walk = {a, b};
+    std::atomic<bool> differs = false;
+    const auto compare = [&](Index begin, Index end) {
+        for (const Index s = walk.step(0), t = walk.step(1); begin < end && !differs;
+             begin += piece) {
+            Mask<T> found = {};
+            walk.visit(begin, std::min(end, begin + piece), [&](const Index* at, Index count) {
+                const T *x = a.data + at[0], *y = b.data + at[1];
+                if (s == 1 && t == 1)
+                    return vector_loop<T>(count, [&](auto i) { found |= i.load(x) != i.load(y); });
+                for (Index i = 0; i < count; ++i) found[0] |= x[i * s] != y[i * t];
+            });
+            if (any(found)) differs = true;
+        }
+    };
+    compare(0, std::min<Index>(256, walk.size()));
+    if (!differs && walk.size() > 256) parallel_for(walk.size(), 2 * elements_per_task, compare);
+    const auto out = empty<bool>(Dims());
+    *out.data = !differs;
+    return out;
+}
+
+LUCID_KERNEL(all_equal, all_equal<float>, all_equal<double>, all_equal<Index>);
 LUCID_KERNEL(first_extreme, first_extreme<float>, first_extreme<double>, first_extreme<Index>);
 
 #define OVERLOADS(Op) over_axes<Op, float>, over_axes<Op, double>, Exact<Op, Index>::over
 LUCID_KERNEL(sum_over, OVERLOADS(Sum), Exact<Sum, bool>::over);
+LUCID_KERNEL(sum_of_numbers, over_axes<SumOfNumbers, float>, over_axes<SumOfNumbers, double>);
 LUCID_KERNEL(mean_over, over_axes<Sum, float, true>, over_axes<Sum, double, true>);
 LUCID_KERNEL(product_over, OVERLOADS(Product));
 LUCID_KERNEL(max_over, OVERLOADS(Greatest), Exact<Greatest, bool>::over);
