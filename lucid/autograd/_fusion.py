@@ -71,8 +71,8 @@ def _usable(node: Node) -> bool:
 
 
 def _is_worth_a_search(order: list[Node], present: Collection[type]) -> bool:
-    pairs = PATTERNS.keys() & itertools.product(present, present)
-    sizes = [PATTERNS[pair].min_size for pair in pairs] + [IntoBuffer.min_size] * (Slice in present)
+    sizes = [x.min_size for (a, b), x in PATTERNS.items() if a in present and b in present]
+    sizes += [IntoBuffer.min_size] * (Slice in present)
     return bool(sizes) and max(map(_size, set(map(_SHAPE, order)))) >= min(sizes)
 
 

@@ -215,10 +215,10 @@ class ConversionMethods(TensorBase):
         return array if isinstance(array, np.ndarray) else to_host(array)
 
     def _is_all_true(self: Tensor) -> builtins.bool:
-        return bool(self.all()._everything().all())
+        return all(self.all()._everything().flat)
 
     def _is_any_true(self: Tensor) -> builtins.bool:
-        return bool(self.any()._everything().any())
+        return any(self.any()._everything().flat)
 
     def numpy(self: Tensor, *, force: builtins.bool = False) -> np.ndarray:
         """Return the values as a NumPy array, which is read-only if the tensor is tracked.
