@@ -10,13 +10,18 @@ from lucid._backend import dtypes
 from lucid._backend.devices import DeviceLike
 from lucid._backend.dtypes import DType, as_dtype, get_default_dtype
 from lucid._functions._wrappers import function, makes_tensor, written_to
+from lucid._ops.conversion import Checked
 from lucid._publishing import publish as _publish
 from lucid._tensor import Tensor, sampling
 from lucid._tensor.arguments import broadcast, sizes
+from lucid._tensor.blockwise import is_in_memory
 from lucid._tensor.formats import DrawOptions
 from lucid._tensor.generator import Generator, default_generator
 from lucid._tensor.overriding import overridable
 from lucid._tensor.promotion import common
+from lucid._tensor.recording import record
+from lucid._tensor.shortcuts import add_function_shortcuts as _add_shortcuts
+from lucid._tensor.untracking import fixed
 from lucid._tensor.variates import binomial, standard_gamma, von_mises
 
 __all__ = [
@@ -166,6 +171,11 @@ def randperm(
     return order.requires_grad_(requires_grad)
 
 
+def _check_std(values: np.ndarray) -> None:
+    if values.dtype.kind == "c" or not sampling.limits_of(values)[0] >= 0:
+        raise RuntimeError(f"normal: std cannot be negative, got {values}")
+
+
 def normal(
     mean: Tensor | float = 0.0,
     std: Tensor | float = 1.0,
@@ -181,10 +191,14 @@ def normal(
     if isinstance(mean, Tensor) or isinstance(std, Tensor):
         if size is not None:
             raise TypeError("normal: size is only for a mean and std that are both numbers")
-        mean, std = (x.detach() for x in common("normal", mean, std))
+        mean, std = map(fixed, common("normal", mean, std))
         size, options = broadcast("normal", mean.shape, std.shape), _like(mean, options)
-    if not ((std >= 0)._is_all_true() if isinstance(std, Tensor) else np.all(np.asarray(std) >= 0)):
-        raise RuntimeError(f"normal: std cannot be negative, got {std}")
+    if not isinstance(std, Tensor):
+        _check_std(np.asarray(std))
+    elif is_in_memory(std):
+        std = record(Checked(_check_std), std)
+    else:
+        _check_std(std._everything())
     tracked = options.pop("requires_grad", False)
     dtype = as_dtype(options.pop("dtype", None) or get_default_dtype())
     values = randn(size, dtype=sampling.wide(dtype), **options) * std + mean
@@ -193,18 +207,21 @@ def normal(
 
 def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     """Draw counts of events whose expected numbers are the elements of `input`."""
+    dtype = input.dtype
+    counts = sampling.in_blocks(lambda s, _, x: s.poisson(x.astype(float)), input.shape, dtype)
 
-    def sample(stream: Any, values: np.ndarray) -> np.ndarray:
-        rates = values.real.astype(np.float64)
-        if not (input.is_floating_point() and ((rates >= 0) & (rates < 2.0**62)).all()):
-            raise RuntimeError(f"poisson: expected floating-point rates in [0, 2**62), got {input}")
-        return stream.poisson(rates)
+    def sample(stream: Any, rates: np.ndarray) -> np.ndarray:
+        least, most = sampling.limits_of(rates.real)
+        if not (dtype.is_floating_point and least >= 0 and most < 2.0**62):
+            raise RuntimeError(f"poisson: expected floating-point rates in [0, 2**62), got {rates}")
+        return counts(stream, rates)
 
-    return sampling.drawn(sample, input.dtype, input.device, generator, input)
+    return sampling.drawn(sample, dtype, input.device, generator, input)
 
 
 bernoulli = function(Tensor.bernoulli)
 multinomial = function(Tensor.multinomial)
 
 
+_add_shortcuts(globals(), ["normal", "poisson", "rand_like", "randint_like", "randn_like"])
 _publish(__name__)

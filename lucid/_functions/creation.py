@@ -6,18 +6,18 @@ from typing import Any, Unpack
 import numpy as np
 
 from lucid._backend import dtypes
-from lucid._backend.devices import CPU, META, DeviceLike, as_device
+from lucid._backend.devices import CPU, DeviceLike, as_device
 from lucid._backend.dtypes import DType, as_dtype, get_default_dtype
-from lucid._backend.meta import blank
 from lucid._backend.types import Number
 from lucid._functions._wrappers import default_device, makes_tensor
-from lucid._graph.modes import kernel_context
+from lucid._ops.creation import Eye
 from lucid._tensor import Tensor, storages
 from lucid._tensor.arguments import sizes
-from lucid._tensor.construction import filled, placed
+from lucid._tensor.construction import filled, placed, progression
 from lucid._tensor.formats import Options
 from lucid._tensor.overriding import handled, overriders
 from lucid._tensor.promotion import result_type, unboxed
+from lucid._tensor.recording import record
 from lucid._tensor.untracking import refuse_tracked
 
 __all__ = [
@@ -199,15 +199,14 @@ def arange(
     dtype = natural if dtype is None else as_dtype(dtype)
     if natural is dtypes.int64:
         count = len(range(start, end, step))
-        is_read = as_device(device) is not META
-        values = np.arange(count) * step + start if is_read else blank((count,), np.int64)
     elif dtype is dtypes.int64:  # PyTorch truncates the bounds for this dtype alone
         if not int(step):
             raise RuntimeError(f"arange: a step of {step} is 0 in {dtype}")
-        values = np.arange(int(start), int(end), int(step))
+        start, step = int(start), int(step)
+        count = len(range(start, int(end), step))
     else:
-        values = start + step * np.arange(math.ceil(span), dtype=np.float64)
-    return placed(values, dtype, device).requires_grad_(requires_grad)
+        count, start, step = math.ceil(span), float(start), float(step)
+    return progression(count, start, step, dtype, device).requires_grad_(requires_grad)
 
 
 def _number(name: str, value: Any) -> Any:
@@ -217,8 +216,9 @@ def _number(name: str, value: Any) -> Any:
     return value.item() if isinstance(value, Tensor) else unboxed(value)
 
 
-def _evenly(name: str, start: Any, end: Any, steps: int, dtype: DType | None) -> tuple[Any, DType]:
-    """Return the values of `linspace` in double precision, and the dtype for the result."""
+def _evenly(
+    name: str, start: Any, end: Any, steps: int, base: Any, dtype: DType | None, device: Any
+) -> Tensor:
     start, end = _number(name, start), _number(name, end)
     natural = result_type(0.0, start, end)
     dtype = natural if dtype is None else as_dtype(dtype)
@@ -227,7 +227,9 @@ def _evenly(name: str, start: Any, end: Any, steps: int, dtype: DType | None) ->
     if not dtypes.is_inexact(dtype):
         start, end = math.trunc(start), math.trunc(end)
     (count,) = sizes((steps,), name)
-    return kernel_context().run(lambda: np.linspace(start, end, count)), dtype
+    start, end = start * 1.0, end * 1.0
+    step, last = ((end - start) / (count - 1), end) if count > 1 else (end - start, None)
+    return progression(count, start, step, dtype, device, last, base)
 
 
 @makes_tensor
@@ -245,8 +247,7 @@ def linspace(
     >>> lucid.linspace(0, 1, 3)
     tensor([0.0000, 0.5000, 1.0000])
     """
-    values, dtype = _evenly("linspace", start, end, steps, dtype)
-    return placed(values, dtype, device).requires_grad_(requires_grad)
+    return _evenly("linspace", start, end, steps, None, dtype, device).requires_grad_(requires_grad)
 
 
 @makes_tensor
@@ -261,9 +262,8 @@ def logspace(
     requires_grad: bool = False,
 ) -> Tensor:
     """Return `base ** linspace(start, end, steps)`."""
-    exponents, dtype = _evenly("logspace", start, end, steps, dtype)
-    values = kernel_context().run(np.power, _number("logspace", base), exponents)
-    return placed(values, dtype, device).requires_grad_(requires_grad)
+    values = _evenly("logspace", start, end, steps, _number("logspace", base), dtype, device)
+    return values.requires_grad_(requires_grad)
 
 
 @makes_tensor
@@ -277,8 +277,8 @@ def eye(
 ) -> Tensor:
     """Return an `n` by `m` matrix with ones on its diagonal."""
     dtype = as_dtype(dtype or get_default_dtype())
-    rows, columns = sizes((n, n if m is None else m), "eye")
-    return placed(np.eye(rows, columns, dtype=bool), dtype, device).requires_grad_(requires_grad)
+    shape = sizes((n, n if m is None else m), "eye")
+    return record(Eye(shape, dtype, as_device(device))).requires_grad_(requires_grad)
 
 
 def _triangle(

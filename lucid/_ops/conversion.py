@@ -1,5 +1,7 @@
 """Copies: as they are, in another dtype, or on another device."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from lucid._backend import dtypes, numpy_xp
@@ -26,6 +28,17 @@ class Copy(Operation):
 
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
         return (grad,)  # the engine casts it to the input's dtype
+
+
+class Checked(Copy):
+    """A copy of values that `check` has raised no error for. Unlike a read, it can be repeated."""
+
+    def __init__(self, check: Callable[[np.ndarray], None]) -> None:
+        self.check = check
+
+    def cpu(self, x: np.ndarray) -> Array:
+        self.check(x)
+        return numpy_xp.copy(x)
 
 
 class Cast(Copy):

@@ -16,7 +16,7 @@ from lucid._backend.meta import Meta
 from lucid._backend.types import Shape
 from lucid._backend.wrapped import Wrapped
 from lucid._graph.modes import state
-from lucid._ops.creation import Full, Given
+from lucid._ops.creation import Full, Given, Progression
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.untracking import refuse_tracked, warn_if_tracked
 
@@ -136,6 +136,21 @@ def _dtypes_of(items: list[Any], tracked: bool) -> list[DType]:
 def constant(value: Any, dtype: DType, device: Device, shape: Shape = ()) -> Tensor:
     """Make a tensor filled with a number. An integer that is too large for `dtype` wraps."""
     return TensorBase._record(Full(shape, value, dtype, device))
+
+
+def progression(
+    count: int,
+    start: Any,
+    step: Any,
+    dtype: DType,
+    device: DeviceLike | None,
+    last: Any = None,
+    base: Any = None,
+) -> Tensor:
+    """Make a vector of `start + step * i` that ends in any `last`, or of `base` to those powers."""
+    return TensorBase._record(
+        Progression(count, (start, step, last, base), dtype, as_device(device))
+    )
 
 
 def filled(name: str, shape: Shape, value: Any, dtype: DType, device: DeviceLike | None) -> Tensor:

@@ -1,15 +1,18 @@
 """Drawing random tensors. One host stream serves both devices, so a seed gives one result."""
 
+import functools
+import math
 import threading
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from lucid._backend import dtypes
+from lucid._backend import dtypes, numpy_xp
 from lucid._backend.devices import CPU, META, DeviceLike, as_device
 from lucid._backend.dtypes import DType
 from lucid._backend.kinds import NUMPY
+from lucid._backend.twins.normals import standard_normal
 from lucid._backend.types import Shape
 from lucid._backend.wrapped import batch_levels
 from lucid._graph.modes import state
@@ -20,6 +23,10 @@ from lucid._tensor.base import Tensor
 from lucid._tensor.construction import constant, copied
 from lucid._tensor.generator import Generator, default_generator
 from lucid._tensor.recording import record
+from lucid._tensor.untracking import fixed
+
+#: Draws come in 64 bits, and this many of those stay in the cache until they are converted.
+_BLOCK = 1 << 14
 
 
 def drawn(
@@ -37,7 +44,7 @@ def drawn(
     if (device := as_device(device)) is META:
         return constant(0, dtype, META, inputs[0].shape if shape is None else shape)
     op = Draw(sample, generator or default_generator, dtype, device)
-    given = [x.detach().cpu() for x in inputs]
+    given = [fixed(x).cpu() for x in inputs]
     if state.levels:
         varied = levels.varied_levels("this function")
         if any(level not in varied for x in given for level in batch_levels(x._data)):
@@ -47,6 +54,28 @@ def drawn(
         op.sample = lambda stream, _, *values: sample(stream, *values)
         given.insert(0, levels.lifted(constant(0, dtypes.int64, CPU), varied))
     return record(op, *given)
+
+
+def in_blocks(sample: Callable[..., Any], shape: Shape, dtype: DType) -> Callable[..., Any]:
+    """Adapt `sample(stream, shape, *values)` for `drawn`. It draws elements singly, in C order."""
+    if (size := math.prod(shape)) <= _BLOCK:
+        return lambda stream, *values: sample(stream, shape, *values)
+
+    def sample_all(stream: Any, *values: np.ndarray) -> np.ndarray:
+        out, rows = np.empty(size, dtype.numpy), [np.broadcast_to(x, shape).ravel() for x in values]
+        for start in range(0, size, _BLOCK):
+            part = slice(start, start + _BLOCK)
+            out[part] = sample(stream, out[part].shape, *[row[part] for row in rows])
+        return out.reshape(shape)
+
+    return sample_all
+
+
+def limits_of(values: np.ndarray) -> tuple[float, float]:
+    """Return the least and greatest of some real values, which are NaN if any is, or else 0."""
+    if not values.size:
+        return 0, 0
+    return float(numpy_xp.min(values)), float(numpy_xp.max(values))
 
 
 def kernel_seed() -> Any:
@@ -62,10 +91,9 @@ def _inexact(name: str, dtype: DType) -> DType:
 
 
 def _floats(draw: Any, shape: Shape, dtype: DType) -> np.ndarray:
-    real = np.float64 if dtype.to_real() is dtypes.float64 else np.float32
-    return (
-        draw((*shape, 2), real).view(dtype.numpy)[..., 0] if dtype.is_complex else draw(shape, real)
-    )
+    if dtype.is_complex:
+        return draw((*shape, 2), dtype.to_real().numpy).view(dtype.numpy)[..., 0]
+    return draw(shape, wide(dtype).numpy)
 
 
 def wide(dtype: DType) -> DType:
@@ -101,7 +129,7 @@ def normal(
     name: str, shape: Shape, dtype: DType, device: DeviceLike | None, generator: Generator | None
 ) -> Tensor:
     def sample(stream: Any) -> np.ndarray:
-        values = _floats(stream.standard_normal, shape, dtype)
+        values = _floats(functools.partial(standard_normal, stream), shape, dtype)
         return values * 0.5**0.5 if dtype.is_complex else values
 
     return drawn(sample, _inexact(name, dtype), device, generator, shape=shape)
@@ -120,12 +148,19 @@ def check_chances(name: str, p: Any, shape: Shape) -> Any:
 
 def bernoulli(like: Tensor, p: float | Tensor, generator: Generator | None) -> Tensor:
     """Return a tensor like `like` in which each element is 1 with probability `p`."""
-    shape, tensors = like.shape, [p] if isinstance(p, Tensor) else []
+    shape, dtype = like.shape, like.dtype
+    if not isinstance(p, Tensor):
+        sample = in_blocks(lambda stream, size: stream.random(size) < p, shape, dtype)
+        return drawn(sample, dtype, like.device, generator, shape=shape)
+    flips = in_blocks(lambda stream, size, x: stream.random(size) < x.astype(float), shape, dtype)
 
-    def sample(stream: Any, chances: Any = p) -> np.ndarray:
-        return stream.random(shape) < np.asarray(chances, np.float64)
+    def checked(stream: Any, chances: np.ndarray) -> np.ndarray:
+        least, most = limits_of(chances)
+        if not (least >= 0 and most <= 1):
+            raise RuntimeError(f"bernoulli: probabilities must be between 0 and 1, got {chances}")
+        return flips(stream, chances)
 
-    return drawn(sample, like.dtype, like.device, generator, *tensors, shape=shape)
+    return drawn(checked, dtype, like.device, generator, p, shape=shape)
 
 
 def whole_range(dtype: DType) -> tuple[int, int]:
@@ -152,20 +187,16 @@ def whole(
     if low < least or high - 1 > greatest:
         raise RuntimeError(f"{name}: {dtype} does not hold every integer from {low} to {high - 1}")
     widest = np.uint64 if high > 2**63 else np.int64
-    return drawn(
-        lambda stream: stream.integers(low, high, shape, widest),
-        dtype,
-        device,
-        generator,
-        shape=shape,
-    )
+    sample = in_blocks(lambda stream, size: stream.integers(low, high, size, widest), shape, dtype)
+    return drawn(sample, dtype, device, generator, shape=shape)
 
 
 def choose(stream: Any, x: np.ndarray, count: int, replace: bool) -> np.ndarray:
     """Draw `count` indices from each row of weights, for `multinomial`."""
-    weights = x.astype(np.float64).reshape(-1, x.shape[-1])
-    peaks = weights.max(1, keepdims=True)
-    if not (weights.min(initial=0) >= 0 and ((peaks > 0) & np.isfinite(peaks)).all()):
+    rows = x.reshape(-1, x.shape[-1])
+    peaks = numpy_xp.max(rows, 1, True).astype(np.float64)
+    least, most = limits_of(peaks)
+    if len(rows) and not (numpy_xp.min(rows) >= 0 and least > 0 and most < math.inf):
         raise RuntimeError(
             "multinomial: the weights must be finite and not negative, and not all zero in a row"
         )
@@ -173,15 +204,20 @@ def choose(stream: Any, x: np.ndarray, count: int, replace: bool) -> np.ndarray:
         raise RuntimeError(
             f"multinomial: cannot draw {count} of {x.shape[-1]} with replacement={replace}"
         )
-    weights /= peaks
-    if replace or count == 1:
-        totals = weights.cumsum(1)
-        marks = (1 - stream.random((len(weights), count))) * totals[:, -1:]
-        if count == 1:
-            found = (totals < marks).sum(1)
-        else:
-            found = np.array([*map(np.searchsorted, totals, marks)])
-    else:  # the first to arrive, where each one's waiting time is exponential at its own rate
-        arrivals = np.log(stream.exponential(size=weights.shape)) - np.log(weights)
-        found = np.argsort(arrivals)[:, :count].copy()
+    found, step = np.empty((len(rows), count), np.int64), 1 + _BLOCK // max(rows.shape[1], count)
+    for start in range(0, len(rows), step):
+        part = slice(start, start + step)
+        found[part] = _choices(stream, rows[part].astype(np.float64) / peaks[part], count, replace)
     return found.reshape(*x.shape[:-1], count)
+
+
+def _choices(stream: Any, weights: np.ndarray, count: int, replace: bool) -> Any:
+    if count > 1 and not replace:
+        # The first to arrive, where each one's waiting time is exponential at its own rate.
+        arrivals = np.log(stream.exponential(size=weights.shape)) - np.log(weights)
+        return np.argsort(arrivals)[:, :count]
+    totals = weights.cumsum(1)
+    marks = (1 - stream.random((len(weights), count))) * totals[:, -1:]
+    if count == 1 or count * weights.shape[1] <= 1024:
+        return numpy_xp.sum(totals[:, None] < marks[..., None], 2)
+    return [*map(np.ndarray.searchsorted, totals, marks)]

@@ -151,3 +151,37 @@ class TestSixteenBitDraws:
 def test_uniform_draws_from_a_range_wider_than_the_dtype():
     x = lucid.empty(1000).uniform_(-3e38, 3e38)
     assert abs(x.mean()) < 3e37 < x.std()
+
+
+# A draw like `x`, whose elements are 0.25, and NumPy's form of it
+STREAMS = [
+    (lucid.randn_like, lambda s, n: s.standard_normal(n, np.float32)),
+    (lambda x: lucid.randint_like(x, 7), lambda s, n: s.integers(0, 7, n)),
+    (lucid.bernoulli, lambda s, n: s.random(n) < 0.25),
+    (lucid.poisson, lambda s, n: s.poisson(0.25, n)),
+    (lambda x: x.clone().exponential_(2), lambda s, n: s.exponential(0.5, n)),
+    (lambda x: x[:, :4].multinomial(x.shape[1], True), lambda s, n: 3 - s.random(n) // 0.25),
+]
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (301, 203)], ids=str)
+@pytest.mark.parametrize("draw, reference", STREAMS)
+def test_repeated_draws_follow_numpys_stream(draw, reference, shape):
+    x, stream = lucid.full(shape, 0.25), np.random.default_rng(3)
+    lucid.manual_seed(3)
+    for _ in range(4):
+        assert np.array_equal(draw(x).float().numpy(), reference(stream, shape).astype(np.float32))
+
+
+@pytest.mark.parametrize("bad", [-1, np.nan])
+@pytest.mark.parametrize(
+    "draw",
+    [lucid.bernoulli, lucid.poisson, lambda x: lucid.normal(0, x), lambda x: x.multinomial(1)],
+)
+def test_a_repeated_draw_still_checks_its_parameters(draw, bad, device):
+    for _ in range(4):
+        draw(lucid.tensor([0.5, 0.5], device=device))
+    before = lucid.get_rng_state()
+    with pytest.raises(RuntimeError, match=r"between 0 and 1|rates in|negative"):
+        draw(lucid.tensor([0.5, bad], device=device))
+    assert lucid.get_rng_state().equal(before)

@@ -6,14 +6,13 @@ import functools
 import math
 from typing import Any
 
-import numpy as np
-
-from lucid._backend import dtypes
+from lucid._backend import dtypes, numpy_xp
 from lucid._backend.devices import DeviceLike
 from lucid._backend.dtypes import DType, as_dtype
 from lucid._backend.types import Number
 from lucid._graph.modes import state
 from lucid._tensor import levels, sampling, writes
+from lucid._tensor._methods.comparison import check_real
 from lucid._tensor.arguments import sizes
 from lucid._tensor.base import Size, Tensor, TensorBase
 from lucid._tensor.blockwise import fill_each
@@ -49,10 +48,9 @@ def _overwritten(
     )
 
     def draw(part: Tensor) -> Tensor:
-        shape = part.shape
-        return sampling.drawn(
-            lambda s: np.clip(sample(s, shape), *bounds), x.dtype, x.device, generator, shape=shape
-        )
+        shape, dtype = part.shape, part.dtype
+        kept = sampling.in_blocks(lambda s, n: numpy_xp.clip(sample(s, n), *bounds), shape, dtype)
+        return sampling.drawn(kept, dtype, part.device, generator, shape=shape)
 
     return fill_each(x, name, draw)
 
@@ -221,7 +219,8 @@ class CreationMethods(TensorBase):
         self: Tensor, p: float | None = None, *, generator: Generator | None = None
     ) -> Tensor:
         """Draw ones and zeros. The elements are the probabilities of a one, unless `p` is."""
-        chances = sampling.check_chances("bernoulli", self if p is None else p, self.shape)
+        check_real("bernoulli", self if p is None else p)
+        chances = self if p is None else sampling.check_chances("bernoulli", p, self.shape)
         return sampling.bernoulli(self, chances, generator)
 
     def multinomial(

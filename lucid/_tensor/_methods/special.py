@@ -11,6 +11,7 @@ from lucid._tensor._methods.elementwise import floating
 from lucid._tensor.arguments import integer
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.blockwise import update_each
+from lucid._tensor.construction import progression
 from lucid._tensor.operators import Operand
 from lucid._tensor.recording import record
 
@@ -54,7 +55,7 @@ class SpecialMethods(TensorBase):
         if integer(p, "mvlgamma") < 1:
             raise RuntimeError(f"mvlgamma: p must be at least 1, got {p}")
         (x,) = floating("mvlgamma", self)
-        terms = (x.unsqueeze(-1) - x.new_tensor(range(p)) / 2).lgamma()
+        terms = (x.unsqueeze(-1) - progression(p, 0.0, 0.5, x.dtype, x.device)).lgamma()
         return terms.sum(-1) + p * (p - 1) / 4 * math.log(math.pi)
 
     def igamma(self: Tensor, other: Operand) -> Tensor:
