@@ -1,27 +1,19 @@
 """Special functions of real elements. They are computed on the host."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from lucid._backend import by_scipy
 from lucid._backend.twins import special as kernels
 from lucid._backend.types import Array, Namespace
-from lucid._extras import require
 from lucid._graph import Complex, HostOperation
 from lucid._ops.arithmetic import Grads
 from lucid._ops.elementwise import Smooth, gaussian_slope
 
 _ROOT_PI, _ROOT_TWO = math.sqrt(math.pi), math.sqrt(2)
-
-
-def _by_scipy(name: str, *args: np.ndarray, result: int = 0) -> np.ndarray:
-    """Call a ufunc of SciPy's in float64, a buffer at a time."""
-    function = getattr(require("scipy.special", "special"), name)
-    shape = np.broadcast_shapes(*[arg.shape for arg in args])
-    outputs = tuple(np.empty(shape, args[-1].dtype) for _ in range(function.nout))
-    function(*args, out=outputs, signature=(np.float64,) * function.nargs)
-    return outputs[result]
 
 
 class SpecialFunction(HostOperation, Smooth):
@@ -130,7 +122,8 @@ class IncompleteGamma(_BySecondOnly):
         self.upper = upper
 
     def values(self, a: np.ndarray, x: np.ndarray) -> np.ndarray:
-        return _by_scipy("gammaincc" if self.upper else "gammainc", a, x)
+        function = by_scipy.upper_gamma if self.upper else partial(by_scipy.call, "gammainc")
+        return by_scipy.in_double(function, a, x)
 
     def slope(self, xp: Namespace, first: Array, second: Array) -> Array:
         power = (first - 1) * xp.log(xp.where((first == 1) & (second == 0), 1, second))
@@ -153,8 +146,9 @@ class Bessel(SpecialFunction):
         if family == "i":
             return kernels.bessel_i(abs(self.order), bool(scaled), x)
         if self.order in (0, 1):  # which have far quicker routines
-            return _by_scipy(f"{family}{self.order}{scaled}", x)
-        return _by_scipy(f"{family}v{scaled}", np.asarray(float(self.order)), x)
+            return by_scipy.in_double(partial(by_scipy.call, f"{family}{self.order}{scaled}"), x)
+        order = np.asarray(float(self.order))
+        return by_scipy.in_double(partial(by_scipy.call, f"{family}v{scaled}"), order, x)
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array, out: Array) -> Grads:
         below, above = (xp.apply(Bessel(self.kind, self.order + step), x) for step in (-1, 1))
@@ -179,7 +173,7 @@ class Airy(SpecialFunction):
         self.derivative = derivative
 
     def values(self, x: np.ndarray) -> np.ndarray:
-        return _by_scipy("airy", x, result=self.derivative)
+        return by_scipy.in_double(lambda wide: by_scipy.call("airy", wide)[self.derivative], x)
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array) -> Grads:
         other = xp.apply(Airy(not self.derivative), x)

@@ -59,6 +59,21 @@ def test_gradients_by_the_second_argument(function, device):
     check_gradients(lambda x: function(2.5, x), lucid.tensor([0.4, 3.0], device=device), order=3)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("rows", [0, 3, 700])
+def test_scipys_functions_in_blocks_and_threads(rows, dtype, rng):
+    a, x = (10 ** rng.uniform(-3, 2, shape).astype(dtype) for shape in [(rows, 1), (101, rows)])
+    wide_a, wide_x, x = a.astype(float), x.T[:, ::-1].astype(float), lucid.tensor(x).T.flip(1)
+    for got, expected in [
+        (lucid.special.bessel_y1(x), special.y1(wide_x)),
+        (lucid.special.airy_ai(-x), special.airy(-wide_x)[0]),
+        (lucid.igamma(lucid.tensor(a), x), special.gammainc(wide_a, wide_x)),
+        (lucid.igammac(lucid.tensor(a), x), special.gammaincc(wide_a, wide_x)),
+    ]:
+        rtol = 1e-13 if dtype is np.float64 else 2e-7
+        assert_allclose(got.numpy(), expected.astype(dtype), rtol, strict=True)
+
+
 def test_only_the_rare_functions_need_scipy(monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy.special", None)
     x = lucid.tensor(0.5)

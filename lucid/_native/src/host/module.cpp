@@ -17,6 +17,7 @@
 #include "host/record.h"
 #include "host/shortcut.h"
 #include "host/totals.h"
+#include "host/ufuncs.h"
 #include "host/wrapped.h"
 
 namespace lucid {
@@ -221,6 +222,7 @@ PyMethodDef methods[] = {
     {"get_num_threads", get_num_threads, METH_NOARGS, "Return the size of the thread pool."},
     {"set_num_threads", set_num_threads, METH_O, "Resize the thread pool."},
     {"broadcast_view", as_method(broadcast_view), METH_FASTCALL, "Broadcast an array, read-only."},
+    {"spread_ufunc", as_method(spread_ufunc), METH_FASTCALL, "Run a ufunc on the thread pool."},
     {"use_allocator", use_allocator, METH_NOARGS, "Give NumPy our allocator in this context."},
     {"memory_usage", memory_usage, METH_NOARGS, "Return the allocator's byte counts."},
     {"set_memory_limit", set_memory_limit, METH_O, "Size the cache for so many bytes of memory."},
