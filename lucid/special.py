@@ -24,10 +24,11 @@ from lucid._functions import (
     xlogy,
 )
 from lucid._functions._wrappers import function, takes_operands
+from lucid._ops import formulas
 from lucid._ops import special as ops
 from lucid._publishing import publish as _publish
 from lucid._tensor import Tensor
-from lucid._tensor._methods.elementwise import floating, times_logarithm
+from lucid._tensor._methods.comparison import check_real
 from lucid._tensor.operators import Operand
 from lucid._tensor.recording import record
 
@@ -52,13 +53,15 @@ modified_bessel_i0 = i0
 @takes_operands
 def entr(input: Tensor) -> Tensor:
     """Return `-x * log(x)`, which is 0 at 0 and `-inf` below, for each element."""
-    return (-input.xlogy(input)).masked_fill(input < 0, -math.inf)
+    check_real("entr", input)
+    return record(formulas.Entr(), input)
 
 
 @takes_operands
 def xlog1py(input: Tensor, other: Operand) -> Tensor:
     """Return `input * log1p(other)`, which is 0 wherever `input` is."""
-    return times_logarithm("xlog1py", input, other, Tensor.log1p)
+    check_real("xlog1py", input, other)
+    return record(formulas.XLog1pY(), input, other)
 
 
 @takes_operands
@@ -80,8 +83,7 @@ def zeta(input: Tensor, other: Operand) -> Tensor:
 @takes_operands
 def spherical_bessel_j0(input: Tensor) -> Tensor:
     """Return `sin(x) / x`, which is 1 at 0, for each element."""
-    (x,) = floating("spherical_bessel_j0", input)
-    return (x / math.pi).sinc()
+    return record(formulas.Sinc(1.0), input)
 
 
 @takes_operands

@@ -5,7 +5,7 @@
 
 import builtins
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -65,21 +65,13 @@ def _declined_sum(x: Array, axis: Axes, keepdims: builtins.bool) -> Array:
     return as_complex(np.ascontiguousarray(_sum_over(as_pairs(x), axes, keepdims)))
 
 
-def _declined_extreme(function: np.ufunc) -> Callable[[Any, Any], Array]:
-    def extreme(a: Any, b: Any) -> Array:
-        is_large = isinstance(a, np.ndarray) and a.size >= _copy.LARGE
-        return _elementwise.integer_pair(function.__name__, a, b) if is_large else function(a, b)
-
-    return extreme
-
-
 # These go straight to the extension, at any size, and from there to NumPy if it declines.
 add = without_wrapper(_elementwise.elementwise_add, np.add)
 subtract = without_wrapper(_elementwise.elementwise_subtract, np.subtract)
 multiply = without_wrapper(_elementwise.elementwise_multiply, np.multiply)
 divide = without_wrapper(_elementwise.elementwise_divide, np.divide)
-maximum = without_wrapper(_elementwise.elementwise_maximum, _declined_extreme(np.maximum))
-minimum = without_wrapper(_elementwise.elementwise_minimum, _declined_extreme(np.minimum))
+maximum = without_wrapper(_elementwise.elementwise_maximum, np.maximum)
+minimum = without_wrapper(_elementwise.elementwise_minimum, np.minimum)
 negative = without_wrapper(_elementwise.elementwise_negative, np.negative)
 abs = without_wrapper(_elementwise.elementwise_abs, np.abs)
 sqrt = without_wrapper(_elementwise.elementwise_sqrt, np.sqrt)
@@ -153,7 +145,7 @@ def ones(shape: Shape, dtype: Any = float32) -> Array:
 def full(shape: Shape, fill_value: Any, dtype: Any = float32) -> Array:
     out = np.empty(shape, dtype)
     if out.size < _copy.LARGE:
-        np.copyto(out, fill_value, "unsafe")
+        out[...] = fill_value
     else:
         assign(out, np.full(np.shape(fill_value), fill_value, dtype))
     return out

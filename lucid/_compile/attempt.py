@@ -14,9 +14,9 @@ from lucid._native import extension
 
 #: Besides the elementwise ones, these kernels fail for no values.
 _PURE_KERNELS = frozenset([
-    "activate", "activate_backward", "add_into", "add_product", "assign", "copy_array",
-    "elementwise_where", "linear", "matmul", "mean_over", "predicate", "sum_of_outer_products",
-    "sum_over",
+    "activate", "activate_backward", "add_into", "add_product", "apply_formula", "assign",
+    "copy_array", "elementwise_where", "linear", "matmul", "mean_over", "predicate",
+    "sum_of_outer_products", "sum_over",
 ])  # fmt: skip
 #: For a ufunc and the kind of its result, the start of a kernel's call that gives its very bits.
 _KERNELS: dict[tuple[Any, str], tuple[str, ...]] = {

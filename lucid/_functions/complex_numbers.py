@@ -35,7 +35,9 @@ def _check_parts(name: str, first: Tensor, second: Tensor) -> None:
 def complex(real: Tensor, imag: Tensor) -> Tensor:
     """Return the complex tensor that has these real and imaginary parts."""
     _check_parts("complex", real, imag)
-    return FromParts()(*broadcast_tensors(real, imag))
+    return FromParts()(
+        *((real, imag) if real.shape == imag.shape else broadcast_tensors(real, imag))
+    )
 
 
 @takes_out

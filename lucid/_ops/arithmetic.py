@@ -345,17 +345,38 @@ class Stepwise(Elementwise):
         return (xp.zeros_like(grad),) * len(self.needs_input_grad)
 
 
-class Fmod(Elementwise):
+class WholeDivision(Elementwise):
+    """A quotient or remainder. For integers it is the `function` of `integer_pair`."""
+
+    function: str
+    #: The call to name if an integer divisor is zero, or None if that has been ruled out.
+    caller: str | None = None
+
+    def of_floats(self, a: np.ndarray, b: np.ndarray) -> Array:
+        raise NotImplementedError
+
+    def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
+        if a.dtype.kind not in "iu":
+            return self.of_floats(a, b)
+        if self.caller:
+            refuse_zero(self.caller, b)
+        return integer_pair(self.function, a, b)
+
+
+def refuse_zero(name: str, divisor: np.ndarray) -> None:
+    if np.count_nonzero(divisor) < divisor.size:
+        raise RuntimeError(f"{name}: ZeroDivisionError: an integer cannot be divided by zero")
+
+
+class Fmod(WholeDivision):
     """The remainder that has the sign of the dividend."""
 
-    _piecewise = True
+    function, _piecewise = "fmod", True
     saves = (0, 1, "out")
     _complex = Complex.REFUSE
 
-    def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
-        return (
-            integer_pair("fmod", a, b) if a.dtype.kind == "i" else division_remainder(a, b, False)
-        )
+    def of_floats(self, a: np.ndarray, b: np.ndarray) -> Array:
+        return division_remainder(a, b, False)
 
     def gpu(self, a: Array, b: Array) -> Array:
         size = mx.remainder(mx.abs(a), mx.abs(b))
@@ -371,20 +392,20 @@ class Fmod(Elementwise):
 class Remainder(Fmod):
     """The remainder that has the sign of the divisor."""
 
-    def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
-        return (
-            integer_pair("remainder", a, b)
-            if a.dtype.kind == "i"
-            else division_remainder(a, b, True)
-        )
+    function = "remainder"
+
+    def of_floats(self, a: np.ndarray, b: np.ndarray) -> Array:
+        return division_remainder(a, b, True)
 
     def gpu(self, a: Array, b: Array) -> Array:
         return mx.remainder(a, b)
 
 
-class FloorDivide(Stepwise):
-    def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
-        return integer_pair("floor_divide", a, b) if a.dtype.kind == "i" else floored_quotient(a, b)
+class FloorDivide(WholeDivision, Stepwise):
+    function = "floor_divide"
+
+    def of_floats(self, a: np.ndarray, b: np.ndarray) -> Array:
+        return floored_quotient(a, b)
 
     def gpu(self, a: Array, b: Array) -> Array:
         # The floor of `a / b` is one too high where that rounds up to an integer.
@@ -395,6 +416,21 @@ class FloorDivide(Stepwise):
         return mx.where(b == 0, a / b, mx.round((a - left) / b) - below)
 
 
+class TruncDivide(WholeDivision, Stepwise):
+    """The quotient of two integers, rounded towards zero."""
+
+    function = "truncated_divide"
+
+    def gpu(self, a: Array, b: Array) -> Array:
+        return (a - Fmod().gpu(a, b)) // b
+
+
 class Gcd(HostOperation, Elementwise):
+    function = "gcd"
+
     def cpu(self, a: np.ndarray, b: np.ndarray) -> Array:
-        return integer_pair("gcd", a, b)
+        return integer_pair(self.function, a, b)
+
+
+class Lcm(Gcd):
+    function = "lcm"

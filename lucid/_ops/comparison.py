@@ -115,7 +115,7 @@ class Clamp(Elementwise):
         return raised if high is None else xp.minimum(raised, high)
 
     def cpu(self, x: Array, low: Array | None, high: Array | None) -> Array:
-        if low is None or high is None or x.dtype.kind != "f":
+        if low is None or high is None or x.dtype.kind not in "fi":
             return super().cpu(x, low, high)
         return elementwise_clip(x, low, high)
 

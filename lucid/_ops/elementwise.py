@@ -361,11 +361,19 @@ class Hypot(Elementary, RealSmooth):
 
 
 class LogAddExp(Elementary, RealSmooth):
-    function = "logaddexp"
+    function, log_of_base = "logaddexp", 1.0
 
     def __grad__(self, xp: Namespace, grad: Array, a: Array, b: Array) -> Grads:
         lead = xp.where(xp.isinf(a) & (a == b), 0, a - b)
+        lead = lead if self.log_of_base == 1 else lead * self.log_of_base
         return grad * xp.sigmoid(lead), grad * xp.sigmoid(-lead)
+
+
+class LogAddExp2(LogAddExp):
+    function, log_of_base, _totals = "logaddexp2", math.log(2), True
+
+    def gpu(self, a: Array, b: Array) -> Array:
+        return mx.logaddexp(a * self.log_of_base, b * self.log_of_base) / self.log_of_base
 
 
 class NextAfter(HostOperation, Elementwise):
@@ -378,13 +386,6 @@ class NextAfter(HostOperation, Elementwise):
 
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
         return grad, None
-
-
-class BinaryExponent(HostOperation, Elementwise):
-    """The `e` for which `abs(x) / 2**e` is in `[0.5, 1)`."""
-
-    def cpu(self, x: np.ndarray) -> Array:
-        return np.frexp(x.astype(np.float64))[1].astype(np.int32)
 
 
 @keeping_layout

@@ -178,6 +178,8 @@ def conform(op: Operation, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], DTyp
     policy = op._dtypes
     if policy in _ALIKE and (plain := plain_operands(args)):
         return plain, None
+    if policy is Dtypes.FLOAT and (plain := plain_operands(args)) and _is_plain(op, plain):
+        return plain, None
     name = op.name()
     operands = same_device(name, args, lists=policy not in (Dtypes.AS_GIVEN, Dtypes.MATCH))
     if policy is Dtypes.AS_GIVEN:

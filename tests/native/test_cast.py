@@ -35,6 +35,16 @@ def test_narrowing_rounds_to_nearest_even(rng, half):
     assert np.array_equal(got[~np.isnan(x)], expected[~np.isnan(x)])
 
 
+def test_float64_rounds_to_float16_once(rng):
+    with np.errstate(all="ignore"):
+        exact = EVERY_HALF.view(np.float16).astype(np.float64)
+        ties = np.append((exact[1:] + exact[:-1]) / 2, [65520, 1e300, 1e-300])
+        near = [np.nextafter(ties, end) for end in (-np.inf, np.inf)]
+        x = np.concatenate([exact, ties, *near, rng.standard_normal(999)])
+        assert_matches_twin(narrow_to_bits, x[~np.isnan(x)], False)
+        assert np.array_equal(np.isnan(cast(x, np.float16)), np.isnan(x))
+
+
 @pytest.mark.parametrize("shape", SMALL + LARGE[:4], ids=str)
 def test_other_dtypes_in_any_layout(rng, shape):
     values = rng.integers(-(2**62), 2**62, shape) >> rng.integers(0, 63, shape)

@@ -106,7 +106,7 @@ def test_rarer_functions_are_as_accurate(rng, name, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("name", ["arctan2", "hypot", "power", "logaddexp"])
+@pytest.mark.parametrize("name", ["arctan2", "hypot", "power", "logaddexp", "logaddexp2"])
 def test_functions_of_two_elements(rng, name, dtype):
     x = everywhere(rng, dtype)
     edges = np.array([0, -0.0, 1, -1, np.inf, -np.inf, np.nan, np.finfo(dtype).max], dtype)
@@ -117,7 +117,7 @@ def test_functions_of_two_elements(rng, name, dtype):
         with np.errstate(all="ignore"):
             return assert_within_four_units(pair(name, a, b), np.power, a, b)
     got = assert_matches_twin(pair, name, a, b, atol=8 * np.finfo(dtype).eps)
-    if name != "logaddexp":  # which cancels
+    if "logaddexp" not in name:  # which cancels
         assert_within_four_units(got, getattr(np, name), a, b)
     assert_matches_twin(pair, name, a[-9:, None], b[-5:])
 
@@ -190,12 +190,32 @@ def test_where_in_each_dtype(rng, shape, dtype):
 
 @pytest.mark.parametrize(
     "name",
-    ["maximum", "minimum", "left_shift", "right_shift", "fmod", "remainder", "floor_divide", "gcd"],
+    [
+        "left_shift",
+        "right_shift",
+        "fmod",
+        "remainder",
+        "floor_divide",
+        "truncated_divide",
+        "gcd",
+        "lcm",
+    ],
 )
 def test_functions_of_two_integers(rng, name):
     edges = [-(2**63), 2**63 - 1, -1, 0, 1, 63, 64, 65]
     x = np.concatenate([edges, rng.integers(-70, 70, 100), rng.integers(-(2**63), 2**63, 100)])
     assert_matches_twin(elementwise.integer_pair, name, x[:, None], any_layout(rng, x))
+    modest = rng.integers(-(2**25), 2**25, 200) * rng.choice([0, 1, 360, 2**25 - 1], 200)
+    assert_matches_twin(elementwise.integer_pair, name, modest[:, None], modest)
+
+
+def test_extremes_of_integers(rng):
+    x = rng.integers(-(2**63), 2**63, 37)
+    for kernel in (elementwise.elementwise_maximum, elementwise.elementwise_minimum):
+        for other in (x[:, None], np.array(2**60 + 1), 2**60 + 1):
+            assert_matches_twin(kernel, any_layout(rng, x), other)
+    for low, high in [(np.array(-3), np.array(2**60 + 1)), (x[::-1], x[:, None])]:
+        assert_matches_twin(elementwise.elementwise_clip, x, low, high)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, np.bool_])

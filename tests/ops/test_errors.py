@@ -133,3 +133,21 @@ def test_a_gradient_with_no_closed_form_raises(function):
     first = lucid.tensor(2.0, requires_grad=True)
     with pytest.raises(RuntimeError, match="no gradient for its first argument"):
         function(first, 3.0).backward()
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("divide", [lucid.floor_divide, lucid.fmod, lucid.remainder])
+def test_a_repeated_division_still_refuses_zero(divide, compiled, device):
+    total = lucid.tensor([0, 0], device=device)
+
+    def step(divisor):
+        total.add_(divide(total, divisor))
+        total.add_(5)
+
+    step = lucid.compile(step) if compiled else step
+    for _ in range(6):
+        step(lucid.tensor([2, 3], device=device))
+    before = total.tolist()
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        step(lucid.tensor([2, 0], device=device))
+    assert total.tolist() == before

@@ -28,6 +28,8 @@ def cast(x: np.ndarray, dtype: Any) -> np.ndarray:
             if BY_NATIVE[x.dtype] in HALVES:
                 return widen_bits(x.view(np.uint16), x.dtype != _FLOAT16)
             return to_float32(x)
+        elif dtype == _FLOAT16 and x.dtype.kind in "fi":  # float32 holds all integers that fit
+            return narrow_to_bits(x if x.dtype.kind == "f" else to_float32(x), False).view(dtype)
     return _cast_by_numpy(x, dtype)
 
 

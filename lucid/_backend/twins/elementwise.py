@@ -113,14 +113,16 @@ def elementary(name: str, x: np.ndarray) -> np.ndarray:
 
 @accelerated
 def elementary_pair(name: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Apply NumPy's "arctan2", "hypot", "logaddexp", "nextafter" or "power"."""
+    """Apply NumPy's "arctan2", "hypot", "nextafter", "power", or a "logaddexp"."""
     return getattr(np, name)(a, b)
 
 
 @accelerated
 def integer_pair(name: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Apply NumPy's "gcd", or one of its extremes, shifts and divisions, to integers."""
-    return getattr(np, name)(a, b)
+    """Apply "gcd", "lcm", "truncated_divide", or one of NumPy's shifts and divisions."""
+    if name == "truncated_divide":
+        return (a - np.fmod(a, b)) // b
+    return np.abs(np.lcm(a, b)) if name == "lcm" else getattr(np, name)(a, b)
 
 
 @accelerated

@@ -9,11 +9,10 @@ import numpy as np
 
 from lucid._backend import dtypes
 from lucid._backend.types import Number
-from lucid._graph import Operation
 from lucid._ops import arithmetic as ops
 from lucid._ops.arithmetic import FloorDivide, Fmod, Gcd, Remainder
 from lucid._tensor.base import Tensor, TensorBase
-from lucid._tensor.blockwise import combine, update_each
+from lucid._tensor.blockwise import combine, is_in_memory, update_each
 from lucid._tensor.operators import OPERANDS, Operand, is_one, operator_for
 from lucid._tensor.overriding import declined
 from lucid._tensor.promotion import result_type, unboxed
@@ -48,15 +47,24 @@ def _refuse_bool(name: str, *operands: Any) -> None:
             raise RuntimeError(f"{name}: not defined for bool tensors; use ~ or ^ instead")
 
 
-def _divided(name: str, op: Operation, dividend: Any, divisor: Any) -> Tensor:
+def _divided(name: str, op: ops.WholeDivision, dividend: Any, divisor: Any) -> Tensor:
     dtype = result_type(dividend, divisor)
     if dtype.is_complex or dtype is dtypes.bool:
         raise RuntimeError(f"{name}: not defined for {dtype} tensors")
     if not dtype.is_floating_point:
-        values = divisor._everything() if isinstance(divisor, Tensor) else divisor
-        if not np.all(values):
-            raise RuntimeError(f"{name}: ZeroDivisionError: an integer cannot be divided by zero")
+        if not isinstance(divisor, Tensor):
+            ops.refuse_zero(name, np.asarray(divisor))
+        elif is_in_memory(dividend, divisor):
+            op.caller = name
+        else:
+            ops.refuse_zero(name, divisor._everything())
     return record(op, dividend, divisor)
+
+
+def _of_integers(op: Gcd, x: Tensor, other: Any) -> Tensor:
+    if (dtype := result_type(x, other))._kind != dtypes.INTEGRAL:
+        raise RuntimeError(f"{op.function}: expected integer tensors, got {dtype}")
+    return record(op, x, other)
 
 
 def _dividing(x: Tensor) -> Callable[..., Tensor]:
@@ -150,7 +158,7 @@ class ArithmeticMethods(TensorBase):
             )
         if dtypes.is_inexact(result_type(self, other)):
             return (self / other).trunc()
-        return (self - self.fmod(other)).floor_divide(other)
+        return _divided("div", ops.TruncDivide(), self, other)
 
     def true_divide(self: Tensor, other: Operand) -> Tensor:
         """Return `self / other`."""
@@ -286,13 +294,11 @@ class ArithmeticMethods(TensorBase):
 
     def gcd(self: Tensor, other: Operand) -> Tensor:
         """Return the greatest common divisor of each pair of integers."""
-        if (dtype := result_type(self, other))._kind != dtypes.INTEGRAL:
-            raise RuntimeError(f"gcd: expected integer tensors, got {dtype}")
-        return record(Gcd(), self, other)
+        return _of_integers(Gcd(), self, other)
 
     def lcm(self: Tensor, other: Operand) -> Tensor:
         """Return the least common multiple of each pair of integers."""
-        return (self // self.gcd(other).clamp(min=1) * other).abs()
+        return _of_integers(ops.Lcm(), self, other)
 
     def floor_divide_(self: Tensor, other: Operand) -> Tensor:
         """Do `floor_divide` in place."""

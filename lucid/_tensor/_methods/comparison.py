@@ -7,6 +7,7 @@ from typing import Any
 
 from lucid._backend import dtypes, numpy_xp
 from lucid._ops import comparison as ops
+from lucid._ops import formulas
 from lucid._ops.reductions import AllEqual
 from lucid._tensor._methods.complex_numbers import view_as_complex, view_as_real
 from lucid._tensor.base import Tensor, TensorBase
@@ -101,7 +102,7 @@ class ComparisonMethods(TensorBase):
 
     def isinf(self: Tensor) -> Tensor:
         """Tell which elements are infinite."""
-        x = self.detach()
+        x = fixed(self)
         if not dtypes.is_inexact(x.dtype):
             return x.new_zeros(x.shape, dtype=dtypes.bool)
         return view_as_real(x).isinf().any(-1) if x.is_complex() else x.abs() == math.inf
@@ -110,9 +111,8 @@ class ComparisonMethods(TensorBase):
         """Tell which elements are neither NaN nor infinite."""
         if not dtypes.is_inexact(self.dtype):
             return self.new_ones(self.shape, dtype=dtypes.bool)
-        return (
-            ~(self.isnan() | self.isinf()) if self.is_complex() else abs(self.detach()) < math.inf
-        )
+        x = fixed(self)
+        return ~(x.isnan() | x.isinf()) if x.is_complex() else abs(x) < math.inf
 
     def isposinf(self: Tensor) -> Tensor:
         """Tell which elements are positive infinity."""
@@ -138,7 +138,7 @@ class ComparisonMethods(TensorBase):
             a, b = a.long(), b.long()
             return close | ((a.maximum(b) - a.minimum(b)).abs() <= atol + rtol * b.abs())
         distance = (a - b).abs()
-        return close | (distance.isfinite() & (distance <= atol + rtol * b.abs()))
+        return close | ((distance < math.inf) & (distance <= atol + rtol * b.abs()))
 
     def allclose(
         self: Tensor,
@@ -172,13 +172,13 @@ class ComparisonMethods(TensorBase):
 
     def fmax(self: Tensor, other: Operand) -> Tensor:
         """Return the greater of each pair of elements, passing over a NaN."""
-        a, b = common("fmax", self, other)
-        return where((a >= b) | b.isnan(), a, b)
+        check_real("fmax", self, other)
+        return record(formulas.Fmax(), self, other)
 
     def fmin(self: Tensor, other: Operand) -> Tensor:
         """Return the lesser of each pair of elements, passing over a NaN."""
-        a, b = common("fmin", self, other)
-        return where((a <= b) | b.isnan(), a, b)
+        check_real("fmin", self, other)
+        return record(formulas.Fmin(), self, other)
 
     def clamp(self: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
         """Limit each element to the range from `min` to `max`.
@@ -222,11 +222,12 @@ class ComparisonMethods(TensorBase):
             return view_as_complex(view_as_real(self).nan_to_num(nan, posinf, neginf))
         if not self.is_floating_point():
             return self.clone()
-        limits = dtypes.finfo(self.dtype)
-        x = self.clamp(limits.min, limits.max)
-        x = x if posinf is None else x.masked_fill(self.isposinf(), posinf)
-        x = x if neginf is None else x.masked_fill(self.isneginf(), neginf)
-        return x.masked_fill(self.isnan(), 0.0 if nan is None else nan)
+        top = dtypes.finfo(self.dtype).max
+        numbers = [
+            default if given is None else float(checked_number("nan_to_num", given, self.dtype))
+            for given, default in ((nan, 0.0), (posinf, top), (neginf, -top))
+        ]
+        return record(formulas.NanToNum(*numbers), self)
 
     def nan_to_num_(
         self: Tensor,

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from lucid._backend import dtypes
 from lucid._backend.dtypes import DType
 from lucid._ops.complex_numbers import Conj, Retype
+from lucid._ops.formulas import Angle
 from lucid._tensor import aliasing
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.blockwise import is_in_memory
@@ -96,7 +96,7 @@ class ComplexNumbersMethods(TensorBase):
         """Return the argument of each element, from `-pi` to `pi`."""
         if self.is_complex():
             return self.imag.atan2(self.real)
-        return (self.sign().clamp(max=0).abs() * math.pi).masked_fill(self.isnan(), math.nan)
+        return record(Angle(), self)
 
     def isreal(self: Tensor) -> Tensor:
         """Tell which elements have no imaginary part."""

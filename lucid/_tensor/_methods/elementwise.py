@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from lucid._backend import dtypes
 from lucid._graph import Operation
 from lucid._ops import elementwise as ops
+from lucid._ops import formulas
 from lucid._ops.comparison import SignBit
-from lucid._ops.elementwise import Atan2, BinaryExponent, Hypot, LogAddExp, NextAfter
+from lucid._ops.elementwise import Atan2, Hypot, LogAddExp, NextAfter
 from lucid._tensor._methods.comparison import check_real
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.blockwise import combine, update_each
 from lucid._tensor.operators import Operand
-from lucid._tensor.promotion import cast, common, in_float32
+from lucid._tensor.promotion import cast, common
 from lucid._tensor.recording import record
+from lucid._tensor.untracking import fixed
 
 
 def floating(name: str, *operands: Any) -> list[Tensor]:
@@ -31,14 +32,6 @@ def rectifier(x: Tensor) -> ops.Relu:
     if x.dtype.numpy.kind in "bc":
         raise RuntimeError(f"relu: input must hold real numbers, not {x.dtype}")
     return ops.Relu()
-
-
-def times_logarithm(name: str, x: Tensor, other: Operand, log: Callable[..., Tensor]) -> Tensor:
-    """Return `x * log(other)`, taking zero times an infinite or undefined logarithm as zero."""
-    check_real(name, x, other)
-    x, y = floating(name, x, other)
-    vanishes = (x == 0) & ~(y.isnan() | log(y.detach()).isfinite())
-    return x.masked_fill(vanishes, 0) * log(y.masked_fill(vanishes, 1))
 
 
 class MantissaAndExponent(NamedTuple):
@@ -89,18 +82,20 @@ class ElementwiseMethods(TensorBase):
 
     def logaddexp2(self: Tensor, other: Operand) -> Tensor:
         """Return `log2(2**self + 2**other)`, computed without overflow."""
-        return (self * math.log(2)).logaddexp(other * math.log(2)) / math.log(2)
+        check_real("logaddexp2", self, other)
+        return record(ops.LogAddExp2(), self, other)
 
     def xlogy(self: Tensor, other: Operand) -> Tensor:
         """Return `self * log(other)`, which is 0 wherever `self` is."""
-        return times_logarithm("xlogy", self, other, ElementwiseMethods.log)
+        check_real("xlogy", self, other)
+        return record(formulas.XLogY(), self, other)
 
     def logit(self: Tensor, eps: float | None = None) -> Tensor:
         """Return `log(x / (1 - x))`, after limiting `x` to `[eps, 1 - eps]` if `eps` is given."""
         (x,) = floating("logit", self)
         if eps is not None:
             x = x.clamp(eps, 1 - eps)
-        return (x / (1 - x)).log()
+        return record(formulas.Logit(), x)
 
     def sqrt(self: Tensor) -> Tensor:
         """Return the square root of each element."""
@@ -249,16 +244,9 @@ class ElementwiseMethods(TensorBase):
         check_real("hypot", self, other)
         return record(Hypot(), self, other)
 
-    @in_float32
     def sinc(self: Tensor) -> Tensor:
         """Return `sin(pi * x) / (pi * x)` for each element, which is 1 at 0."""
-        angle = self * math.pi
-        small = angle.abs() < 0.5  # where only the series gives accurate derivatives
-        square, series = angle.where(small, 0).square(), angle.new_ones(())
-        for n in range(16, 0, -2):
-            series = 1 - series * square / (n * (n + 1))
-        large = angle.masked_fill(small, 1)
-        return series.where(small, large.sin() / large)
+        return record(formulas.Sinc(math.pi), self)
 
     def sin_(self: Tensor) -> Tensor:
         """Do `sin` in place."""
@@ -345,7 +333,7 @@ class ElementwiseMethods(TensorBase):
 
     def frac(self: Tensor) -> Tensor:
         """Return what `trunc` takes away from each element."""
-        return self - self.trunc()
+        return record(formulas.Frac(), self) if self.is_floating_point() else self - self.trunc()
 
     def round(self: Tensor, *, decimals: int = 0) -> Tensor:
         """Round each element to a number of decimals. A tie goes to the even neighbour.
@@ -357,9 +345,7 @@ class ElementwiseMethods(TensorBase):
             return _rounded("round", ops.Round(), self)
         if not self.is_floating_point():
             raise RuntimeError(f"round: negative decimals need floating point, got {self.dtype}")
-        x, scale = self.float() if self.dtype in dtypes.HALVES else self, 10.0 ** abs(decimals)
-        rounded = (x * scale).round() / scale if decimals > 0 else (x / scale).round() * scale
-        return cast(rounded.where(rounded.isfinite(), x.detach()), self.dtype)
+        return record(formulas.RoundDecimals(decimals), self)
 
     def sign(self: Tensor) -> Tensor:
         """Return -1, 0 or 1 for each element."""
@@ -381,22 +367,18 @@ class ElementwiseMethods(TensorBase):
         """Split each element into `mantissa * 2**exponent`, with `0.5 <= abs(mantissa) < 1`."""
         if not self.is_floating_point():
             raise RuntimeError(f"frexp: expected a floating-point tensor, got {self.dtype}")
-        exponent = record(BinaryExponent(), self)
-        return MantissaAndExponent(self.ldexp(-exponent), exponent)
+        exponent = cast(record(formulas.BinaryExponent(), self), dtypes.int32)
+        return MantissaAndExponent(record(formulas.Mantissa(), self), exponent)
 
     def ldexp(self: Tensor, other: Operand) -> Tensor:
         """Return `self * 2**other`."""
         x, power = floating("ldexp", self, other)
-        if x.is_complex():
-            return x * power.exp2()
-        half = (power.detach() / 2).trunc().nan_to_num(0, 0, 0)
-        return x * half.exp2() * (power - half).exp2()  # `2**power` alone may be out of range
+        return x * power.exp2() if x.is_complex() else record(formulas.Ldexp(), x, power)
 
     def copysign(self: Tensor, other: Operand) -> Tensor:
         """Return the size of `self` with the sign of `other`."""
-        x, signs = floating("copysign", self, other)
-        size = x.abs()
-        return (-size).where(signs.signbit(), size)
+        check_real("copysign", self, other)
+        return record(formulas.CopySign(), self, other)
 
     def nextafter(self: Tensor, other: Operand) -> Tensor:
         """Return the next representable number after `self` in the direction of `other`."""
@@ -404,8 +386,9 @@ class ElementwiseMethods(TensorBase):
 
     def heaviside(self: Tensor, values: Operand) -> Tensor:
         """Return 0 for negative elements, `values` for zeros, and 1 for positive elements."""
+        check_real("heaviside", self, values)
         x, at_zero = common("heaviside", self, values)
-        return at_zero.where(x == 0, cast(x > 0, x.dtype))
+        return record(formulas.Heaviside(), fixed(x), at_zero)
 
     def floor_(self: Tensor) -> Tensor:
         """Do `floor` in place."""

@@ -60,8 +60,20 @@ LUCID_KERNEL(to_float64, cast<double, float>);
 Result widen_bits(In<Half> x, bool bfloat) { return widened(x, bfloat); }
 Result narrow_to_bits(In<float> x, bool bfloat) { return narrowed(x, bfloat); }
 
+// A float32 holds the leading digits, and in its last bit whether more follow. So rounding that to
+// float16 is as good as rounding once.
+Result narrow_doubles(In<double> x, bool bfloat) {
+    if (bfloat) return decline;
+    return converted<Half>(x, [](const Group<double>& v) {
+        constexpr std::uint64_t dropped = (1 << 29) - 1;
+        const auto bits = (Group<std::uint64_t>)v;
+        const auto sticky = (bits | ((bits & dropped) + dropped)) & ~dropped;
+        return halves::to_float16(convert<float>((Group<double>)sticky));
+    });
+}
+
 LUCID_KERNEL(widen_bits, widen_bits);
-LUCID_KERNEL(narrow_to_bits, narrow_to_bits);
+LUCID_KERNEL(narrow_to_bits, narrow_to_bits, narrow_doubles);
 
 }  // namespace
 }  // namespace lucid

@@ -54,7 +54,7 @@ Doubles erfc_root(Doubles rest) {
         const Doubles step = (log(scaled) - x * x - goal) / slope;
         x -= step / (1 + step * (x + slope / 2));
     }
-    return rest == 0 ? splat(infinity<double>) : x;
+    return x;
 }
 
 // Solves erf(x) = value. Near 1 and -1, the digits are in `rest`, which is 1 - |value|.
@@ -81,7 +81,8 @@ V erf_root(V value, V rest) {
             -3.499604435475374e-19,  -1.113483769832726e-21, 3.2407044593798208e-21};
         x = value * polynomial(w, terms);
     }
-    const auto tail = w > T(3.125);
+    x = rest == 0 ? value * infinity<T> : x;
+    const auto tail = (w > T(3.125)) & (rest > 0);
     return any(tail) ? (tail ? copysign(in_double(erfc_root, rest), value) : x) : x;
 }
 

@@ -108,6 +108,7 @@ V logarithm(V x) {
     const V y = log(x) * T(base == 2 ? 1.4426950408889634 : 0.4342944819032518);
     const auto doubtful = abs(y - rounded(y)) < abs(y) * (8 * std::numeric_limits<T>::epsilon());
     if (!any(doubtful)) return y;
+    if (base == 2 && !any(doubtful & (exp2(rounded(y)) != x))) return doubtful ? rounded(y) : y;
     const auto exact = [](double v) { return T(base == 2 ? std::log2(v) : std::log10(v)); };
     return doubtful ? each_lane(x, exact) : y;
 }
@@ -124,6 +125,11 @@ V hypot(V a, V b) {
 template <Vector V>
 V logaddexp(V a, V b) {
     return max(a, b) + log1p(exp(a == b ? V{} : -abs(a - b)));
+}
+
+template <Vector V>
+V logaddexp2(V a, V b) {
+    return a == b ? a + 1 : max(a, b) + log1p(exp2(-abs(a - b))) * Element<V>(1 / ln2);
 }
 
 template <Vector V>
@@ -165,6 +171,7 @@ Result elementary_pair(std::string_view name, In<T> first, In<T> second) {
     if (name == "arctan2") f = atan2<V>;
     if (name == "hypot") f = hypot<V>;
     if (name == "logaddexp") f = logaddexp<V>;
+    if (name == "logaddexp2") f = logaddexp2<V>;
     if (name == "nextafter") f = nextafter<V>;
 #ifndef __MINGW32__  // whose `pow` is off by hundreds of units, so NumPy's serves
     if (name == "power")

@@ -46,19 +46,21 @@ struct Binary {
     }
 };
 
-#define BINARY_KERNEL(name, expression)                                                     \
+#define BINARY_KERNEL(name, expression, ...)                                                     \
     constexpr auto name = [](auto a, auto b) { return expression; };                        \
     ELEMENTWISE_KERNEL(name, name, 2, Binary<name>::arrays<float>,                          \
                        Binary<name>::number_right<float>, Binary<name>::number_left<float>, \
                        Binary<name>::arrays<double>, Binary<name>::number_right<double>,    \
-                       Binary<name>::number_left<double>)
+                       Binary<name>::number_left<double> __VA_OPT__(,) __VA_ARGS__)
+#define EXTREME_KERNEL(name, expression) \
+    BINARY_KERNEL(name, expression, Binary<name>::arrays<Index>, Binary<name>::number_right<Index>)
 
 BINARY_KERNEL(elementwise_add, a + b);
 BINARY_KERNEL(elementwise_subtract, a - b);
 BINARY_KERNEL(elementwise_multiply, a* b);
 BINARY_KERNEL(elementwise_divide, a / b);
-BINARY_KERNEL(elementwise_maximum, maximum(a, b));
-BINARY_KERNEL(elementwise_minimum, minimum(a, b));
+EXTREME_KERNEL(elementwise_maximum, maximum(a, b));
+EXTREME_KERNEL(elementwise_minimum, minimum(a, b));
 
 template <Vector V>
 LUCID_INLINE V sign(V x, V at_nan) {
@@ -107,7 +109,7 @@ Result clip_array(In<T> array, In<T> low, In<T> high) {
     return clip_to_numbers(array, *low.data, *high.data);
 }
 ELEMENTWISE_KERNEL(elementwise_clip, clip, 3, clip_array<float>, clip_array<double>,
-                   clip_to_numbers<float>, clip_to_numbers<double>);
+                   clip_array<Index>, clip_to_numbers<float>, clip_to_numbers<double>);
 
 constexpr auto tanh_slope = [](auto scale, auto y) { return scale * (1 - y * y); };
 ELEMENTWISE_KERNEL(tanh_slope, tanh_slope, 2, of_floats<tanh_slope, In<float>, In<float>>,

@@ -16,14 +16,36 @@ Index floored_remainder(Index a, Index b) {
     return left + (b & -Index((left != 0) & ((left ^ b) < 0)));
 }
 
-Index floored_quotient(Index a, Index b) {
-    if (b == 0 || b == -1) return Index(std::uint64_t(a) * std::uint64_t(b));
-    return a / b - ((a % b != 0) & ((a ^ b) < 0));
+Index truncated_quotient(Index a, Index b) {
+    return b == 0 || b == -1 ? Index(std::uint64_t(a) * std::uint64_t(b)) : a / b;
 }
 
-Index common_divisor(Index a, Index b) {
-    const auto size = [](Index x) { return x < 0 ? -std::uint64_t(x) : std::uint64_t(x); };
-    return Index(std::gcd(size(a), size(b)));
+Index floored_quotient(Index a, Index b) {
+    return truncated_quotient(a, b) - ((truncated_remainder(a, b) != 0) & ((a ^ b) < 0));
+}
+
+Words size_of(Integers x) { return x < 0 ? -(Words)x : (Words)x; }
+
+Integers common_divisor(Integers first, Integers second) {
+    const Words a = size_of(first), b = size_of(second);
+    if (any((a | b) >> 50))
+        return (Integers)each_lane(a, b, std::gcd<std::uint64_t, std::uint64_t>);
+    // Euclid's steps are exact in doubles. The last bit of `whole` counts ones.
+    const Doubles whole = splat(0x1p52);
+    Doubles x = (Doubles)(a | (Words)whole) - whole, y = (Doubles)(b | (Words)whole) - whole;
+    while (any(y != 0)) {
+        const Doubles left = abs(x - ((x / y + whole) - whole) * y);
+        x = y != 0 ? y : x, y = y != 0 ? left : y;
+    }
+    return (Integers)((Words)(x + whole) - (Words)whole);
+}
+
+Integers common_multiple(Integers a, Integers b) {
+    const auto share = [](std::uint64_t x, std::uint64_t divisor) {
+        return divisor ? x / divisor : 0;
+    };
+    const Words product = each_lane(size_of(a), (Words)common_divisor(a, b), share) * size_of(b);
+    return (Integers)size_of((Integers)product);
 }
 
 template <Index (*f)(Index, Index)>
@@ -34,8 +56,6 @@ Integers by_lanes(Integers a, Integers b) {
 Result integer_pair(std::string_view name, In<Index> first, In<Index> second) {
     using V = Integers;
     V (*f)(V, V) = nullptr;
-    if (name == "maximum") f = [](V a, V b) { return max(a, b); };
-    if (name == "minimum") f = [](V a, V b) { return min(a, b); };
     if (name == "left_shift")
         f = [](V a, V b) { return (Words)b < 64 ? (V)((Words)a << (Words)(b & 63)) : V{}; };
     if (name == "right_shift")
@@ -43,7 +63,9 @@ Result integer_pair(std::string_view name, In<Index> first, In<Index> second) {
     if (name == "fmod") f = by_lanes<truncated_remainder>;
     if (name == "remainder") f = by_lanes<floored_remainder>;
     if (name == "floor_divide") f = by_lanes<floored_quotient>;
-    if (name == "gcd") f = by_lanes<common_divisor>;
+    if (name == "truncated_divide") f = by_lanes<truncated_quotient>;
+    if (name == "gcd") f = common_divisor;
+    if (name == "lcm") f = common_multiple;
     if (Dims shape = first.shape; !f || !broadcast_shapes(shape, second.shape)) return decline;
     return map(f, first, second);
 }
