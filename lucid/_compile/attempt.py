@@ -117,7 +117,7 @@ class Attempt:
         call = mapped(lambda x: next(places) if type(x) is np.ndarray else x, real)
         writes = [ref for ref, flag in zip(refs, written, strict=True) if flag]
         is_pure = name in _PURE_KERNELS or bool(extension.loop_inputs(name))
-        self._tape.steps.append(Step(name, call, refs, writes, made, is_pure))
+        self._tape.steps.append(Step(name, call, refs, writes, made, is_pure, "", not is_pure))
         return mapped(lambda x: Traced(x, self), result)
 
     def _writing_kernel(self, name: str, real: Any, arrays: list[np.ndarray]) -> tuple[Any, Any]:

@@ -1,6 +1,10 @@
 """Choosing, for each call, between a replay, a recording and eager."""
 
+import collections
+import contextlib
 import functools
+import operator
+import sys
 import threading
 import types
 import warnings
@@ -10,7 +14,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar, overload
 import numpy as np
 
 import lucid
-from lucid._backend.devices import defaults
+from lucid._backend.devices import Device, defaults
 from lucid._backend.dtypes import get_default_dtype
 from lucid._compile.memory import Refused
 from lucid._compile.objects import VALUES
@@ -20,7 +24,7 @@ from lucid._compile.replay import BUSY, MISS, Before, Recording
 from lucid._compile.watching import Ran
 from lucid._graph.modes import state
 from lucid._native import extension
-from lucid._tensor import Tensor, overriding
+from lucid._tensor import Tensor, overriding, records
 from lucid._tensor.untracking import user_frame
 from lucid.nn import Module
 
@@ -36,13 +40,22 @@ MOST_MISSES = 64
 #: A call that records is slow, so after this many each further one must be earned.
 MOST_ATTEMPTS, REPLAYS_PER_ATTEMPT = 32, 100
 _LARGE_ARENA = 1 << 20
+_OF_PLAIN_VALUES = ("builtins", "numpy")
 _recording = threading.Lock()
+_set_class = vars(object)["__class__"].__set__
 
 
 class CompiledFunction(Protocol[P, R_co]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
     def __get__(self, instance: Any, owner: Any = None) -> Any: ...
     def explain(self) -> str: ...
+
+
+def _is_batch(value: Any) -> bool:
+    """Tell whether a dataclass holds tensors, and beside them only plain values."""
+    items = records.attributes(value).values() if records.is_plain_object(value) else ()
+    others = [x for x in items if not isinstance(x, Tensor)]
+    return len(others) < len(items) and all(isinstance(x, VALUES) for x in others)
 
 
 class _Arguments:
@@ -67,7 +80,9 @@ class _Arguments:
                     return number
             self.tensors.append(value)
             return value._data.shape, type(value._data.dtype)
-        if kind is list or kind is dict:
+        is_mapping = kind is dict or (kind is collections.OrderedDict and not vars(value))
+        is_batch = hasattr(kind, "__dataclass_fields__") and _is_batch(value)
+        if kind is list or is_mapping or is_batch:
             for number, container in enumerate(self.containers):
                 if container is value:
                     return None, number
@@ -79,11 +94,16 @@ class _Arguments:
         ):
             self.objects += [kind] if kind not in (tuple, list) else []
             return kind, *map(self._form, value)
-        if kind is dict:
+        if is_mapping:
             return kind, *map(self._form, value), *map(self._form, value.values())
-        if isinstance(value, VALUES) and type(value).__module__ in ("builtins", "numpy"):
+        if is_batch:
+            self.objects.append(kind)
+            return kind, self._form(records.attributes(value))
+        if kind is Device or (isinstance(value, VALUES) and kind.__module__ in _OF_PLAIN_VALUES):
             return kind, repr(value)
         self.objects.append(value)
+        if kind is types.MethodType:  # which is made anew each time that it is read
+            return kind, id(value.__func__), id(value.__self__)
         return kind, id(value)
 
 
@@ -92,6 +112,7 @@ class Compiled:
         if not isinstance(function, Module):
             functools.update_wrapper(self, function, updated=())
         self.__wrapped__, self._fullgraph = function, fullgraph
+        self._binds = hasattr(type(function), "__get__") and type(function) is not types.MethodType
         self._recordings: list[tuple[Any, Recording]] = []
         self._ran: Ran | None = None
         self._keys: set[Any] = set()
@@ -101,10 +122,15 @@ class Compiled:
         self._raises = False
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
+        return types.MethodType(self, instance) if self._binds and instance is not None else self
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return compile, (self.__wrapped__,)
+    def __reduce__(self) -> Any:
+        """One that has taken its function's name, as a decorator does, is pickled by that."""
+        name = vars(self).get("__qualname__", "")
+        with contextlib.suppress(AttributeError):
+            if operator.attrgetter(name)(sys.modules.get(self.__module__)) is self:
+                return name
+        return functools.partial(compile, fullgraph=self._fullgraph), (self.__wrapped__,)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._reason or state.observers or state.levels or state.walk or overriding.state.modes:
@@ -133,7 +159,7 @@ class Compiled:
 
     def _missed(self, arguments: _Arguments, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         call = functools.partial(self.__wrapped__, *args, **kwargs)
-        self._misses += 1
+        self._misses += not _recording.locked()  # or it could not have been recorded
         if self._misses > MOST_MISSES:
             self._give_up(f"no recording fits its calls: {self._why_it_misses(arguments)}", False)
             return call()
@@ -227,15 +253,40 @@ class Compiled:
 
 def _compiled_module(module: Module, fullgraph: bool) -> Module:
     """Return an object of the module's class that has the very same attributes."""
-    compiled, cls = Compiled(module, fullgraph), type(module)
-    members = {
-        "__call__": lambda self, *args, **kwargs: compiled(*args, **kwargs),
-        "__reduce_ex__": lambda self, protocol: (compile, (module,)),
-        "__module__": cls.__module__,
-        "explain": lambda self: compiled.explain(),
-    }
-    subclass = types.new_class(cls.__name__, (cls,), exec_body=lambda body: body.update(members))
-    twin: Module = object.__new__(subclass)
+    compiled = Compiled(module, fullgraph)
+
+    def twins_class() -> type:
+        """Its other instances, such as slices and shallow copies, are plain modules."""
+        cls = type(module)
+
+        def call(self: Module, *args: Any, **kwargs: Any) -> Any:
+            if self is not twin:
+                return cls.__call__(self, *args, **kwargs)
+            result = compiled(*args, **kwargs)
+            if type(module) is not cls:  # as a lazy one's is after its first call
+                _set_class(twin, twins_class())
+            return result
+
+        def reduce(self: Module, protocol: int) -> Any:
+            if self is twin:
+                return functools.partial(compile, fullgraph=fullgraph), (module,)
+            _set_class(self, cls)
+            return self.__reduce_ex__(protocol)
+
+        def become(self: Module, other: type) -> None:
+            _set_class(module if self is twin else self, other)
+            _set_class(twin, twins_class())
+
+        members = {
+            "__call__": call,
+            "__class__": property(lambda self: type(module) if self is twin else cls, become),
+            "__reduce_ex__": reduce,
+            "__module__": cls.__module__,
+            "explain": lambda self: compiled.explain(),
+        }
+        return types.new_class(cls.__name__, (cls,), exec_body=lambda body: body.update(members))
+
+    twin: Module = object.__new__(twins_class())
     object.__setattr__(twin, "__dict__", vars(module))
     return twin
 

@@ -50,7 +50,7 @@ class Guards:
         #: The tensors that were found, each once, with the arguments first.
         self.tensors = list(arguments)
         self._numbers = {id(tensor): number for number, tensor in enumerate(arguments)}
-        #: A tensor that has none of these attributes must go on lacking them.
+        #: A tensor must go on lacking those of these attributes that it lacks.
         self.avoided = frozenset[str]()
         #: Numbers that the code may compare with a tensor's `id`.
         self.ids: set[int] = set()
@@ -71,7 +71,7 @@ class Guards:
         It gives None if one fails. If not, it gives the tensors in the places of `tensors`, and
         then the gradients of those that `with_grads` numbers. No two of them are identical.
         """
-        having = tuple([not self.avoided.isdisjoint(vars(tensor)) for tensor in self.tensors])
+        having = tuple([len(self.avoided.intersection(vars(tensor))) for tensor in self.tensors])
         pairs = [
             tuple(zip(x.readers, x.values, strict=True))
             for x in (self.same, self.equal, self.slots)

@@ -156,7 +156,7 @@ class Memory:
     def ref(self, array: np.ndarray) -> Ref:
         """Return the place of an array, or of a copy of its values if it does not vary."""
         (low, high), form = span(array), (array.shape, array.strides)
-        layout = array.dtype, *self._layouts.setdefault(form, form)
+        layout: Any = array.dtype, *self._layouts.setdefault(form, form)
         stretches = self._known.get(id(owner(array)))
         if not stretches or low == high:
             return Ref(self.constant(bytes_of(array)), -low, *layout)

@@ -3,6 +3,7 @@
 import collections
 import enum
 import functools
+import gc
 import operator
 import re
 import types
@@ -89,6 +90,8 @@ def wrapped_parts(value: Any) -> list[Any] | None:
         return [value.fget, value.fset, value.fdel]
     if kind in (staticmethod, classmethod):
         return [value.__func__]
+    if kind is types.MappingProxyType:
+        return gc.get_referents(value)
     if kind is functools.cached_property:
         return [value.func]
     return (

@@ -69,13 +69,13 @@ class Outputs:
         self._views = [self._view(tensor) for tensor in self.made]
         own = [t for t, view in zip(self.made, self._views, strict=True) if view is None]
         histories = [t._alias.history.node for t in own if t._alias]
-        self._add_nodes([*map(_HISTORY, own), *histories])
+        self._add_nodes([*map(_HISTORY, self.made), *histories])
         self._rows = [view or self._row(t) for t, view in zip(self.made, self._views, strict=True)]
         #: The new tensors that have a node or an alias record of their own.
         self._tied = [
-            (n, row[1], row[2])
-            for n, row in enumerate(self._rows)
-            if len(row) == 3 and (row[1] >= 0 or row[2])
+            (n, self._node(tensor._history), alias)
+            for n, (tensor, row) in enumerate(zip(self.made, self._rows, strict=True))
+            if (alias := None if self._views[n] else row[1]) or tensor._history is not None
         ]
         self._grads = [
             (self.number(t), self.number(t._grad)) for t in self.made if t._grad is not None
@@ -129,12 +129,12 @@ class Outputs:
         raise Refused("it returns an alias of an outer tensor that cannot be taken again")
 
     def _row(self, tensor: Tensor) -> Any:
-        array, node, alias = self.hole(tensor._current), self._node(tensor._history), tensor._alias
+        array, alias = self.hole(tensor._current), tensor._alias
         if alias is None or not (alias.steps or self._is_shared(alias)):
-            return array.number, node, None
+            return array.number, None
         storage = id(alias.storage), self.hole(alias.storage.array).number
         history = id(alias.history), self._node(alias.history.node), alias.history.steps
-        return array.number, node, (storage, alias.steps, history, alias.path, alias.untracked)
+        return array.number, (storage, alias.steps, history, alias.path, alias.untracked)
 
     def _is_shared(self, alias: Alias) -> bool:
         return (
@@ -151,7 +151,11 @@ class Outputs:
         for top in tops.values():
             below = self._ancestors(top)
             is_spent = any(node.saved is None for node in below.values())
-            if is_spent and type(top.op) is not Output and len(below.keys() & tops.keys()) == 1:
+            ends = {
+                id(x) for node in below.values() if node.saved is not None for x in node.parents
+            }
+            is_cut_off = ends.isdisjoint(tops) and ends.isdisjoint(self._nodes)
+            if is_spent and is_cut_off and type(top.op) is not Output:
                 self._spent.add(id(top))  # as a loss after backward, which cannot go through again
                 below = {id(top): top}
             found |= below
@@ -172,18 +176,31 @@ class Outputs:
                 pending += node.parents if node.saved is not None else ()
         return found
 
+    def _ends(self, top: Node) -> tuple[int, ...]:
+        """Number the nearest nodes below a freed one that a replay has."""
+        seen, pending = set[int](), list(top.parents)
+        while pending:
+            if (node := pending.pop()) is not None and id(node) not in seen:
+                seen.add(id(node))
+                pending += () if id(node) in self._nodes else node.parents
+        return tuple(sorted(self._nodes[key] for key in seen & self._nodes.keys()))
+
     def _maker(self, node: Any) -> _Maker:
         op, kind, form = node.op, type(node), (node.shape, node.dtype, node.complex)
         if kind is Leaf and id(node.tensor()) in self._numbers:
             place = self.number(node.tensor()) - self._count
+            if place < 0:
+                raise Refused("its result has a graph through a tensor that it has frozen since")
             return lambda arrays, nodes, made: Leaf(made[place], made[place]._data)
         if type(op) is Output:
             call, index = self._node(op.call), op.index
             return lambda arrays, nodes, made: nodes[call].output(index)
+        parents: tuple[int, ...]
+        make_op: Callable[[Any], Any]
         if op is None:
             parents, saved, make_op = (), (), lambda arrays: None
         elif node.saved is None or id(node) in self._spent:
-            parents, saved, make_op = self._tracked, None, functools.partial(_freed, op.name())
+            parents, saved, make_op = self._ends(node), None, functools.partial(_freed, op.name())
         elif type(node.saved) is not tuple or write_log.write_since(node.saved, node.tick):
             raise Refused(f"its result needs a value that {op.name()} saved, and that is gone")
         else:
@@ -231,7 +248,7 @@ class Outputs:
     def build(self, arrays: list[Any], known: list[Tensor]) -> None:
         """Append the new tensors to `known`. `arrays` are those of `refs`, and then None."""
         made = [
-            wrap(arrays[row[0]]) if len(row) == 3 else self._viewed(known, *row)
+            wrap(arrays[row[0]]) if len(row) == 2 else self._viewed(known, *row)
             for row in self._rows
         ]
         if self._tied:

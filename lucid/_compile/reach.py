@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+import lucid
 from lucid._compile.guards import Guards
 from lucid._compile.memory import Refused
 from lucid._compile.objects import (
@@ -47,8 +48,9 @@ from lucid._compile.watching import (
 )
 from lucid._publishing import is_function
 from lucid._tensor import Tensor
-from lucid.nn import Module
+from lucid.nn import Module, functional
 from lucid.nn._modules import hooks
+from lucid.nn.utils import parametrize
 from lucid.optim import Optimizer
 
 #: A call that can reach more values than this, or a larger NumPy array, is left to eager.
@@ -101,12 +103,25 @@ class Reach:
         for array, name in self._arrays:
             if any(_overlaps(array, tensor) for tensor in self.guards.tensors):
                 raise Refused(f"it uses {name[0]}, which shares a tensor's memory", name[1])
-        self._equal(len, vars(Tensor), ("Tensor", start[1]))  # a patch adds to it
-        for key in self._names.keys() & vars(Tensor).keys():
-            self._entry(vars(Tensor), key, (f"Tensor.{key}", self._names[key]), follow=False)
+        self._guard_lucid(start[1])
         self.guards.avoided = frozenset(self._names.keys() - OWN_TO_TENSORS)
         if self._names.keys() & {"id", "hash"}:
             self._fix_identities(start)
+
+    def _guard_lucid(self, line: str) -> None:
+        """Guard what Lucid's own code reads, and a user may patch or set."""
+        self._equal(len, vars(Tensor), ("Tensor", line))  # its methods are in its bases
+        patches = [key for key, x in vars(Tensor).items() if callable(x) or key[0] != "_"]
+        for key in set(patches) - {"__hash__", "__init__"}:
+            self._entry(vars(Tensor), key, (f"Tensor.{key}", line), follow=False)
+        for module in (lucid, functional):
+            for key in self._lucid_names.intersection(vars(module)):
+                if is_function(vars(module)[key]):
+                    self._entry(vars(module), key, (key, line), follow=False)
+        if self.ran.has("_Cache.read"):
+            if parametrize._cache.values is not None:
+                raise Refused("it is called inside parametrize.cached()", line)
+            self._attribute(parametrize._cache, "values", ("parametrize.cached()", line))
 
     def _read_code(self) -> None:
         for lines in self.ran.users.values():
@@ -173,7 +188,7 @@ class Reach:
         self._note(functools.partial(BY_NAME["getattr"], owner, key, ABSENT), name, follow)
 
     def _named(self, table: Any, name: Name, also: Callable[[str, Any], bool]) -> None:
-        self._equal(len, table, name)
+        self._equal(tuple, table, name)
         for key, value in list(table.items()):
             is_secret = type(key) is not str or key.startswith("__")
             if key in self._names or also(key, value) or (self._reads_all and not is_secret):

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from lucid import _tree
 from lucid._compile.memory import Refused, mapped
-from lucid._compile.objects import VALUES, extras
+from lucid._compile.objects import extras
 from lucid._compile.outputs import Outputs
 from lucid._compile.reach import Reach
+from lucid._compile.results import rebuilt, tensors_in
 from lucid._compile.steps import Hole
 from lucid._compile.tracer import Tracer
 from lucid._compile.watching import Watcher, is_lucid
 from lucid._graph import Leaf, Node, write_log
 from lucid._graph.modes import Observer, state
-from lucid._tensor import Tensor, records
+from lucid._tensor import Tensor
 from lucid._tensor.aliasing import is_alone
 from lucid._tensor.overwriting import is_saved
 from lucid.optim import Optimizer
@@ -28,8 +28,8 @@ class Commit:
     """A point at which tensors must be as eager leaves them: the end, or an optimizer's step."""
 
     outputs: Outputs
-    #: The numbers of the known tensors that begin to require grad, get another `.grad`, or move.
-    tracked: list[int]
+    #: The numbers of the known tensors that change `requires_grad`, get another `.grad`, or move.
+    tracked: list[tuple[int, bool]]
     grads: list[tuple[int, int | None]]
     moves: list[tuple[int, Hole]]
     #: The optimizer and its step, which a replay calls afresh.
@@ -45,12 +45,15 @@ class _Seen:
         self.node, self.grad, self.extras = tensor._history, tensor._grad, extras(tensor)
         self.is_alone = is_alone(tensor)
         self.steps = tensor._alias.steps if tensor._alias else ()
-        self.hooks = _hooks(self.node)
+        self.hooks = _hooks(tensor)
 
 
-def _hooks(node: Node | None) -> Any:
-    watch = node and node.watch
-    return watch and (len(watch.hooks), len(watch.after), watch.keep, id(watch.grad))
+def _hooks(tensor: Tensor) -> Any:
+    """Return what backward does for the user at a tensor, once it is tracked, or None."""
+    node = tensor._history or tensor._frozen_leaf
+    if not (node and (watch := node.watch) and (watch.hooks or watch.after or watch.keep)):
+        return None
+    return list(watch.hooks), list(watch.after), watch.keep, id(watch.grad)
 
 
 def _options(optimizer: Optimizer) -> list[Any]:
@@ -58,24 +61,6 @@ def _options(optimizer: Optimizer) -> list[Any]:
         return id(value) if isinstance(value, Tensor | np.ndarray) else value
 
     return [mapped(mark, dict(group)) for group in getattr(optimizer, "param_groups", ())]
-
-
-def rebuilt(change: Callable[[Any], Any], value: Any, kept: Any = ()) -> Any:
-    """Copy a result's containers and dataclasses, except those whose ids are `kept`."""
-    if id(value) in kept or isinstance(value, VALUES):
-        return value
-    if type(value) is Hole:
-        return change(value)
-    if _tree.children(value) is not None and not dataclasses.is_dataclass(value):
-        return _tree.rebuilt(value, [rebuilt(change, x, kept) for x in _tree.children(value) or ()])
-    if dataclasses.is_dataclass(value) and records.is_plain_object(value):
-        items = records.attributes(value).items()
-        return records.with_attributes(value, {k: rebuilt(change, x, kept) for k, x in items})
-    return change(value)
-
-
-def _holds(value: Any, ids: set[int]) -> bool:
-    return id(value) in ids or any(_holds(item, ids) for item in _tree.children(value) or ())
 
 
 class Recorder(Observer):
@@ -132,7 +117,7 @@ class Recorder(Observer):
             self.walked = True
             self.dropped = self.tracer.aside(self._dropped), len(self.tracer.steps)
             if any(
-                t._node and (type(t._node) is not Leaf or t._node.watch)
+                (t._node and type(t._node) is not Leaf) or _hooks(t)
                 for t in self.known[: self.given]
             ):
                 self.tracer.refuse("its backward may meet a hook or a graph from outside")
@@ -176,15 +161,14 @@ class Recorder(Observer):
             array, node, alias = tensor._current, tensor._history, tensor._alias
             if type(array) is not np.ndarray or not self.tracer.memory.is_known(array):
                 raise Refused("it gives an outer tensor other memory")
-            if (
-                seen.node is None
-                and type(node) is Leaf
-                and node.tensor() is tensor
-                and not node.watch
-            ):
-                tracked.append(number)
-            elif node is not seen.node or _hooks(node) != seen.hooks:
-                raise Refused("it changes the history or the hooks of an outer tensor")
+            leaf = node or seen.node
+            is_switched = (node is None) != (seen.node is None) and type(leaf) is Leaf
+            if is_switched and leaf.tensor() is tensor and not self.watcher.ran.has("detach_"):  # type: ignore[union-attr]
+                tracked.append((number, node is not None))
+            elif node is not seen.node:
+                raise Refused("it changes the history of an outer tensor")
+            if _hooks(tensor) != seen.hooks:
+                raise Refused("it changes the hooks of an outer tensor")
             own = extras(tensor)
             if own.keys() != seen.extras.keys() or any(
                 own[k] is not x for k, x in seen.extras.items()
@@ -233,18 +217,8 @@ class Recorder(Observer):
             id(type(call.model)) not in self.reach.seen for call in self.tracer.user_calls.values()
         ):
             raise Refused("it defines an operation's class")
-        if _holds(result, set(map(id, containers))):
-            raise Refused("it returns a list or a dict that it was given")
-        tensors: list[Tensor] = []
-
-        def note(value: Any) -> Any:
-            if not isinstance(value, Tensor):
-                raise Refused(f"it returns a {type(value).__name__}")
-            return tensors.append(value) or value  # type: ignore[func-returns-value]
-
         self.kept = {key for key, x in self.reach.seen.items() if not isinstance(x, Tensor)}
-        rebuilt(note, result, self.kept)
-        outputs = self._commit(tensors).outputs
-        form = rebuilt(lambda tensor: Hole(outputs.number(tensor)), result, self.kept)
+        outputs = self._commit(tensors_in(result, self.kept, containers)).outputs
+        form = rebuilt(lambda tensor: Hole(outputs.number(tensor)), self.kept, result)
         outputs.close()
         return form

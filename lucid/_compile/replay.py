@@ -16,13 +16,15 @@ from lucid._backend.twins.copy import address_of
 from lucid._compile.fusing import buffers_of
 from lucid._compile.memory import Buffer, Ref, span
 from lucid._compile.planning import Plan
-from lucid._compile.recorder import Commit, Recorder, rebuilt
+from lucid._compile.recorder import Commit, Recorder
+from lucid._compile.results import rebuilt
 from lucid._compile.steps import Hole, Step
 from lucid._graph import write_log
 from lucid._graph.modes import kernel_context
 from lucid._native import extension
 from lucid._tensor import Tensor
 from lucid._tensor.aliasing import is_alone
+from lucid._tensor.layout import reported
 from lucid._tensor.overwriting import claim, is_saved, take_array
 
 #: What a replay returns if the call must run in another way. It has then had no effect.
@@ -63,6 +65,13 @@ def _is_view(tensor: Tensor) -> bool:
     return bool(tensor._alias and (tensor._alias.steps or tensor._alias.storage.pinned))
 
 
+def _is_in_order(tensor: Tensor) -> bool:
+    """Tell whether the strides that a tensor reports are its real ones."""
+    if (alias := tensor._alias) is None:
+        return tensor._data.flags.c_contiguous
+    return alias.storage.pinned or alias.storage.array.flags.c_contiguous
+
+
 def _rights(tensor: Tensor) -> tuple[bool, bool]:
     """Return what decides, beside its own node, whether a tensor may be written."""
     alias = tensor._alias
@@ -73,11 +82,10 @@ class Before:
     """What a recording assumes of its tensors, taken before the call runs."""
 
     def __init__(self, tensors: list[Tensor]) -> None:
-        self.forms, self.rights = tuple(map(_FORM, tensors)), list(map(_rights, tensors))
-        #: Whether a tensor with odd strides is a view decides what `reshape` and its kin return.
-        self.odd = [
-            (n, _is_view(t)) for n, t in enumerate(tensors) if not t._data.flags.c_contiguous
-        ]
+        self.forms = tuple([(*_FORM(tensor), _is_in_order(tensor)) for tensor in tensors])
+        self.rights = list(map(_rights, tensors))
+        #: The strides that a tensor reports decide whether `reshape` and its kin give a view.
+        self.odd = [(n, reported(t).strides) for n, t in enumerate(tensors) if not _is_in_order(t)]
 
 
 class Recording:
@@ -97,7 +105,7 @@ class Recording:
             for n, first in enumerate(self.groups)
             if n != first
         ]
-        self.plan = plan = Plan(tracer.steps, self.given)
+        self.plan = plan = kernel_context().run(Plan, tracer.steps, self.given)
         self.stages = [
             (run, commit, tuple(map(plan.place, commit.outputs.refs)))
             for run, commit in plan.stages
@@ -173,7 +181,7 @@ class Recording:
         if arrays is None:
             return None
         for number, was in self.before.odd:
-            if _is_view(tensors[number]) != was:
+            if reported(tensors[number]).strides != was:
                 return None
         for number in self.written:
             if _rights(tensors[number]) != self.before.rights[number]:
@@ -208,7 +216,7 @@ class Recording:
             self.lock.release()
         if type(self.result) is Hole:
             return tensors[self.result.number]
-        return rebuilt(lambda hole: tensors[hole.number], self.result, self.kept)
+        return rebuilt(lambda hole: tensors[hole.number], self.kept, self.result)
 
     def _run(self, tensors: list[Tensor], spaces: list[np.ndarray], spare: list[_Heir]) -> bool:
         spaces.append(self.constants)
@@ -238,10 +246,7 @@ class Recording:
                     raise
                 fits = False  # eager raises it, with its own words and from the user's line
             if not fits:
-                if undo is None:
-                    raise RuntimeError(
-                        "compile: a result changed its shape after an optimizer's step"
-                    )
+                assert undo is not None  # it is kept while a step that may miss is to come
                 for step in reversed(undo):
                     step()
                 return False
@@ -268,10 +273,10 @@ class Recording:
 
 
 def _commit(commit: Commit, tensors: list[Tensor], arrays: list[Any], undo: Undo | None) -> None:
-    for number in commit.tracked:
-        tensors[number].requires_grad_()
+    for number, wanted in commit.tracked:
+        tensors[number].requires_grad = wanted
         if undo is not None:
-            undo.append(functools.partial(tensors[number].requires_grad_, False))
+            undo.append(functools.partial(tensors[number].requires_grad_, not wanted))
     for number, hole in commit.moves:
         if undo is not None:
             undo.append(functools.partial(take_array, tensors[number], tensors[number]._data))

@@ -25,7 +25,7 @@ class Step:
     is_pure: bool
     #: For a step in Python, what `explain` calls it.
     label: str = ""
-    #: Whether other values can make it go another way.
+    #: Whether other values can make it fail, or go another way.
     may_miss: bool = False
 
 

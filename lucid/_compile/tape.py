@@ -79,9 +79,8 @@ class Tape:
         made = [ref for ref, is_fresh in zip(places, fresh, strict=True) if is_fresh]
         function = Callback(work, template, len(inputs), expected, fresh)
         writes = list(map(self.memory.ref, args[:targets]))
-        may_miss = bool(results and inputs)
         self.steps.append(
-            Step(function, (*reads, *places), reads, writes, made, False, label, may_miss)
+            Step(function, (*reads, *places), reads, writes, made, False, label, bool(inputs))
         )
         arrays = iter(results)
         out, news = mapped(lambda x: next(arrays) if _is_array(x) else x, (out, news))

@@ -28,6 +28,7 @@ PURE_LIBRARIES = frozenset([
 #: These parts of Lucid have effects or state that steps do not hold.
 _WITH_EFFECTS = tuple(f"lucid.{name}." for name in [
     "_config", "_serialization", "_tensor._methods.gradients.grad_fn",
+    "_tensor._methods.strided._version",
     "_tensor._methods.strided.data_ptr", "_tensor.dlpack", "_tensor.generator",
     "_tensor.layout.lend", "_tensor.printing", "_tensor.storages", "autograd._anomaly",
     "autograd._gradcheck", "data", "datasets", "distributed", "gpu", "nn.parallel", "profiler",
@@ -41,6 +42,8 @@ _HANDING_ON = frozenset(f"lucid.{name}" for name in [
     "autograd._engine", "autograd._forward", "autograd._function", "autograd._transposing",
     "autograd._vmap", "autograd.forward_ad", "func._derivatives",
 ])  # fmt: skip
+#: These tell more of a tensor than its guards hold.
+_UNGUARDED = frozenset({"_is_view", "keep_grad", "storage_offset"})
 LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<frozen")
 _READS_VALUES = vars(TensorBase)["_array"].fget.__code__
 #: The texts in such a method's variables count as names that were asked for.
@@ -108,6 +111,10 @@ class Ran:
         """Zeroing gradients reads an optimizer's parameters, but none of its options."""
         codes = [code for code in self.lucid.values() if code.co_qualname != "Optimizer.zero_grad"]
         return self.asked_by_lucid.union(*map(_attributes_in, codes))
+
+    def has(self, name: str) -> bool:
+        """Tell whether one of Lucid's functions of this name has run."""
+        return any(name in (code.co_name, code.co_qualname) for code in self.lucid.values())
 
     def reads_optimizer_state(self) -> bool:
         codes = [x for x in self.lucid.values() if f"{os.sep}optim{os.sep}" in x.co_filename]
@@ -194,8 +201,8 @@ class Watcher:
         self.ran.lucid[id(code)] = code
         if f"{module}.{code.co_name}.".startswith(_WITH_EFFECTS):
             self.tracer.refuse(f"it runs Lucid's {code.co_qualname}, which a replay would skip")
-        if code.co_name == "storage_offset":
-            return self._on_offset
+        if code.co_name in _UNGUARDED and module.startswith("lucid._tensor._methods"):
+            return self._on_unguarded
         for each in dis.get_instructions(code) if "warnings" in code.co_names else ():
             if each.argval == "warnings" and each.positions:
                 self._warning_lines[id(code)].add(each.positions.lineno)
@@ -230,10 +237,10 @@ class Watcher:
             self.tracer.refuse("it gives a warning")
         return self._on_warning_line
 
-    def _on_offset(self, frame: FrameType) -> None:
+    def _on_unguarded(self, frame: FrameType) -> None:
         array = innermost(frame.f_locals["self"]._current)
         if type(array) is np.ndarray and self.tracer.memory.is_given(array):
-            self.tracer.refuse("it depends on where an outer tensor lies in its storage")
+            self.tracer.refuse(f"it depends on an outer tensor's {frame.f_code.co_name}")
 
     def _on_read(self, frame: FrameType) -> None:
         reader = frame.f_back and frame.f_back.f_globals.get("__name__")

@@ -93,6 +93,17 @@ def outer_states():
     number = type("Number", (float,), {})(1.0)
     number.gain = 1.0
     yield lambda: number.gain, lambda: setattr(number, "gain", 2.0)
+    swapped = WithProperty()
+    yield (
+        lambda: getattr(swapped, "gain", 1.0),
+        lambda: setattr(swapped, "gain", vars(swapped).pop("_value") * 2),
+    )
+    twice = lucid.ones(())
+    twice.gain = 1.0
+    yield lambda: twice.gain + getattr(twice, "more", 0), lambda: setattr(twice, "more", 2.0)
+    shown = {"gain": 1.0}
+    proxy = types.MappingProxyType(shown)
+    yield lambda: proxy["gain"], lambda: shown.update(gain=2.0)
     act = nn.LeakyReLU()
     yield lambda: act(-lucid.ones(())), lambda: setattr(act, "negative_slope", 0.5)
 
@@ -134,6 +145,27 @@ def test_settings_are_followed():
     assert_replayed(scenario)
 
 
+def test_a_patch_of_a_function_that_a_layer_calls_is_followed(monkeypatch):
+    layer = lucid.compile(nn.Linear(2, 2))
+    for _ in range(CALLS):
+        layer(lucid.ones(2))
+    monkeypatch.setattr(nn.functional, "linear", lambda x, weight, bias: -x)
+    assert layer(lucid.ones(2)).tolist() == [-1, -1]
+
+
+def test_cached_parametrizations_are_not_computed_again():
+    def scenario(wrap):
+        layer = nn.utils.parametrize.register_parametrization(
+            nn.Linear(4, 4), "weight", nn.Dropout()
+        )
+        body = wrap(layer)
+        seen = [body(lucid.ones(4)) for _ in range(CALLS)]
+        with nn.utils.parametrize.cached():
+            return seen, body(lucid.ones(4)), body(lucid.ones(4))
+
+    assert_replayed(scenario)
+
+
 def effects():
     stream, log, layer = io.StringIO(), logging.getLogger("unused"), nn.Identity()
     names, tensor, generator = types.SimpleNamespace(n0=0), lucid.zeros(1), (i for i in range(99))
@@ -155,7 +187,12 @@ def effects():
 
     counting.calls, array, config = 0, np.ones(2), functools.cache(lambda: {"gain": 1.0})
     shared = lucid.from_numpy(array)
+    kept = weight * 2
+    kept.retain_grad()
     return [
+        lambda x: kept.grad is None,
+        lambda x: x._version,
+        lambda x: x._is_view(),
         counting,
         quicker,
         recovering,

@@ -1,5 +1,6 @@
 """What a replay computes and leaves behind is what eager does."""
 
+import collections
 import copy
 import dataclasses
 import gc
@@ -7,6 +8,7 @@ import pickle
 import signal
 import threading
 import tracemalloc
+import warnings
 import weakref
 
 import numpy as np
@@ -110,6 +112,7 @@ def test_draws_from_parameters():
         move = lucid.distributions.Categorical(p).sample()
         return (
             lucid.bernoulli(p),
+            lucid.poisson(p),
             lucid.normal(p, p),
             move,
             lucid.distributions.Normal(p, 1).rsample(),
@@ -191,6 +194,86 @@ def test_a_miss_after_an_optimizers_step_takes_the_step_back():
         return losses, count, model.state_dict(), optimizer.state_dict()["state"]
 
     assert_replayed(scenario)
+
+
+@pytest.mark.parametrize(
+    "after", [lambda x: x[x > 0], lambda x: lucid.linalg.cholesky(x.diag())], ids=["shape", "error"]
+)
+def test_a_kernel_can_go_another_way_after_an_optimizers_step(after):
+    def scenario(wrap):
+        model = nn.Linear(3, 1)
+        inner = training(model, lambda x: model(x).sum(), lucid.optim.Adam(model.parameters()))
+        step, seen = wrap(lambda x: (inner(x), after(x))), []
+        for sign in [1] * 5 + [-1, 1]:
+            try:
+                seen.append(step(lucid.rand(3) * sign))
+            except lucid.linalg.LinAlgError:
+                seen.append(None)
+        return seen, model.state_dict()
+
+    assert_replayed(scenario)
+
+
+def test_a_step_that_freezes_and_thaws_a_critic():
+    def scenario(wrap):
+        maker, critic = nn.Linear(2, 3), nn.Linear(3, 1)
+        first, second = (lucid.optim.Adam(m.parameters()) for m in (critic, maker))
+
+        def step(x):
+            critic.requires_grad_(True)
+            training(critic, lambda: critic(x).square().sum(), first)()
+            critic.requires_grad_(False)
+            loss = training(maker, lambda: critic(maker(lucid.randn(2))).sum(), second)()
+            return loss * 2 if x.sum() > 0 else loss
+
+        fast = wrap(step)
+        seen = [fast(lucid.rand(3) * sign) for sign in [1] * 6 + [-1, 1]]
+        return seen, maker.state_dict(), critic.state_dict(), critic.weight.requires_grad
+
+    assert_replayed(scenario)
+
+
+def test_a_hook_counts_on_a_frozen_leaf_and_not_once_it_is_removed():
+    def scenario(wrap):
+        w = lucid.randn(3, requires_grad=True)
+        w.register_hook(abs).remove()
+
+        def body(x):
+            grad = autograd.grad((w.requires_grad_() * x).sum(), w)
+            w.requires_grad_(False)
+            return grad
+
+        fast = wrap(body)
+        seen = calls(fast, normal(3))
+        w.requires_grad_().register_hook(lambda grad: grad * 2)
+        w.requires_grad_(False)
+        return seen, fast(lucid.randn(3))
+
+    assert_replayed(scenario)
+
+
+def test_a_result_whose_leaf_was_frozen_afterwards():
+    def scenario(wrap):
+        body = wrap(lambda x: (x.requires_grad_() * 2, x.requires_grad_(False)))
+        return [autograd.grad(y.sum(), x.requires_grad_()) for y, x in calls(body, normal(3))]
+
+    compared(scenario)
+
+
+def test_a_view_reports_strides_that_its_memory_lacks():
+    def scenario(wrap):
+        layer = nn.Conv2d(3, 4, 1).requires_grad_(False)
+        body = wrap(lambda x: (x.is_contiguous(), x.reshape(-1).add_(1), x))
+        turned = layer(lucid.randn(2, 3, 5, 5)).permute(0, 2, 3, 1)
+        return calls(body, normal(2, 5, 5, 4)), body(turned)
+
+    assert_replayed(scenario)
+
+
+def test_a_number_too_large_for_float32_gives_no_warning():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert_replayed(lambda wrap: calls(wrap(lambda x: x * 1e300), normal(3)))
 
 
 def _wide_training(wrap, after=lambda x, loss: loss):
@@ -319,6 +402,28 @@ def test_results_share_memory_and_history_as_in_eager():
     assert_replayed(scenario)
 
 
+def test_a_returned_view_of_a_parameter_is_on_the_way_to_it():
+    def scenario(wrap):
+        w = lucid.randn(5, requires_grad=True)
+        body = wrap(lambda x: (rest := w[1:], part := rest[1:], (part * x).sum()))
+        return [autograd.grad(y, [rest, part, w]) for rest, part, y in calls(body, normal(3))]
+
+    assert_replayed(scenario)
+
+
+def test_backward_can_go_through_the_part_of_a_graph_that_is_not_freed():
+    def scenario(wrap):
+        v, w = lucid.randn(3, requires_grad=True), lucid.randn(3, requires_grad=True)
+
+        def body(x):
+            (hidden := (v * x).tanh()).sum().backward()
+            return (hidden * w).sum()
+
+        return [autograd.grad(y, w) for y in calls(wrap(body), normal(3))]
+
+    assert_replayed(scenario)
+
+
 def test_an_outer_graph_keeps_or_refuses_what_a_replay_overwrites():
     scale, w = lucid.ones(2), lucid.ones(2, requires_grad=True)
     double = lucid.compile(lambda: scale.mul_(2), fullgraph=True)
@@ -352,6 +457,83 @@ def test_results_keep_their_containers():
     result = calls(body, lambda: x)[-1]
     assert result["a"] == Report(x.mean(), "m") and result["b"].indices == x.argmax()
     assert replays(body)
+
+
+@dataclasses.dataclass
+class Fields(collections.OrderedDict):
+    mean: lucid.Tensor
+
+    def __post_init__(self):
+        self.update((field.name, getattr(self, field.name)) for field in dataclasses.fields(self))
+
+
+class Tagged(list):
+    def __init__(self, item, tag):
+        self.append(item)
+        self.tag = tag
+
+
+def test_results_may_be_objects_with_items_and_attributes():
+    def scenario(wrap):
+        body = wrap(lambda x: (Fields(-x), Tagged(x + 1, x * 2), lucid.distributions.Normal(-x, 1)))
+        return [(a, a.mean, b, b.tag, c.sample()) for a, b, c in calls(body, normal(3))]
+
+    assert_replayed(scenario)
+
+
+@pytest.mark.parametrize("make", [lambda x: [[x]] * 2, lambda x: (y := [x], y.append(y))])
+def test_a_result_that_holds_a_list_twice_is_not_copied(make):
+    with pytest.warns(UserWarning, match="twice"):
+        calls(lucid.compile(make), normal(3))
+
+
+def test_arguments_that_are_made_anew_for_each_call():
+    def scenario(wrap):
+        layer = nn.Linear(3, 3)
+        body = wrap(lambda a, b, f, where: f(a.mean * len(a.label) + b["x"]).to(where))
+        makers = (
+            lambda: Report(lucid.randn(3), "ab"),
+            lambda: collections.OrderedDict(x=lucid.randn(3)),
+            lambda: layer.forward,
+            lambda: lucid.device("cpu"),
+        )
+        return calls(body, *makers), calls(body, lambda: Report(lucid.randn(3), ""), *makers[1:])
+
+    assert_replayed(scenario)
+
+
+def test_slices_and_copies_of_a_compiled_module_are_modules_of_their_own():
+    def scenario(wrap):
+        fast = wrap(nn.Sequential(nn.Linear(2, 3), nn.Linear(3, 1)))
+        other = copy.copy(fast).append(nn.Tanh())
+        return [calls(f, normal(2)) for f in (fast, fast[:1], other, copy.deepcopy(fast[:1]))]
+
+    assert_replayed(scenario)
+
+
+def test_a_compiled_module_can_change_its_class():
+    def scenario(wrap):
+        fast = wrap(nn.LazyLinear(3))
+        seen = [calls(fast, normal(2)), type(fast).__name__]
+        nn.utils.parametrizations.weight_norm(fast)
+        return seen, calls(fast, normal(2)), fast.weight
+
+    assert_replayed(scenario)
+
+
+@lucid.compile
+def doubled(x):
+    return x * 2
+
+
+def test_a_compiled_function_is_pickled_and_bound_as_its_function_is():
+    class Holder:
+        total = lucid.compile(lucid.ones(2).add)
+
+    assert pickle.loads(pickle.dumps(doubled)) is doubled
+    assert Holder().total(lucid.ones(2)).tolist() == [2, 2]
+    with pytest.raises(RuntimeError, match="cannot be captured"):
+        calls(copy.deepcopy(lucid.compile(lambda: print(end=""), fullgraph=True)))
 
 
 def test_a_compiled_module_is_its_module():

@@ -162,7 +162,8 @@ def _new_parametrized(base: type) -> Module:
 
 def type_before_parametrizations(module: Module) -> type:
     """Return the class that the module had before it was parametrized."""
-    return type(module).__bases__[1] if isinstance(module, _Parametrized) else type(module)
+    cls = module.__class__  # for a compiled module, that of the original
+    return cls.__bases__[1] if issubclass(cls, _Parametrized) else cls
 
 
 def is_parametrized(module: Module, tensor_name: str | None = None) -> bool:

@@ -26,13 +26,14 @@ bool all_read(PyObject* checks, Agrees agrees) {
     return true;
 }
 
-bool has_any(PyObject* object, PyObject* names) {
+// Counts the object's own attributes that have one of these names.
+Py_ssize_t count_named(PyObject* object, PyObject* names) {
     const Owned own(PyObject_GenericGetDict(object, nullptr));
     PyObject *key, *value;
-    for (Py_ssize_t at = 0; own && PyDict_Next(own.get(), &at, &key, &value);) {
-        if (PySet_Contains(names, key)) return true;
-    }
-    return !own;
+    Py_ssize_t count = 0;
+    for (Py_ssize_t at = 0; own && PyDict_Next(own.get(), &at, &key, &value);)
+        count += PySet_Contains(names, key);
+    return count;
 }
 
 bool are_distinct(PyObject* list) {
@@ -53,7 +54,27 @@ bool is_of(PyObject* object, PyObject* type) {
     return object && reinterpret_cast<PyObject*>(Py_TYPE(object)) == type;
 }
 
-// A form is (class, dtype, shape, strides, the node's class, the gradient's class).
+// The twin of `_is_in_order` in replay.py.
+bool is_in_order(PyObject* object) {
+    PyObject* own = tensor.alias(object);
+    if (own != Py_None && storage.pinned(alias.storage(own)) == Py_True) return true;
+    PyObject* root = own == Py_None ? tensor.data(object) : storage.array(alias.storage(own));
+    return PyArray_Check(root) && PyArray_IS_C_CONTIGUOUS(as_array(root));
+}
+
+// Tells whether a leaf has no hooks, also if it is frozen for now.
+bool is_unwatched(PyObject* object) {
+    PyObject* leaf = tensor.node(object);
+    if (leaf == Py_None) leaf = peek(object, NAME(_frozen_leaf));
+    if (!leaf || leaf == Py_None || node.watch(leaf) == Py_None) return leaf;
+    for (PyObject* name : {NAME(hooks), NAME(after)}) {
+        PyObject* table = peek(node.watch(leaf), name);
+        if (!table || PyObject_IsTrue(table)) return false;
+    }
+    return true;
+}
+
+// A form is (class, dtype, shape, strides, the node's class, the gradient's class, is in order).
 bool has_form(PyObject* object, PyObject* form) {
     const auto part = [form](int i) { return PyTuple_GET_ITEM(form, i); };
     if (!is_of(object, part(0))) return false;
@@ -63,7 +84,8 @@ bool has_form(PyObject* object, PyObject* form) {
     return PyArray_ISALIGNED(array) && equals(part(2), PyArray_DIMS(array), PyArray_NDIM(array)) &&
            equals(part(3), PyArray_STRIDES(array), PyArray_NDIM(array)) &&
            PyObject_RichCompareBool(dtype, part(1), Py_EQ) == 1 &&
-           is_of(tensor.node(object), part(4)) && is_of(peek(object, NAME(_grad)), part(5));
+           is_of(tensor.node(object), part(4)) && is_of(peek(object, NAME(_grad)), part(5)) &&
+           is_in_order(object) == (part(6) == Py_True);
 }
 
 }  // namespace
@@ -91,8 +113,8 @@ PyObject* bound_tensors(PyObject*, PyObject* parts) try {
     bool fits = tensors && all_read(same, is_the_same) && all_read(equal, is_equal) &&
                 all_read(slots, is_bound) && PyList_GET_SIZE(tensors) == PyTuple_GET_SIZE(having);
     for (Py_ssize_t i = 0; fits && i < PyTuple_GET_SIZE(having); ++i) {
-        const bool had = PyTuple_GET_ITEM(having, i) == Py_True;
-        fits = has_any(PyList_GET_ITEM(tensors, i), names) == had && !PyErr_Occurred();
+        const Py_ssize_t had = PyLong_AsSsize_t(PyTuple_GET_ITEM(having, i));
+        fits = count_named(PyList_GET_ITEM(tensors, i), names) == had && !PyErr_Occurred();
     }
     for (Py_ssize_t i = 0; fits && i < PyTuple_GET_SIZE(with_grads); ++i) {
         PyObject* owner =
@@ -114,8 +136,7 @@ PyObject* fitting_arrays(PyObject*, PyObject* parts) {
     for (Py_ssize_t i = 0; fits && i < PyTuple_GET_SIZE(forms); ++i) {
         PyObject* object = PyList_GET_ITEM(tensors, i);
         fits = has_form(object, PyTuple_GET_ITEM(forms, i)) &&
-               (unwatched != Py_True || tensor.node(object) == Py_None ||
-                node.watch(tensor.node(object)) == Py_None) &&
+               (unwatched != Py_True || is_unwatched(object)) &&
                PyList_Append(arrays.get(), tensor.data(object)) == 0;
     }
     return fits ? arrays.release() : misfit();
