@@ -149,7 +149,7 @@ class Index(_ByIndices):
         if len(indices) > 1:
             return x[self._host_key(x.shape, indices)]
         (index,) = indices
-        if index.ndim == 1:
+        if index.ndim == 1 or x.ndim == 1:
             return gather_along(x, self.axes[0], index, self.wrap, self.call)
         picked = gather_along(x, self.axes[0], index.ravel(), self.wrap, self.call)
         return picked.reshape(self._picked_shape(x.shape, index))

@@ -10,7 +10,7 @@ from lucid._backend.twins.distances import row_distances, row_distances_backward
 from lucid._backend.twins.reduce import squares_over
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Complex, Dtypes, Operation
-from lucid._ops.arithmetic import Grads
+from lucid._ops.arithmetic import FixedPower, Grads
 from lucid._ops.reductions import Reduction
 
 
@@ -34,7 +34,9 @@ class Norm(Reduction):
         # The dominant element is divided out, or high powers would overflow and underflow.
         unit = (xp.max if p > 0 else xp.min)(sizes, axis=self.axes, keepdims=True)
         unit = xp.where(xp.isfinite(unit) & (unit != 0), unit, 1)
-        norm = unit * xp.sum((sizes / unit) ** p, axis=self.axes, keepdims=True) ** (1 / p)
+        sizes = xp.divide(sizes, unit)
+        total = xp.sum(xp.apply(FixedPower(p), sizes), axis=self.axes, keepdims=True)
+        norm = unit * total ** (1 / p)
         return norm if self.keepdims else xp.squeeze(norm, self.axes)
 
     def cpu(self, x: np.ndarray) -> Array:
@@ -50,8 +52,9 @@ class Norm(Reduction):
         norm, grad = xp.where(vanishes, 1, norm), xp.where(vanishes, 0, grad)
         if p == 2:
             return (xp.multiply(xp.divide(x, norm), grad),)
-        shares = xp.where((x == 0) | vanishes, 1, xp.abs(x) / norm)
-        return (grad * xp.sign(x) * shares ** (p - 1),)
+        shares = xp.where((x == 0) | vanishes, 1, xp.divide(xp.abs(x), norm))
+        shares = xp.apply(FixedPower(p - 1), shares)
+        return (xp.multiply(xp.multiply(grad, xp.sign(x)), shares),)
 
     def __flops__(self, x: Array) -> int:
         return 2 * math.prod(x.shape)

@@ -14,6 +14,7 @@ from lucid._backend.types import Array, Namespace, Shape
 from lucid._graph import Complex, Operation
 from lucid._ops.arithmetic import Grads
 from lucid._ops.indexing import IndexPut
+from lucid._ops.joining import Placed
 from lucid._ops.views import Reshape, Slice, View, replay
 
 
@@ -103,6 +104,22 @@ class Diagonal(View):
     def __grad__(self, xp: Namespace, grad: Array) -> Grads:
         steps = xp.arange(self.source[-1])
         return (xp.where(steps[:, None] == steps, grad[..., None], xp.zeros((), grad.dtype)),)
+
+
+class Trace(Operation):
+    """The sum of the diagonal of each square matrix."""
+
+    saves, _linear = (), (0,)
+    _complex = Complex.OWN
+    _per_example, _takes_stacks = (0,), True
+
+    def forward(self, xp: Namespace, x: Array) -> Array:
+        self.source = x.shape
+        return xp.sum(x.diagonal(0, -2, -1) if xp is numpy_xp else Diagonal().gpu(x), -1)
+
+    def __grad__(self, xp: Namespace, grad: Array) -> Grads:
+        line = xp.broadcast_to(grad[..., None], tuple(self.source[:-1]))
+        return (xp.apply(Placed(tuple(self.source), [[Diagonal()]]), line),)
 
 
 class Triangle(Operation):

@@ -11,6 +11,7 @@ from lucid._ops import elementwise as unary
 from lucid._ops.arithmetic import FixedPower, Power
 from lucid._ops.products import Dot, Matmul
 from lucid._ops.reductions import LogSoftmax, Softmax, Sum
+from lucid._ops.strided import Trace
 from lucid._tensor import Tensor
 from lucid._tensor.promotion import cast
 from lucid.nn._kernel.attention import Attention
@@ -25,7 +26,7 @@ __all__ = ["autocast", "get_autocast_dtype", "is_autocast_enabled"]
 
 _IN_16_BITS = (Attention, Convolution, ConvolutionTranspose, Dot, Linear, Matmul, Recurrent)
 _IN_FLOAT32 = (
-    CrossEntropy, Ctc, FixedPower, LogSoftmax, NllLoss, PointwiseLoss, Power, Softmax, Sum,
+    CrossEntropy, Ctc, FixedPower, LogSoftmax, NllLoss, PointwiseLoss, Power, Softmax, Sum, Trace,
     unary.Exp, unary.Expm1, unary.Log, unary.Log1p, unary.Log2, unary.Log10,
 )  # fmt: skip
 _ELIGIBLE = (*HALVES, float32)

@@ -49,6 +49,12 @@ def test_gather_and_scatter(shape, dtype, isa, rng):
                 assert_matches_twin(scatter_along, out, axis, index, given, how, True, "call")
 
 
+@pytest.mark.parametrize("shape", [(), *SHAPES], ids=str)
+def test_a_vector_takes_an_index_of_any_shape(shape, isa, rng):
+    x, index = any_layout(rng, rng.normal(size=9)), any_layout(rng, rng.integers(-9, 9, shape))
+    assert_matches_twin(gather_along, x, 0, index, True, "call")
+
+
 @pytest.mark.parametrize("bad, wrap", [(4, True), (-5, True), (-1, False), (-(2**63), True)])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_an_index_out_of_range_raises_before_any_write(bad, wrap, axis, isa):

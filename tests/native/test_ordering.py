@@ -8,6 +8,7 @@ from native.support import any_layout, assert_matches_twin, with_special_values
 
 from lucid._backend.twins.ordering import (
     count_between,
+    count_each,
     count_evenly,
     first_in_order,
     place_of_middle,
@@ -84,3 +85,12 @@ def test_histograms(shape, dtype, isa, rng):
             assert_matches_twin(count_between, x, np.array(edges, dtype))
         for bins, low, high in ((1, -3, 5), (10, -10, 10), (77, -0.1, 7.3), (4, -3e38, 0)):
             assert_matches_twin(count_evenly, x, bins, float(low), float(high))
+
+
+@pytest.mark.parametrize("size", [1, 37, 70_001])
+def test_counts_of_integers(size, isa, rng):
+    x = any_layout(rng, rng.integers(0, 50, size))
+    for least in (0, 7, 90):
+        assert_matches_twin(count_each, x, least)
+    x[-1] = -1
+    assert count_each(x, 0) is None

@@ -40,8 +40,10 @@ def _key(axis: int, index: np.ndarray) -> tuple[Any, ...]:
 
 @accelerated
 def gather_along(x: np.ndarray, axis: int, index: np.ndarray, wrap: bool, name: str) -> np.ndarray:
-    """Return the elements of `x` that `index` names."""
+    """Return the elements of `x` that `index` names. For a vector, it may have any shape."""
     check_host_indices(index, x.shape[axis], name, wrap)
+    if x.ndim == 1:
+        return x[index, ...]
     if index.ndim == 1 and index.size and x.flags.c_contiguous:
         return x.take(index.astype(np.intp, copy=False), axis)
     return x[_key(axis, index)]

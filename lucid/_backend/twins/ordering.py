@@ -87,6 +87,14 @@ def runs_of(
 
 
 @accelerated
+def count_each(values: np.ndarray, least: int) -> np.ndarray | None:
+    """Count each integer from 0 on, in at least `least` bins. Return None if one is negative."""
+    if values.min(initial=0) < 0:
+        return None
+    return np.bincount(values.astype(np.intp, copy=False), minlength=least)
+
+
+@accelerated
 def count_between(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """Count the values from each edge up to the next. The last bin includes its end."""
     return np.histogramdd(values.reshape(-1, 1), [edges])[0].astype(np.int64)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lucid._backend import dtypes, numpy_xp
-from lucid._backend.twins.ordering import count_between, count_evenly
+from lucid._backend.twins.ordering import count_between, count_each, count_evenly
 from lucid._graph import Operation
 from lucid._ops.ordering import ArgMiddle, ArgMode, ArgSort, Median, NonZero, Unique
 from lucid._tensor._methods.comparison import check_real
@@ -110,7 +110,10 @@ def bin_edges(name: str, values: np.ndarray, bins: Any, limits: Any) -> np.ndarr
         limits = _extent(values) if values.size else (0, 1)
     low, high = _span(name, bins, *limits)
     margin = 0.5 * (low == high)
-    return np.linspace(low - margin, high + margin, bins + 1).astype(values.dtype)
+    low, high = low - margin, high + margin
+    edges = np.arange(integer(bins, name) + 1.0) * ((high - low) / bins) + low
+    edges[-1] = high
+    return edges.astype(values.dtype)
 
 
 def histogram_of(
@@ -247,18 +250,16 @@ class OrderingMethods(TensorBase):
             raise RuntimeError(
                 f"bincount: expected a vector of integers, got {self.dtype} of shape {self.shape}"
             )
-        values = self._host("bincount")
-        if minlength < 0 or (values.size and numpy_xp.min(values) < 0):
+        counts = count_each(self._host("bincount"), minlength) if minlength >= 0 else None
+        if counts is None:
             raise RuntimeError("bincount: neither the values nor minlength can be negative")
-        if weights is None or not values.size:
-            counts = np.bincount(values.astype(np.intp, copy=False), minlength=minlength)
+        if weights is None or not self.numel():
             return placed(counts, dtypes.int64, self.device)
         if weights.shape != self.shape:
             raise RuntimeError(f"bincount: got weights {weights.shape} for values {self.shape}")
         if weights.dtype is not dtypes.float32:
             weights = weights.double()
-        totals = weights.new_zeros(max(int(values.max()) + 1, minlength))
-        return totals.index_add(0, self.long(), weights)
+        return weights.new_zeros(len(counts)).index_add(0, self.long(), weights)
 
     def histc(self: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
         """Count the elements in equal bins from `min` to `max`, or over their own range."""

@@ -10,6 +10,7 @@ from lucid._backend import dtypes
 from lucid._backend.dtypes import is_inexact
 from lucid._backend.types import Number
 from lucid._ops.products import Cross, Dot, Matmul
+from lucid._ops.strided import Trace
 from lucid._tensor.arguments import axis_of, broadcast, fits
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.keywords import numpy_keywords
@@ -154,7 +155,8 @@ class ProductsMethods(TensorBase):
         """Return the sum of the diagonal of a matrix."""
         if self.ndim != 2:
             raise RuntimeError(f"trace: expected a matrix, got shape {self.shape}")
-        return self.diagonal().sum()
+        size = min(self.shape)
+        return record(Trace(), self if self.shape == (size, size) else self[:size, :size])
 
     def addmm(
         self: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1

@@ -72,6 +72,9 @@ bool gather_rows(T* out, const T* x, const Places& shared, const Walk& walk) {
 
 template <class T>
 Result gather_along(In<T> x, int axis, In<Index> index, bool wrap, std::string_view) {
+    const Dims shape = index.shape;
+    const bool is_flat = x.ndim() == 1;
+    if (is_flat && index.ndim() != 1) index = contiguous(index).reshaped({index.size()});
     const auto found = places_in(x, axis, index, wrap);
     if (!found) return decline;
     const Array<T> out = empty<T>(found->index.shape);
@@ -102,7 +105,7 @@ Result gather_along(In<T> x, int axis, In<Index> index, bool wrap, std::string_v
         });
     });
     if (bad) return decline;
-    return out;
+    return is_flat ? out.reshaped(shape) : out;
 }
 
 bool all_in_range(In<Index> index, Index size, bool wrap) {

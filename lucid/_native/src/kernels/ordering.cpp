@@ -227,6 +227,21 @@ Result tally(Index size, Index bins, Callback<Index, Index, Index*> find) {
     return out;
 }
 
+Result count_each(In<Index> values, Index least) {
+    if (values.ndim() != 1 || values.size() == 0) return decline;
+    const Index* const x = contiguous(values).data;
+    Vec<Index> lowest = {}, highest = {};
+    vector_loop<Index>(values.size(), [&](auto at) {
+        lowest |= at.load(x), highest = max(highest, at.load(x));
+    });
+    const Index top = std::max(reduce_max(highest), least - 1);
+    if (any(lowest < 0) || top > values.size() + 1024) return decline;  // scratch would be large
+    return tally(values.size(), top + 1, [=](Index first, Index count, Index* slots) {
+        for (Index i = 0; i < count; ++i)
+            slots[i] = Index(std::min<std::uint64_t>(x[first + i], top)) + 1;
+    });
+}
+
 template <class T>
 Result count_between(In<T> values, In<T> edges) {
     if (edges.ndim() != 1 || edges.size() < 2 || values.size() == 0) return decline;
@@ -253,26 +268,35 @@ Result count_evenly(In<T> values, Index bins, double low, double high) {
 
 template <class T>
 Result runs_of(In<T> x, std::optional<In<Index>> order, bool with_groups, bool with_counts) {
-    if (x.ndim() != 1 || x.size() == 0 || (order && order->shape != x.shape)) return decline;
+    if (x.ndim() != 1 || x.size() == 0 || x.size() > 1 << 30) return decline;
+    if (order && order->shape != x.shape) return decline;
     const Index size = x.size(), *const places = data_or_null(order);
     const T* const values = contiguous(x).data;
     const auto is_outside = [size](Index i) { return i < 0 || i >= size; };
     if (places && std::any_of(places, places + size, is_outside)) return decline;
+    const T* items = values;
+    if (places) {
+        T* const ordered = empty<T>(x.shape).data;
+        for (Index i = 0; i < size; ++i) ordered[i] = values[places[i]];
+        items = ordered;
+    }
     const auto place = [places](Index i) { return places ? places[i] : i; };
-    const Scratch<bool> ends(size);
-    Index runs = 1;
-    for (Index i = 0; i + 1 < size; ++i) runs += ends[i] = values[place(i)] != values[place(i + 1)];
-    ends[size - 1] = true;
+    const auto ends = [=](Index i) { return i + 1 == size || items[i] != items[i + 1]; };
+    Mask<T> changes = {};
+    vector_loop<T>(size - 1, [&](auto at) { changes -= at.load(items) != at.load(items + 1); });
+    const Index runs = 1 + reduce_sum(changes), last = runs - 1;
     const auto firsts = empty<Index>({runs});
     std::vector<Array<Index>> results = {firsts};
-    for (Index i = size - 1, run = runs; i >= 0; --i) firsts.data[run -= ends[i]] = place(i);
+    firsts.data[0] = place(0);
+    for (Index i = 1, run = 1; i < size && run < runs; ++i)
+        firsts.data[run] = place(i), run += items[i] != items[i - 1];
     if (with_groups) {
         Index* const groups = results.emplace_back(empty<Index>({size})).data;
-        for (Index i = 0, run = 0; i < size; run += ends[i++]) groups[place(i)] = run;
+        for (Index i = 0, run = 0; i < size; run += ends(i++)) groups[place(i)] = run;
     }
     if (with_counts) {
         Index* const counts = results.emplace_back(zeros<Index>({runs})).data;
-        for (Index i = 0, run = 0; i < size; run += ends[i++]) ++counts[run];
+        for (Index i = 0, run = 0; i < size; run += ends(i++)) ++counts[std::min(run, last)];
     }
     return results;
 }
@@ -283,6 +307,7 @@ LUCID_KERNEL(place_of_middle, OVERLOADS(place_of_middle));
 LUCID_KERNEL(place_of_mode, OVERLOADS(place_of_mode));
 LUCID_KERNEL(search_sorted, OVERLOADS(search_sorted));
 LUCID_KERNEL(runs_of, OVERLOADS(runs_of));
+LUCID_KERNEL(count_each, count_each);
 LUCID_KERNEL(count_between, count_between<float>, count_between<double>);
 LUCID_KERNEL(count_evenly, count_evenly<float>, count_evenly<double>);
 

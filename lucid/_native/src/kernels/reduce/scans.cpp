@@ -76,13 +76,18 @@ Result scan(In<T> x, int axis) {
     if (axis < -x.ndim() || axis >= x.ndim()) return decline;
     const auto out = empty<decltype(State().next(T(), 0))>(x.shape);
     const T* const all = contiguous(x).data;
+    if (const Index length = x.shape[axis]; length && out.strides[axis] == 1) {
+        parallel_for(x.size() / length, grain_for(length), [=](Index begin, Index end) {
+            for (Index at = begin * length; at < end * length; at += length) {
+                State state;
+                for (Index i = 0; i < length; ++i) out.data[at + i] = state.next(all[at + i], i);
+            }
+        });
+        return out;
+    }
     for_each_strip(x.shape, axis, [&](Index at, Index length, Index inner, Index columns) {
         const T* const from = all + at;
         auto* const to = out.data + at;
-        if (State state; inner == 1) {
-            for (Index i = 0; i < length; ++i) to[i] = state.next(from[i], i);
-            return;
-        }
         const Scratch<State> states(columns);
         std::fill_n(states.data(), columns, State());
         for (Index i = 0; i < length; ++i) {
