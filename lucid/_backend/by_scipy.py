@@ -6,21 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from lucid._backend.twins.dispatch import on_threads
 from lucid._extras import require
-from lucid._native import extension
 
-#: More elements than this go to the thread pool, in blocks that stay in the cache.
+#: More elements than this are converted in blocks that stay in the cache.
 _FEW, _BLOCK = 1 << 10, 1 << 15
 
 
 def call(name: str, *args: np.ndarray) -> Any:
     """Call a ufunc of `scipy.special`."""
     ufunc = getattr(sys.modules.get("scipy.special") or require("scipy.special", "special"), name)
-    if args[-1].size > _FEW and extension is not None:
-        outs = [np.empty(args[-1].shape) for _ in range(ufunc.nout)]
-        if extension.spread_ufunc(ufunc, *args, *outs) is None:
-            return outs if ufunc.nout > 1 else outs[0]
-    return ufunc(*args)
+    return on_threads(ufunc, *args)
 
 
 def in_double(function: Callable[..., Any], *args: np.ndarray) -> np.ndarray:

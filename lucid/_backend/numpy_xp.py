@@ -5,7 +5,7 @@
 
 import builtins
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ from lucid._backend.twins import matmul as _matmul
 from lucid._backend.twins import reduce as _reduce
 from lucid._backend.twins.cast import cast
 from lucid._backend.twins.complex_numbers import as_complex, as_pairs, real_blocks
-from lucid._backend.twins.dispatch import without_wrapper
+from lucid._backend.twins.dispatch import on_threads, without_wrapper
 from lucid._backend.twins.join import concat, stack
 from lucid._backend.types import Array, Axes, Shape
 
@@ -65,23 +65,31 @@ def _declined_sum(x: Array, axis: Axes, keepdims: builtins.bool) -> Array:
     return as_complex(np.ascontiguousarray(_sum_over(as_pairs(x), axes, keepdims)))
 
 
+def _slow_if_complex(ufunc: np.ufunc) -> Callable[..., Array]:
+    def call(*args: Any, **options: Any) -> Array:
+        is_complex = type(args[0]) is np.ndarray and args[0].dtype.kind == "c"
+        return on_threads(ufunc, *args) if is_complex and not options else ufunc(*args, **options)
+
+    return call
+
+
 # These go straight to the extension, at any size, and from there to NumPy if it declines.
 add = without_wrapper(_elementwise.elementwise_add, np.add)
 subtract = without_wrapper(_elementwise.elementwise_subtract, np.subtract)
 multiply = without_wrapper(_elementwise.elementwise_multiply, np.multiply)
-divide = without_wrapper(_elementwise.elementwise_divide, np.divide)
+divide = without_wrapper(_elementwise.elementwise_divide, _slow_if_complex(np.divide))
 maximum = without_wrapper(_elementwise.elementwise_maximum, np.maximum)
 minimum = without_wrapper(_elementwise.elementwise_minimum, np.minimum)
 negative = without_wrapper(_elementwise.elementwise_negative, np.negative)
 abs = without_wrapper(_elementwise.elementwise_abs, np.abs)
-sqrt = without_wrapper(_elementwise.elementwise_sqrt, np.sqrt)
-exp = without_wrapper(_elementwise.elementwise_exp, np.exp)
+sqrt = without_wrapper(_elementwise.elementwise_sqrt, _slow_if_complex(np.sqrt))
+exp = without_wrapper(_elementwise.elementwise_exp, _slow_if_complex(np.exp))
 expm1 = without_wrapper(_elementwise.elementwise_expm1, np.expm1)
-log = without_wrapper(_elementwise.elementwise_log, np.log)
+log = without_wrapper(_elementwise.elementwise_log, _slow_if_complex(np.log))
 log1p = without_wrapper(_elementwise.elementwise_log1p, np.log1p)
-sin = without_wrapper(_elementwise.elementwise_sin, np.sin)
-cos = without_wrapper(_elementwise.elementwise_cos, np.cos)
-tanh = without_wrapper(_elementwise.elementwise_tanh, np.tanh)
+sin = without_wrapper(_elementwise.elementwise_sin, _slow_if_complex(np.sin))
+cos = without_wrapper(_elementwise.elementwise_cos, _slow_if_complex(np.cos))
+tanh = without_wrapper(_elementwise.elementwise_tanh, _slow_if_complex(np.tanh))
 floor = without_wrapper(_elementwise.elementwise_floor, np.floor)
 sign = without_wrapper(_elementwise.elementwise_sign, np.sign)
 clip = without_wrapper(_elementwise.elementwise_clip, np.clip)

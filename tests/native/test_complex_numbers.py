@@ -45,3 +45,12 @@ def test_sums(rng, dtype, axis):
     for keepdims in (False, True):
         want = np.asarray(x.sum(axis, np.complex128, keepdims=keepdims), dtype)
         np.testing.assert_allclose(numpy_xp.sum(x, axis, keepdims), want, atol=1e-4, strict=True)
+
+
+def test_numpys_functions_on_the_thread_pool(rng, dtype):
+    z = (rng.standard_normal((61, 67)) + 1j * rng.standard_normal((61, 67))).astype(dtype)
+    for name in ("sqrt", "exp", "log", "sin", "cos", "tanh"):
+        for x in (z, z.T):
+            assert np.array_equal(getattr(numpy_xp, name)(x), getattr(np, name)(x))
+    for other in (z[::-1].copy(), z[0], z.real.copy(), z.astype(complex), 2j):
+        np.testing.assert_array_equal(numpy_xp.divide(z, other), z / other, strict=True)

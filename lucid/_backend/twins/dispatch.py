@@ -5,9 +5,19 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
+import numpy as np
+
 from lucid._native import extension
 
-__all__ = ["TWINS", "Kernel", "accelerated", "instruction_sets", "running_on", "without_wrapper"]
+__all__ = [
+    "TWINS",
+    "Kernel",
+    "accelerated",
+    "instruction_sets",
+    "on_threads",
+    "running_on",
+    "without_wrapper",
+]
 
 P = ParamSpec("P")
 R_co = TypeVar("R_co", covariant=True)
@@ -52,6 +62,16 @@ def without_wrapper(kernel: Kernel[Any, Any], equivalent: Callable[..., Any] | N
     fallback = equivalent or kernel.twin
     native = getattr(extension, kernel.__name__, None)
     return fallback if native is None else extension.with_fallback(native, fallback)
+
+
+def on_threads(ufunc: Any, *args: Any) -> Any:
+    """Call a slow ufunc, on the thread pool if its inputs are long, dense and all alike."""
+    last = args[-1]
+    if extension is not None and type(last) is np.ndarray and last.size > 1024:
+        outs = tuple([np.empty(last.shape, last.dtype) for _ in range(ufunc.nout)])
+        if extension.spread_ufunc(ufunc, *args, *outs) is None:
+            return outs if ufunc.nout > 1 else outs[0]
+    return ufunc(*args)
 
 
 def instruction_sets() -> tuple[str, ...]:

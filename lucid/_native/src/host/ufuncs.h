@@ -5,7 +5,7 @@
 
 namespace lucid {
 
-// spread_ufunc(ufunc, *inputs, *outputs), for contiguous float64 arrays of one size. The ufunc's
+// spread_ufunc(ufunc, *inputs, *outputs), for C-order arrays of one shape and dtype. The ufunc's
 // loop must need no GIL. Returns NotImplemented for anything else.
 PyObject* spread_ufunc(PyObject*, PyObject* const* arguments, Py_ssize_t count);
 

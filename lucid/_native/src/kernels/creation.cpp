@@ -51,7 +51,8 @@ Result whole_steps(std::string_view dtype, Index count, Index start, Index step,
     if (dtype != "int64" || count < 0 || last || base)
         return real_steps(dtype, count, double(start), double(step), last, base);
     using Word = std::uint64_t;
-    return filled<Index, Word>(count, [=](auto places) { return places * Word(step) + Word(start); });
+    return filled<Index, Word>(count,
+                               [=](auto places) { return places * Word(step) + Word(start); });
 }
 
 LUCID_KERNEL(evenly_spaced, whole_steps, real_steps);

@@ -28,7 +28,7 @@ struct Stream {
 // 256 layers of one area cover the density. Layer 0 is the base with the tail, and layer 1 the top.
 struct Ziggurat {
     static constexpr double edge = 3.654152885361009, area = 0.004928673233974658;
-    // For each layer: its width over 2^23, the density there, and the steps that are wholly under it.
+    // For each layer: its width over 2^23, the density there, and the steps wholly under it.
     float step[256], height[256];
     std::uint32_t inside[256];
 

@@ -46,12 +46,12 @@ struct Binary {
     }
 };
 
-#define BINARY_KERNEL(name, expression, ...)                                                     \
+#define BINARY_KERNEL(name, expression, ...)                                                \
     constexpr auto name = [](auto a, auto b) { return expression; };                        \
     ELEMENTWISE_KERNEL(name, name, 2, Binary<name>::arrays<float>,                          \
                        Binary<name>::number_right<float>, Binary<name>::number_left<float>, \
                        Binary<name>::arrays<double>, Binary<name>::number_right<double>,    \
-                       Binary<name>::number_left<double> __VA_OPT__(,) __VA_ARGS__)
+                       Binary<name>::number_left<double> __VA_OPT__(, ) __VA_ARGS__)
 #define EXTREME_KERNEL(name, expression) \
     BINARY_KERNEL(name, expression, Binary<name>::arrays<Index>, Binary<name>::number_right<Index>)
 
