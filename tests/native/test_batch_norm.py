@@ -68,3 +68,13 @@ def test_float64(isa, rng, shape, per_sample):
         arguments = grad, x, *moments, weight, 1e-3, True, True, True
         assert_matches_twin(batch_norm_backward, *arguments, rtol=1e-12, atol=1e-11)
         assert_matches_twin(follow_statistic, weight, moments[1], 0.1, 1.2, **TIGHT)
+
+
+def test_float64_out_of_range(isa, rng):
+    x = rng.standard_normal((4, 3, 50))
+    x[0, 0, 0], x[1, 1, 1] = 1e5, np.inf
+    x[:, 2] *= 1e200
+    with np.errstate(all="ignore"):
+        mean, variance = channel_moments(x, False)
+        np.testing.assert_allclose(mean[0], x.mean((0, 2)), rtol=1e-12)
+        np.testing.assert_allclose(variance[0], x.var((0, 2)), rtol=1e-12)

@@ -196,8 +196,13 @@ Result channel_moments(In<T> x, bool per_sample) {
     });
 
     // float64 has no digits to spare, so it starts again from the mean if that was far away.
-    if (moments_about(g, data, mean, variance) && sizeof(T) == 8)
-        moments_about(g, data, mean, variance);
+    // Nor has it range to spare, so what has overflowed is left to the twin.
+    const bool cancelled = moments_about(g, data, mean, variance);
+    if constexpr (sizeof(T) == 8) {
+        const auto is_finite = [](T value) { return std::isfinite(value); };
+        if (!std::all_of(variance.data, variance.data + variance.size(), is_finite)) return decline;
+        if (cancelled) moments_about(g, data, mean, variance);
+    }
     return {mean, variance};
 }
 
