@@ -10,6 +10,7 @@ from lucid._backend.twins.activation import (
     FORMULAS,
     activate,
     activate_backward,
+    prelu,
 )
 from lucid._backend.twins.dropout import dropout
 
@@ -40,6 +41,16 @@ def test_activations(name, options, isa, rng):
         grad, x = grad.astype(float), x.astype(float)
         assert_matches_twin(activate, name, x, options, **TIGHT)
         assert_matches_twin(activate_backward, name, grad, x, options, **TIGHT)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_prelu(isa, rng, dtype):
+    for shape in SHAPES:
+        x, slopes = (
+            with_special_values(rng, rng.normal(size=shape).astype(dtype)) for _ in range(2)
+        )
+        for given in (slopes, slopes[..., :1] if shape else slopes):
+            assert_matches_twin(prelu, any_layout(rng, x), given, rtol=0, atol=0)
 
 
 def test_results_keep_a_channels_last_layout(isa):

@@ -185,3 +185,13 @@ def test_glu(device, rng):
 def test_bad_arguments(call, message, device):
     with pytest.raises((RuntimeError, TypeError, ValueError), match=message):
         call(lucid.ones(2, 3, device=device))
+
+
+@pytest.mark.parametrize("dtype", [lucid.float16, lucid.bfloat16, lucid.float32], ids=str)
+@pytest.mark.parametrize("shrink", [F.hardshrink, F.softshrink])
+def test_the_edge_of_a_shrink_is_inside_in_every_dtype(shrink, dtype, device):
+    for lambd in (0.1, 0.3):
+        x = lucid.tensor([lambd, -lambd], dtype=dtype, device=device, requires_grad=True)
+        out = shrink(x, lambd)
+        assert out.tolist() == lucid.autograd.grad(out.sum(), x).tolist() == [0, 0]
+    assert shrink(x, 1e100).tolist() == [0, 0]

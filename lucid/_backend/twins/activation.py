@@ -238,6 +238,12 @@ def activate_backward(
 
 
 @accelerated
+def prelu(x: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """Multiply the elements that are not positive by `slopes`, which broadcast to `x`."""
+    return np.where(x > 0, x, x * slopes)
+
+
+@accelerated
 def activate_halves(
     name: str, x: np.ndarray, options: tuple[float, ...], bfloat: bool
 ) -> np.ndarray:

@@ -1,10 +1,13 @@
 """Activations as single operations. Their formulas are in `_backend/twins/activation.py`."""
 
+from lucid._backend.twins.activation import prelu
+from lucid._backend.types import Array, Namespace
+from lucid._ops.arithmetic import Elementwise, Grads
 from lucid._ops.elementwise import Activation
 
 __all__ = [
-    "ClippedLinear", "Dish", "Elu", "Gelu", "GeluTanh", "HuberCurve", "LeakyRelu", "Mish", "Ramp",
-    "RampSwish", "Shrink", "Silu", "Softplus", "Threshold",
+    "ClippedLinear", "Dish", "Elu", "Gelu", "GeluTanh", "HuberCurve", "LeakyRelu", "Mish", "Prelu",
+    "Ramp", "RampSwish", "Shrink", "Silu", "Softplus", "Threshold",
 ]  # fmt: skip
 
 
@@ -85,3 +88,20 @@ class HuberCurve(Activation):
     """Options: where half the square turns into a straight line, and a factor."""
 
     formula = "huber"
+
+
+class Prelu(Elementwise):
+    """`x` above zero, and `x * slopes` elsewhere."""
+
+    def forward(self, xp: Namespace, x: Array, slopes: Array) -> Array:
+        return xp.where(x > 0, x, x * slopes)
+
+    def cpu(self, x: Array, slopes: Array) -> Array:
+        return prelu(x, slopes)
+
+    def __grad__(self, xp: Namespace, grad: Array, x: Array, slopes: Array) -> Grads:
+        (needs_x, needs_slopes), passes = self.needs_input_grad, x > 0
+        return (
+            xp.where(passes, grad, xp.multiply(grad, slopes)) if needs_x else None,
+            xp.where(passes, 0, xp.multiply(grad, x)) if needs_slopes else None,
+        )

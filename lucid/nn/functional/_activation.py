@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 import lucid
 from lucid._ops.elementwise import Activation
 from lucid._tensor import Tensor
@@ -101,7 +103,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     if dtypes_clash(weight.dtype, input.dtype):
         raise RuntimeError(f"prelu: input is {input.dtype}, but weight is {weight.dtype}")
     slopes = weight.reshape(() if weight.numel() == 1 else (channels, *[1] * (input.ndim - 2)))
-    return lucid.where(input > 0, input, input * slopes)
+    return ops.Prelu()(input, slopes)
 
 
 def rrelu(
@@ -118,7 +120,7 @@ def rrelu(
     if not training:
         return leaky_relu(input, (lower + upper) / 2, inplace)
     slopes = lucid.empty_like(input).uniform_(lower, upper)
-    return applied("rrelu", lambda x: x * lucid.where(x > 0, 1.0, slopes), input, inplace)
+    return applied("rrelu", lambda x: ops.Prelu()(x, slopes), input, inplace)
 
 
 def rrelu_(
@@ -313,11 +315,16 @@ def tanhshrink(input: Tensor) -> Tensor:
     return input - input.tanh()
 
 
+def _as_element(input: Tensor, number: float) -> float:
+    """Round a number as the elements are, so that one made of it equals it."""
+    with np.errstate(over="ignore"):
+        return float(input.dtype.numpy.type(number))
+
+
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """Replace each element in [-lambd, lambd] with 0."""
     require_floating("hardshrink", input)
-    edge = float(input.dtype.numpy.type(as_number(lambd, "hardshrink")))
-    return ops.Shrink(edge, 0.0)(input)
+    return ops.Shrink(_as_element(input, as_number(lambd, "hardshrink")), 0.0)(input)
 
 
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
@@ -325,7 +332,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     require_floating("softshrink", input)
     if not lambd >= 0:
         raise RuntimeError(f"softshrink: lambd must be at least 0, not {lambd}")
-    lambd = as_number(lambd, "softshrink")
+    lambd = _as_element(input, as_number(lambd, "softshrink"))
     return ops.Shrink(lambd, lambd)(input)
 
 

@@ -296,6 +296,13 @@ Result activate_backward(std::string_view name, In<T> grad, In<T> x,
 }
 LUCID_KERNEL(activate_backward, activate_backward<float>, activate_backward<double>);
 
+template <class T>
+Result prelu(In<T> x, In<T> slopes) {
+    return map([](Vec<T> value, Vec<T> slope) { return value > 0 ? value : value * slope; }, x,
+               slopes);
+}
+LUCID_KERNEL(prelu, prelu<float>, prelu<double>);
+
 Result activate_halves(std::string_view name, In<Half> x, const std::vector<float>& options,
                        bool bfloat) {
     return with_loop<Values>(name, options,
