@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from native.support import any_layout, assert_matches_twin
+from native.support import TIGHT, any_layout, assert_matches_twin
 
 from lucid._backend.twins.attention import attention, attention_backward
 from lucid._native import extension
@@ -64,6 +64,19 @@ def test_matches_twin(isa, rng, sizes, kind):
         saved = [any_layout(rng, array) for array in saved]
         arguments = grad, *qkv, mask, *saved, *options, kind == "float"
         assert_matches_twin(attention_backward, *arguments, rtol=2e-4, atol=2e-4)
+
+
+@pytest.mark.parametrize("sizes", SIZES, ids=str)
+@pytest.mark.parametrize("kind", [None, "bool", "float"])
+def test_float64(isa, rng, sizes, kind):
+    for causal, dropout in [(False, 0.0), (True, 0.3)]:
+        grad, *qkv = (any_layout(rng, x.astype(float)) for x in inputs(rng, *sizes))
+        mask = kind and random_mask(rng, kind, sizes[:2] + sizes[3:5])
+        mask = mask.astype(float) if kind == "float" else mask
+        options = 0.3, causal, dropout, int(rng.integers(2**64, dtype=np.uint64))
+        saved = assert_matches_twin(attention, *qkv, mask, *options, **TIGHT)
+        arguments = grad, *qkv, mask, *saved, *options, kind == "float"
+        assert_matches_twin(attention_backward, *arguments, rtol=1e-12, atol=1e-12)
 
 
 @pytest.mark.parametrize("length", [1, 70])

@@ -7,23 +7,23 @@
 namespace lucid::attention {
 namespace {
 
-constexpr Index vector = lanes<float>;
-
+template <class T>
 struct Saved {
-    In<float> grad, out, shift, norm;
+    In<T> grad, out, shift, norm;
 };
 
 // A compact copy of a block's rows, padded to whole vectors for the microkernel.
+template <class T>
 class PaddedRows {
   public:
-    explicit PaddedRows(ConstRows from)
-        : memory_(from.rows * round_up(from.columns, vector)),
-          rows_{memory_.data(), from.rows, from.columns, round_up(from.columns, vector)} {
+    explicit PaddedRows(ConstRows<T> from)
+        : memory_(from.rows * round_up(from.columns, lanes<T>)),
+          rows_{memory_.data(), from.rows, from.columns, round_up(from.columns, lanes<T>)} {
         for (Index i = 0; i < from.rows; ++i) {
-            float* to = &rows_(i, 0);
+            T* to = &rows_(i, 0);
             if (from.column_step == 1) {
-                vector_loop<float>(from.columns,
-                                   [&](auto at) { store(to + at.index, at.load(&from(i, 0))); });
+                vector_loop<T>(from.columns,
+                               [&](auto at) { store(to + at.index, at.load(&from(i, 0))); });
             } else {
                 for (Index j = 0; j < rows_.row_step; ++j)
                     to[j] = j < from.columns ? from(i, j) : 0;
@@ -31,22 +31,23 @@ class PaddedRows {
         }
     }
 
-    ConstRows from(Index first) const { return rows_.row_range(first, rows_.rows - first); }
+    ConstRows<T> from(Index first) const { return rows_.row_range(first, rows_.rows - first); }
 
   private:
-    const Scratch<float> memory_;
-    const Rows rows_;
+    const Scratch<T> memory_;
+    const Rows<T> rows_;
 };
 
 // Rows of the mask that the queries share, and columns that the keys share, receive their sum.
-void add_mask_gradient(ConstRows d_scores, Rows d_mask) {
+template <class T>
+void add_mask_gradient(ConstRows<T> d_scores, Rows<T> d_mask) {
     if (d_mask.row_step != 0 && d_mask.column_step == 1) {
-        const Scratch<float> rows(tile_size);
+        const Scratch<T> rows(tile_size);
         transpose_block(rows.data(), key_block, d_scores.data, query_block, d_scores.rows,
                         d_scores.columns);
         for (Index i = 0; i < d_mask.rows; ++i) {
-            float* to = &d_mask(i, 0);
-            vector_loop<float>(d_mask.columns, [&](auto at) {
+            T* to = &d_mask(i, 0);
+            vector_loop<T>(d_mask.columns, [&](auto at) {
                 at.store(to, at.load(to) + at.load(&rows[i * key_block]));
             });
         }
@@ -58,46 +59,47 @@ void add_mask_gradient(ConstRows d_scores, Rows d_mask) {
 }
 
 // Writes the block's d_query, and adds to the other three.
-void differentiate(const Problem& problem, const Saved& saved, const QueryBlock& block,
-                   Index first_row, Rows d_query, Rows d_key, Rows d_value,
-                   std::optional<Rows> d_mask) {
+template <class T>
+void differentiate(const Problem<T>& problem, const Saved<T>& saved, const QueryBlock<T>& block,
+                   Index first_row, Rows<T> d_query, Rows<T> d_key, Rows<T> d_value,
+                   std::optional<Rows<T>> d_mask) {
     const Index width = d_key.columns, value_width = d_value.columns;
-    const PaddedRows queries(block.rows_of(problem.query)), d_out(block.rows_of(saved.grad));
-    const Scratch<float> d_out_lanes(value_width * query_block), d_query_lanes(width * query_block);
-    const Scratch<float> d_scores(tile_size), factors(tile_size);
+    const PaddedRows<T> queries(block.rows_of(problem.query)), d_out(block.rows_of(saved.grad));
+    const Scratch<T> d_out_lanes(value_width * query_block), d_query_lanes(width * query_block);
+    const Scratch<T> d_scores(tile_size), factors(tile_size);
     to_lanes(d_out.from(0), d_out_lanes.data());
-    std::fill_n(d_query_lanes.data(), width * query_block, 0.0f);
+    std::fill_n(d_query_lanes.data(), width * query_block, T(0));
 
     // For each query, the weights' gradients averaged under the weights.
-    float means[query_block] = {}, shifts[query_block] = {}, norms[query_block] = {};
+    T means[query_block] = {}, shifts[query_block] = {}, norms[query_block] = {};
     std::copy_n(saved.shift.data + first_row, block.count, shifts);
     std::copy_n(saved.norm.data + first_row, block.count, norms);
-    const ConstRows out = block.rows_of(saved.out), grad = d_out.from(0);
+    const ConstRows<T> out = block.rows_of(saved.out), grad = d_out.from(0);
     for (Index i = 0; i < block.count; ++i) {
-        Floats sum = {};
-        vector_loop<float>(value_width,
-                           [&](auto at) { sum += at.load(&out(i, 0)) * at.load(&grad(i, 0)); });
+        Vec<T> sum = {};
+        vector_loop<T>(value_width,
+                       [&](auto at) { sum += at.load(&out(i, 0)) * at.load(&grad(i, 0)); });
         means[i] = reduce_sum(sum);
     }
 
-    block.for_each_span([&](const Span& span, float* weights) {
+    block.for_each_span([&](const Span& span, T* weights) {
         const Index first = span.first_key, keys = span.keys;
         multiply(block.values.row_range(first, keys), span.of(d_out_lanes.data(), value_width),
                  span.of(d_scores.data()));
         const bool drops = problem.dropout > 0;
         if (drops) block.dropout_factors(span, factors.data());
-        for (Index i = span.first_lane; i < span.last_lane; i += vector) {
-            const Floats shift = load(shifts + i), norm = load(norms + i), mean = load(means + i);
+        for (Index i = span.first_lane; i < span.last_lane; i += lanes<T>) {
+            const Vec<T> shift = load(shifts + i), norm = load(norms + i), mean = load(means + i);
             for (Index at = i; at < keys * query_block; at += query_block) {
-                const Floats weight = weight_of(load(weights + at) - shift) * norm;
-                const Floats factor = drops ? load(&factors[at]) : splat(1.0f);
+                const Vec<T> weight = weight_of(load(weights + at) - shift) * norm;
+                const Vec<T> factor = drops ? load(&factors[at]) : splat(T(1));
                 store(&d_scores[at], weight * (load(&d_scores[at]) * factor - mean));
                 store(weights + at, weight * factor);
             }
         }
         const Index real = block.count - span.first_lane;  // the lanes that hold a query
-        const ConstRows d_real = span.of(d_scores.data()).column_range(0, real);
-        const Epilogue<float> scaled = {.scale = problem.scale, .accumulate = true};
+        const ConstRows<T> d_real = span.of(d_scores.data()).column_range(0, real);
+        const Epilogue<T> scaled = {.scale = problem.scale, .accumulate = true};
         multiply(span.of(weights).column_range(0, real), d_out.from(span.first_lane),
                  d_value.row_range(first, keys), {.accumulate = true});
         multiply(d_real, queries.from(span.first_lane), d_key.row_range(first, keys), scaled);
@@ -111,19 +113,21 @@ void differentiate(const Problem& problem, const Saved& saved, const QueryBlock&
                     block.count);
 }
 
-void clear(Rows rows) {
+template <class T>
+void clear(Rows<T> rows) {
     for (Index i = 0; i < rows.rows; ++i) {
-        vector_loop<float>(rows.columns, [&](auto at) { at.store(&rows(i, 0), Floats{}); });
+        vector_loop<T>(rows.columns, [&](auto at) { at.store(&rows(i, 0), Vec<T>{}); });
     }
 }
 
 // Adds all the dense `parts` into the first.
-void add_up(const std::vector<Array<float>>& parts) {
+template <class T>
+void add_up(const std::vector<Array<T>>& parts) {
     if (parts.size() == 1) return;
     parallel_for(parts[0].size(), elements_per_task, [&](Index begin, Index end) {
-        float* sum = parts[0].data + begin;
+        T* sum = parts[0].data + begin;
         for (std::size_t p = 1; p < parts.size(); ++p) {
-            vector_loop<float>(end - begin, [&](auto at) {
+            vector_loop<T>(end - begin, [&](auto at) {
                 at.store(sum, at.load(sum) + at.load(parts[p].data + begin));
             });
         }
@@ -133,7 +137,8 @@ void add_up(const std::vector<Array<float>>& parts) {
 // No two tasks may add to the same gradient. So a task takes whole groups of heads, and all
 // that share a learned mask. If those are too few for the threads, the blocks of queries are dealt
 // into parts, each with its own gradient of the keys and values.
-Result run(const Problem& problem, const Saved& saved, std::optional<Array<float>> d_mask) {
+template <class T>
+Result run(const Problem<T>& problem, const Saved<T>& saved, std::optional<Array<T>> d_mask) {
     constexpr Index most_parts = 8;
     const auto apart = [&](int axis) { return !d_mask || d_mask->shape[axis] > 1; };
     const Index batch_run = apart(0) ? 1 : problem.batches,
@@ -147,25 +152,25 @@ Result run(const Problem& problem, const Saved& saved, std::optional<Array<float
             std::max<Index>(1, std::min({threads / std::gcd(units, threads), blocks, most_parts}));
     }
 
-    const Array<float> d_query = empty_by_position(problem.query.shape);
-    std::vector<Array<float>> d_keys, d_values;
+    const Array<T> d_query = empty_by_position<T>(problem.query.shape);
+    std::vector<Array<T>> d_keys, d_values;
     for (Index part = 0; part < parts; ++part) {
-        d_keys.push_back(empty_by_position(problem.key.shape));
-        d_values.push_back(empty_by_position(problem.value.shape));
+        d_keys.push_back(empty_by_position<T>(problem.key.shape));
+        d_values.push_back(empty_by_position<T>(problem.value.shape));
     }
-    std::optional<Array<float>> d_scores;
+    std::optional<Array<T>> d_scores;
     if (d_mask)
         d_scores =
             d_mask->broadcast_to({problem.batches, problem.heads, problem.length, problem.keys});
 
     const auto run_group = [&](Index batch, Index group, Index part) {
-        const Rows d_key = head_of(d_keys[part], batch, group),
-                   d_value = head_of(d_values[part], batch, group);
+        const Rows<T> d_key = head_of(d_keys[part], batch, group),
+                      d_value = head_of(d_values[part], batch, group);
         clear(d_key), clear(d_value);
         const Index shared = problem.heads / problem.groups;
         for (Index head = group * shared; head < (group + 1) * shared; ++head) {
             for (Index index = part; index < blocks; index += parts) {
-                const QueryBlock block(problem, batch, head, index);
+                const QueryBlock<T> block(problem, batch, head, index);
                 const Index first_row =
                     (batch * problem.heads + head) * problem.length + block.first;
                 differentiate(problem, saved, block, first_row, block.rows_of(d_query), d_key,
@@ -187,24 +192,24 @@ Result run(const Problem& problem, const Saved& saved, std::optional<Array<float
     return {d_query, d_keys[0], d_values[0], d_mask};
 }
 
-template <class M>
-Result backward(In<float> grad, In<float> query, In<float> key, In<float> value,
-                std::optional<In<M>> mask, In<float> out, In<float> shift, In<float> norm,
-                float scale, bool causal, double dropout, std::uint64_t seed,
-                bool needs_mask_grad) {
-    const Problem problem(query, key, value, mask, scale, causal, dropout, seed);
+template <class T, class M>
+Result backward(In<T> grad, In<T> query, In<T> key, In<T> value, std::optional<In<M>> mask,
+                In<T> out, In<T> shift, In<T> norm, T scale, bool causal, double dropout,
+                std::uint64_t seed, bool needs_mask_grad) {
+    const Problem<T> problem(query, key, value, mask, scale, causal, dropout, seed);
     const Dims shape = problem.output_shape();
     require(grad.shape == shape && out.shape == shape && shift.shape == shape.slice(0, 3) &&
                 norm.shape == shift.shape,
             "the saved values do not match the inputs");
     if (out.strides[3] != 1) out = contiguous(out);
-    std::optional<Array<float>> d_mask;
-    if (mask && needs_mask_grad) d_mask = zeros<float>(mask->shape);
+    std::optional<Array<T>> d_mask;
+    if (mask && needs_mask_grad) d_mask = zeros<T>(mask->shape);
     return run(problem, {grad, out, contiguous(shift), contiguous(norm)}, d_mask);
 }
 
 }  // namespace
 
-LUCID_KERNEL(attention_backward, backward<float>, backward<bool>);
+LUCID_KERNEL(attention_backward, backward<float, float>, backward<float, bool>,
+             backward<double, double>, backward<double, bool>);
 
 }  // namespace lucid::attention

@@ -6,15 +6,20 @@
 namespace lucid::attention {
 namespace {
 
-constexpr Index vector = lanes<float>;
-
 // The shift of a query that has seen no key is 0, which keeps its weights at 0 and not NaN.
-LUCID_INLINE Floats shift_for(Floats peak) { return peak == -infinity<float> ? Floats{} : peak; }
-LUCID_INLINE Floats norm_for(Floats total) { return total == 0.0f ? Floats{} : 1.0f / total; }
+template <Vector V>
+LUCID_INLINE V shift_for(V peak) {
+    return peak == -infinity<Element<V>> ? V{} : peak;
+}
+template <Vector V>
+LUCID_INLINE V norm_for(V total) {
+    return total == 0 ? V{} : 1 / total;
+}
 
 // Four chains, so that each comparison need not wait for the last.
-LUCID_INLINE Floats column_peak(const float* column, Index rows, Floats peak) {
-    Floats peaks[4] = {peak, peak, peak, peak};
+template <class T>
+LUCID_INLINE Vec<T> column_peak(const T* column, Index rows, Vec<T> peak) {
+    Vec<T> peaks[4] = {peak, peak, peak, peak};
     Index j = 0;
     for (; j + 4 <= rows; j += 4) {
         LUCID_UNROLL
@@ -24,44 +29,46 @@ LUCID_INLINE Floats column_peak(const float* column, Index rows, Floats peak) {
     return max(max(peaks[0], peaks[1]), max(peaks[2], peaks[3]));
 }
 
-LUCID_INLINE void scale_column(float* column, Index rows, Floats factor) {
+template <class T>
+LUCID_INLINE void scale_column(T* column, Index rows, Vec<T> factor) {
     for (Index j = 0; j < rows; ++j)
         store(column + j * query_block, load(column + j * query_block) * factor);
 }
 
-void attend(const Problem& problem, const QueryBlock& block, Rows out, float* shift, float* norm) {
+template <class T>
+void attend(const Problem<T>& problem, const QueryBlock<T>& block, Rows<T> out, T* shift, T* norm) {
     const Index width = out.columns;
-    const Scratch<float> sums(width * query_block), factors(tile_size);
-    std::fill_n(sums.data(), width * query_block, 0.0f);
-    Floats peaks[query_block / vector], totals[query_block / vector] = {};
-    for (Floats& peak : peaks) peak = splat(-infinity<float>);
+    const Scratch<T> sums(width * query_block), factors(tile_size);
+    std::fill_n(sums.data(), width * query_block, T(0));
+    Vec<T> peaks[query_block / lanes<T>], totals[query_block / lanes<T>] = {};
+    for (Vec<T>& peak : peaks) peak = splat(-infinity<T>);
 
-    block.for_each_span([&](const Span& span, float* scores) {
+    block.for_each_span([&](const Span& span, T* scores) {
         const Index keys = span.keys;
         if (problem.dropout > 0) block.dropout_factors(span, factors.data());
-        for (Index i = span.first_lane; i < span.last_lane; i += vector) {
-            const Floats before = peaks[i / vector], peak = column_peak(scores + i, keys, before);
-            const Floats offset = shift_for(peak), decay = weight_of(before - offset);
-            Floats total = {};
-            for (float* at = scores + i; at < scores + keys * query_block; at += query_block) {
-                const Floats weight = weight_of(load(at) - offset);
+        for (Index i = span.first_lane; i < span.last_lane; i += lanes<T>) {
+            const Vec<T> before = peaks[i / lanes<T>], peak = column_peak(scores + i, keys, before);
+            const Vec<T> offset = shift_for(peak), decay = weight_of(before - offset);
+            Vec<T> total = {};
+            for (T* at = scores + i; at < scores + keys * query_block; at += query_block) {
+                const Vec<T> weight = weight_of(load(at) - offset);
                 total += weight;
                 store(at, weight);
             }
             for (Index at = i; problem.dropout > 0 && at < keys * query_block; at += query_block) {
                 store(scores + at, load(scores + at) * load(&factors[at]));
             }
-            peaks[i / vector] = peak;
-            totals[i / vector] = totals[i / vector] * decay + total;
+            peaks[i / lanes<T>] = peak;
+            totals[i / lanes<T>] = totals[i / lanes<T>] * decay + total;
             if (span.first_key > 0) scale_column(&sums[i], width, decay);
         }
         multiply(block.values.row_range(span.first_key, keys).transposed(), span.of(scores),
                  span.of(sums.data(), width), {.accumulate = true});
     });
 
-    vector_loop<float>(block.count, [&](auto at) {
-        const Floats factor = norm_for(totals[at.index / vector]);
-        at.store(shift, shift_for(peaks[at.index / vector]));
+    vector_loop<T>(block.count, [&](auto at) {
+        const Vec<T> factor = norm_for(totals[at.index / lanes<T>]);
+        at.store(shift, shift_for(peaks[at.index / lanes<T>]));
         at.store(norm, factor);
         scale_column(&sums[at.index], width, factor);
     });
@@ -70,25 +77,25 @@ void attend(const Problem& problem, const QueryBlock& block, Rows out, float* sh
 
 // One query a head, as in generation, would fill one lane. So here the keys run along the lanes,
 // and the heads of a group share one pass over its keys and values.
-void attend_once(ConstRows queries, ConstRows all_keys, ConstRows values, float scale, Rows out,
-                 float* shift, float* norm) {
+template <class T>
+void attend_once(ConstRows<T> queries, ConstRows<T> all_keys, ConstRows<T> values, T scale,
+                 Rows<T> out, T* shift, T* norm) {
     const Index heads = queries.rows, keys = all_keys.rows;
-    const Scratch<float> memory(heads * keys);
-    const Rows scores = {memory.data(), heads, keys, keys};
+    const Scratch<T> memory(heads * keys);
+    const Rows<T> scores = {memory.data(), heads, keys, keys};
     gemm_serial(queries, all_keys.transposed(), scores, {.scale = scale});
     for (Index h = 0; h < heads; ++h) {
-        float* row = &scores(h, 0);
-        Floats peak = splat(-infinity<float>), total = {};
-        vector_loop<float>(keys,
-                           [&](auto at) { peak = max(at.load(row, -infinity<float>), peak); });
-        const Floats offset = shift_for(splat(reduce_max(peak)));
-        vector_loop<float>(keys, [&](auto at) {
-            const Floats weight = weight_of(at.load(row, -infinity<float>) - offset);
+        T* row = &scores(h, 0);
+        Vec<T> peak = splat(-infinity<T>), total = {};
+        vector_loop<T>(keys, [&](auto at) { peak = max(at.load(row, -infinity<T>), peak); });
+        const Vec<T> offset = shift_for(splat(reduce_max(peak)));
+        vector_loop<T>(keys, [&](auto at) {
+            const Vec<T> weight = weight_of(at.load(row, -infinity<T>) - offset);
             total += weight;
             at.store(row, weight);
         });
-        const Floats factor = norm_for(splat(reduce_sum(total)));
-        vector_loop<float>(keys, [&](auto at) { at.store(row, at.load(row) * factor); });
+        const Vec<T> factor = norm_for(splat(reduce_sum(total)));
+        vector_loop<T>(keys, [&](auto at) { at.store(row, at.load(row) * factor); });
         shift[h] = offset[0], norm[h] = factor[0];
     }
     gemm_serial(scores, values, out);
@@ -111,11 +118,11 @@ void for_each_group(const Dims& query, const Dims& value, Body body) {
     });
 }
 
-Result run(const Problem& problem) {
+template <class T>
+Result run(const Problem<T>& problem) {
     const Index heads = problem.heads, length = problem.length;
-    const Array<float> out = empty_by_position(problem.output_shape());
-    const auto shift = empty<float>({problem.batches, heads, length}),
-               norm = empty<float>(shift.shape);
+    const Array<T> out = empty_by_position<T>(problem.output_shape());
+    const auto shift = empty<T>({problem.batches, heads, length}), norm = empty<T>(shift.shape);
     const bool plain = !(problem.bias || problem.visible || problem.causal || problem.dropout > 0);
     if (length == 1 && plain && problem.keys > 0 && out.size() > 0) {
         const auto attend_group = [&](Index batch, Index group, auto by_head, Index first) {
@@ -130,7 +137,7 @@ Result run(const Problem& problem) {
     const Chunks chunks(problem.batches * heads * blocks, problem.grain(), 16);
     parallel_tasks(chunks.count, [&](Index chunk) {
         for (Index i = chunks.begin(chunk); i < chunks.end(chunk); ++i) {
-            const QueryBlock block(problem, i / blocks / heads, i / blocks % heads, i % blocks);
+            const QueryBlock<T> block(problem, i / blocks / heads, i / blocks % heads, i % blocks);
             const Index row = i / blocks * length + block.first;
             attend(problem, block, block.rows_of(out), shift.data + row, norm.data + row);
         }
@@ -138,13 +145,13 @@ Result run(const Problem& problem) {
     return {out, shift, norm};
 }
 
-template <class M>
-Result forward(In<float> query, In<float> key, In<float> value, std::optional<In<M>> mask,
-               float scale, bool causal, double dropout, std::uint64_t seed) {
-    return run(Problem(query, key, value, mask, scale, causal, dropout, seed));
+template <class T, class M>
+Result forward(In<T> query, In<T> key, In<T> value, std::optional<In<M>> mask, T scale, bool causal,
+               double dropout, std::uint64_t seed) {
+    return run(Problem<T>(query, key, value, mask, scale, causal, dropout, seed));
 }
 
-ConstRows widened_rows(Matrix<const Half> x, bool bfloat, float* memory) {
+ConstRows<float> widened_rows(Matrix<const Half> x, bool bfloat, float* memory) {
     const bool joined = x.row_step == x.columns;
     for (Index i = 0; i < (joined ? 1 : x.rows); ++i)
         widen(memory + i * x.columns, &x(i, 0), x.columns * (joined ? x.rows : 1), bfloat);
@@ -160,7 +167,7 @@ Result attend_once_halves(In<Half> query, In<Half> key, In<Half> value, float sc
     if (key.strides[3] != 1) key = contiguous(key);
     if (value.strides[3] != 1) value = contiguous(value);
     const In<float> queries = widened(query, bfloat);
-    const Array<float> out = empty_by_position({q[0], q[1], 1, v[3]});
+    const Array<float> out = empty_by_position<float>({q[0], q[1], 1, v[3]});
     const auto shift = empty<float>({q[0], q[1], 1}), norm = empty<float>(shift.shape);
     for_each_group(q, v, [&](Index batch, Index group, auto by_head, Index first) {
         const Scratch<float> keys(k[2] * k[3]), values(v[2] * v[3]);
@@ -173,7 +180,8 @@ Result attend_once_halves(In<Half> query, In<Half> key, In<Half> value, float sc
 
 }  // namespace
 
-LUCID_KERNEL(attention, forward<float>, forward<bool>);
+LUCID_KERNEL(attention, forward<float, float>, forward<float, bool>, forward<double, double>,
+             forward<double, bool>);
 LUCID_KERNEL(attend_once_halves, attend_once_halves);
 
 }  // namespace lucid::attention

@@ -11,8 +11,10 @@ namespace lucid::attention {
 
 constexpr Index query_block = 64, key_block = 64, tile_size = query_block * key_block;
 
-using Rows = Matrix<float>;
-using ConstRows = Matrix<const float>;
+template <class T>
+using Rows = Matrix<T>;
+template <class T>
+using ConstRows = Operand<T>;
 
 // One head of a (B, H, L, E) array.
 template <class T>
@@ -21,22 +23,26 @@ Matrix<T> head_of(const Array<T>& x, Index batch, Index head) {
 }
 
 // A (B, H, L, E) array that lies in memory as (B, L, H, E), so that merging heads is free.
-Array<float> empty_by_position(const Dims& shape);
+template <class T>
+Array<T> empty_by_position(const Dims& shape) {
+    return empty<T>({shape[0], shape[2], shape[1], shape[3]}).permuted({0, 2, 1, 3});
+}
 
 // The arguments, checked, with the mask broadcast to (B, H, L, S).
+template <class T>
 struct Problem {
-    In<float> query, key, value;
-    std::optional<In<float>> bias;
+    In<T> query, key, value;
+    std::optional<In<T>> bias;
     std::optional<In<bool>> visible;
-    float scale;
+    T scale;
     bool causal;
     double dropout;
     std::uint64_t seed;
     Index batches, heads, groups, length, keys;
 
     template <class M>
-    Problem(const In<float>& query, const In<float>& key, const In<float>& value,
-            const std::optional<In<M>>& mask, float scale, bool causal, double dropout,
+    Problem(const In<T>& query, const In<T>& key, const In<T>& value,
+            const std::optional<In<M>>& mask, T scale, bool causal, double dropout,
             std::uint64_t seed)
         : query(query),
           key(key),
@@ -70,46 +76,53 @@ struct Problem {
 struct Span {
     Index first_key, keys, first_lane, last_lane;
 
-    Rows of(float* tile, Index rows) const {
+    template <class T>
+    Rows<T> of(T* tile, Index rows) const {
         return {tile + first_lane, rows, last_lane - first_lane, query_block};
     }
-    Rows of(float* tile) const { return of(tile, keys); }
+    template <class T>
+    Rows<T> of(T* tile) const {
+        return of(tile, keys);
+    }
 };
 
 // Up to `query_block` consecutive queries of one head.
+template <class T>
 class QueryBlock {
   public:
-    QueryBlock(const Problem& problem, Index batch, Index head, Index block);
+    QueryBlock(const Problem<T>& problem, Index batch, Index head, Index block);
 
     const Index first, count, padded_count;
-    const ConstRows keys, values;
+    const ConstRows<T> keys, values;
 
     // Calls visit(span, scores) with the masked scores of each span that is not wholly hidden.
-    void for_each_span(Callback<const Span&, float*> visit) const;
+    void for_each_span(Callback<const Span&, T*> visit) const;
     // Writes 0 where dropout removes a weight, and elsewhere the gain on those that it keeps.
-    void dropout_factors(const Span& span, float* tile) const;
+    void dropout_factors(const Span& span, T* tile) const;
 
     // This block's rows of a (B, H, L, E) array.
-    template <class T>
-    Matrix<T> rows_of(const Array<T>& x) const {
+    template <class U>
+    Matrix<U> rows_of(const Array<U>& x) const {
         return head_of(x, batch_, head_).row_range(first, count);
     }
 
   private:
-    bool read_mask(const Span& span, float* bias) const;
+    bool read_mask(const Span& span, T* bias) const;
 
-    const Problem& problem_;
+    const Problem<T>& problem_;
     const Index batch_, head_;
-    const Scratch<float> queries_;  // a row for each feature
+    const Scratch<T> queries_;  // a row for each feature
 };
 
 // Writes the transpose of `rows` to a tile with a lane for each row, and zeros up to a whole
 // vector.
-void to_lanes(ConstRows rows, float* tile);
+template <class T>
+void to_lanes(ConstRows<T> rows, T* tile);
 
 // The product on this thread, straight from the microkernel. It reads b's rows in whole vectors.
-inline void multiply(ConstRows a, ConstRows b, Rows c, const Epilogue<float>& epilogue = {}) {
-    gemm_tiles(a, Panels<float>::in_place(b.column_range(0, c.columns)), c, epilogue);
+template <class T>
+void multiply(ConstRows<T> a, ConstRows<T> b, Rows<T> c, const Epilogue<T>& epilogue = {}) {
+    gemm_tiles(a, Panels<T>::in_place(b.column_range(0, c.columns)), c, epilogue);
 }
 
 // exp(x) for x <= 0, in half the steps that any x would need. Tiny weights become 0: they could not
@@ -122,5 +135,6 @@ LUCID_INLINE Floats weight_of(Floats x) {
                                     0.00967151305f, 0.00132647273f);
     return x < -80.0f ? Floats{} : power * (Floats)((Vec<std::uint32_t>)rounded << 23);
 }
+LUCID_INLINE Doubles weight_of(Doubles x) { return x < -700.0 ? Doubles{} : exp(x); }
 
 }  // namespace lucid::attention
