@@ -91,6 +91,29 @@ def test_random_shapes(isa, rng):
         check(rng, random_case(rng))
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.int64])
+def test_small_ones_in_wider_dtypes(isa, rng, dtype):
+    def draw(*shape):
+        x = rng.integers(-9, 9, shape).astype(dtype)
+        return any_layout(
+            rng, x * 2**59 + 1 if dtype is np.int64 else with_special_values(rng, x, 0.01)
+        )
+
+    for _ in range(60):
+        rank, groups, inputs, outputs = rng.integers(1, (4, 3, 3, 3)).tolist()
+        size, positions, kernel, stride, dilation = map(
+            tuple, rng.integers(1, 4, (5, rank)).tolist()
+        )
+        geometry = Geometry(stride, tuple(rng.integers(0, 3, rank).tolist()), dilation, groups)
+        x, y = draw(2, groups * inputs, *size), draw(2, groups * outputs, *positions)
+        weight, biased = draw(groups * outputs, inputs, *kernel), bool(rng.integers(2))
+        out_bias, in_bias = (draw(z.shape[1]) if biased else None for z in (y, x))
+        assert_matches_twin(convolution, x, weight, out_bias, positions, geometry)
+        assert_matches_twin(convolution_transpose, y, weight, in_bias, size, geometry)
+        if dtype is np.float64:
+            assert_matches_twin(convolution_weight_gradient, x, y, kernel, geometry, biased)
+
+
 @pytest.mark.parametrize(
     "name",
     [

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "kernels/convolution/correlate.h"
+#include "kernels/convolution/plain.h"
 
 namespace lucid::conv {
 namespace {
@@ -115,8 +116,10 @@ Result convolution_transpose(In<float> y, In<float> weight, Bias bias, Dims size
     return out;
 }
 
-LUCID_KERNEL(convolution, convolution);
-LUCID_KERNEL(convolution_transpose, convolution_transpose);
+LUCID_KERNEL(convolution, convolution, convolve_plainly<double, false>,
+             convolve_plainly<Index, false>);
+LUCID_KERNEL(convolution_transpose, convolution_transpose, convolve_plainly<double, true>,
+             convolve_plainly<Index, true>);
 
 }  // namespace
 }  // namespace lucid::conv

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "kernels/convolution/gathered.h"
+#include "kernels/convolution/plain.h"
 
 namespace lucid::conv {
 
@@ -171,7 +172,7 @@ Result convolution_weight_gradient(In<float> x, In<float> grad, Dims kernel, Geo
     return {weight, bias};
 }
 
-LUCID_KERNEL(convolution_weight_gradient, convolution_weight_gradient);
+LUCID_KERNEL(convolution_weight_gradient, convolution_weight_gradient, differentiate_plainly);
 
 }  // namespace
 }  // namespace lucid::conv
