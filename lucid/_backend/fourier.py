@@ -31,10 +31,11 @@ def transform(
     """Do what the kernel `fourier` does, for complex arrays."""
     real = np.dtype(f"f{x.itemsize // (1 if kind == 'rfft' else 2)}")
     rows, few = _rows(length), x.size < 4 * x.shape[axis]
-    limit = (_LONGEST_ALONE if few else _LONGEST) * (2 if "r" in kind and length % 2 == 0 else 1)
-    if rows and length <= limit:
+    inner = length // 2 if "r" in kind and length % 2 == 0 else length
+    if (inner if rows else 2 * inner) <= (_LONGEST_ALONE if few else _LONGEST):
         parts = x if kind == "rfft" else as_pairs(x)
-        out = fourier(kind, parts, axis, _roots(length, real), scale, paired, c_order)
+        detour = () if rows else _detour(inner, kind[0] == "i", real)
+        out = fourier(kind, parts, axis, _roots(length, real), scale, paired, c_order, detour)
         return out if kind == "irfft" else as_complex(out)
     x = np.moveaxis(x, axis, -1)
     if kind == "irfft":
@@ -88,7 +89,7 @@ def _convolved(kind: str, x: np.ndarray, scale: float, real: np.dtype) -> np.nda
     size = len(response)
     x = xp.pad(_product(xp.astype(x, chirp.dtype), chirp), [(0, 0)] * axis + [(0, size - length)])
     x = _product(transform("fft", x, axis, size), response)
-    x = _product(transform("ifft", x, axis, size, scale / size)[..., :length], chirp)
+    x = _product(transform("ifft", x, axis, size, scale)[..., :length], chirp)
     return x.real if kind == "irfft" else x
 
 
@@ -127,11 +128,17 @@ def _twist(rows: int, columns: int, length: int, inverse: bool, real: np.dtype) 
 
 @functools.lru_cache(4)
 def _chirp(length: int, inverse: bool, real: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    """Return the chirp, and the spectrum of its conjugate at a length that suits the kernel."""
+    """Return the chirp, and its conjugate's scaled spectrum at a length that suits the kernel."""
     chirp = _turns(np.arange(length) ** 2 % (2 * length), 2 * length, inverse)
     size = min(odd << ((2 * length - 2) // odd).bit_length() for odd in (1, 3, 5, 9, 15))
     wave = np.concatenate([chirp, np.zeros(size - 2 * length + 1), chirp[:0:-1]]).conj()
-    return _table(chirp, real), _table(np.fft.fft(wave), real)
+    return _table(chirp, real), _table(np.fft.fft(wave) / size, real)
+
+
+@functools.lru_cache(16)
+def _detour(length: int, inverse: bool, real: np.dtype) -> tuple[np.ndarray, ...]:
+    chirp, response = _chirp(length, inverse, real)
+    return as_pairs(chirp), as_pairs(response), _roots(len(response), real)
 
 
 _weights = functools.lru_cache(4)(paired_weights)

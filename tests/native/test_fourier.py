@@ -34,7 +34,7 @@ def test_the_kernel(isa, dtype, kind):
         for shape, axis in [((), 0), ((0,), 1), ((37,), 1), ((37,), 0), ((3, 16), 1), ((16, 3), 2)]:
             x = any_layout(rng, signals(rng, kind, shape, axis, length, dtype))
             options = length**-0.5, float(rng.choice([0.5, 1])), bool(rng.integers(2))
-            args = kind, x if kind == "rfft" else as_pairs(x), axis, roots, *options
+            args = kind, x if kind == "rfft" else as_pairs(x), axis, roots, *options, ()
             assert_matches_twin(fourier, *args, rtol=tolerance, atol=tolerance)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from lucid._backend.twins.complex_numbers import as_complex, as_pairs
 from lucid._backend.twins.dispatch import accelerated
 
-#: The native transform declines a length that has a larger prime factor.
+#: The native transform needs a detour for a length that has a larger prime factor.
 LARGEST_RADIX = 127
 
 
@@ -24,11 +24,15 @@ def fourier(
     scale: float,
     paired: float,
     c_order: bool,
+    detour: tuple[np.ndarray, ...],
 ) -> np.ndarray:
     """Return `scale` times the plain sums of the "fft", "ifft", "rfft" or "irfft" of `x`.
 
     `roots` holds `exp(-2πik/n)` for each `k` below the length `n`. A half spectrum, given or
     returned, is multiplied by `paired_weights`. The result has the layout of `x`, or C order.
+
+    For a large prime factor, the native one needs the `detour` of a convolution: a chirp, the
+    response, and the roots of the response's length.
     """
     length, values = len(roots), x if kind == "rfft" else as_complex(x)
     weights = paired_weights(length, paired, x.dtype).reshape(-1, *[1] * (values.ndim - 1 - axis))

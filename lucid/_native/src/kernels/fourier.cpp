@@ -237,12 +237,26 @@ template <class T>
 struct Plan {
     using Z = Complex<T>;
     Index length, inner;  // `inner` is the length of the complex transform
+    Index room;           // the same, or that of the convolution that stands for it
     Radices radices;
     Roots<T> roots;
     T paired;
+    const T *chirp = nullptr, *response = nullptr, *room_roots = nullptr;
+
+    static void multiply(Z* z, const T* factors, Index count) {
+        for (Index k = 0; k < count; ++k) z[k] = z[k].times(factors[2 * k], factors[2 * k + 1]);
+    }
 
     Z* complex(Z* z, Z* spare) const {
-        return transform(z, spare, inner, radices, roots.every(length / inner));
+        if (!chirp) return transform(z, spare, inner, radices, roots.every(length / inner));
+        multiply(z, chirp, inner);
+        std::fill(z + inner, z + room, Z{});
+        Z* const spectrum = transform(z, spare, room, radices, Roots<T>{room_roots, 1, -1});
+        multiply(spectrum, response, room);
+        z = transform(spectrum, spectrum == z ? spare : z, room, radices,
+                      Roots<T>{room_roots, 1, 1});
+        multiply(z, chirp, inner);
+        return z;
     }
 
     Z* from_real(Z* z, Z* spare) const {
@@ -278,7 +292,7 @@ struct Plan {
 
 template <class T>
 Result fourier(std::string_view kind, In<T> x, int axis, In<T> table, T scale, T paired,
-               bool c_order) {
+               bool c_order, const std::vector<In<T>>& detour) {
     const bool from_real = kind == "rfft", to_real = kind == "irfft";
     const bool inverse = to_real || kind == "ifft";
     auto source = from_real ? Layout(x) : without_parts(x);
@@ -287,10 +301,18 @@ Result fourier(std::string_view kind, In<T> x, int axis, In<T> table, T scale, T
     const Index length = table.shape[0], half = length / 2 + 1;
     if (length == 0 || table.shape[1] != 2) return decline;
     const Index inner = (from_real || to_real) && length % 2 == 0 ? length / 2 : length;
-    const Plan<T> plan = {
-        length, inner, Radices(inner), {contiguous(table).data, 1, T(inverse ? 1 : -1)}, paired};
+    const bool convolves = detour.size() == 3;
+    const Index room = convolves ? detour[1].size() / 2 : inner;
+    if (room < inner) return decline;
+    const Roots<T> roots = {contiguous(table).data, 1, T(inverse ? 1 : -1)};
+    Plan<T> plan = {length, inner, room, Radices(room), roots, paired};
+    if (convolves) {
+        if (detour[0].size() != 2 * inner || detour[2].size() != 2 * room) return decline;
+        plan.chirp = contiguous(detour[0]).data, plan.response = contiguous(detour[1]).data;
+        plan.room_roots = contiguous(detour[2]).data;
+    }
     if (source->shape[axis] != (to_real ? half : length)) return decline;
-    if (inner > 1 && plan.radices.count == 0) return decline;
+    if (room > 1 && plan.radices.count == 0) return decline;
 
     Layout target = *source;
     target.shape[axis] = from_real ? half : length;
@@ -302,9 +324,9 @@ Result fourier(std::string_view kind, In<T> x, int axis, In<T> table, T scale, T
     source->shape[axis] = target.shape[axis] = 1;
     const Walk walk = {target, *source};
     const Index groups = ceil_div(walk.size(), lanes<T>);
-    parallel_for(groups, grain_for(inner * 32), [&](Index begin, Index end) {
-        const Scratch<Complex<T>> memory(2 * inner + 2);
-        Complex<T>*const z = memory.data(), *const spare = z + inner + 1;
+    parallel_for(groups, grain_for(room * 32), [&](Index begin, Index end) {
+        const Scratch<Complex<T>> memory(2 * room + 2);
+        Complex<T>*const z = memory.data(), *const spare = z + room + 1;
         Signals from = inputs, to = outputs;
         const auto flush = [&] {
             to.count = from.count;
