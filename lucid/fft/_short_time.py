@@ -4,13 +4,14 @@ import numpy as np
 
 from lucid._backend import dtypes
 from lucid._functions.joining import cat
+from lucid._ops.padding import Extend
 from lucid._tensor import Tensor
 from lucid._tensor._methods.complex_numbers import view_as_real
 from lucid._tensor.arguments import integer
 from lucid._tensor.construction import placed
 from lucid.fft._transforms import fft, ifft, irfft, rfft
 
-_NUMPY_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+_MODES = ("reflect", "replicate", "circular")
 
 
 def _framing(
@@ -41,18 +42,14 @@ def _zero_padded(x: Tensor, before: int, after: int) -> Tensor:
 def _centred(x: Tensor, margin: int, mode: str) -> Tensor:
     if mode == "constant":
         return _zero_padded(x, margin, margin)
-    if mode not in _NUMPY_MODES:
+    if mode not in _MODES:
         raise NotImplementedError(
-            f"stft: pad_mode must be 'constant' or one of {[*_NUMPY_MODES]}, got {mode!r}"
+            f"stft: pad_mode must be 'constant' or one of {[*_MODES]}, got {mode!r}"
         )
     length = x.shape[-1]
     if length < {"reflect": margin + 1, "circular": margin}.get(mode, 1):
         raise RuntimeError(f"stft: {length} samples are too few for {mode} padding of {margin}")
-    places = np.pad(np.arange(length), margin, _NUMPY_MODES[mode])  # type: ignore[call-overload]
-    ends = [
-        placed(end, dtypes.int64, x.device) for end in (places[:margin], places[margin + length :])
-    ]
-    return cat([x[..., ends[0]], x, x[..., ends[1]]], -1)
+    return Extend((*[(0, 0)] * (x.ndim - 1), (margin, margin)), mode)(x) if margin else x
 
 
 def stft(

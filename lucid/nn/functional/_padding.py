@@ -5,8 +5,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
-import lucid
 from lucid._ops.joining import Pad
+from lucid._ops.padding import Extend
 from lucid._tensor import Tensor
 from lucid._tensor.untracking import refuse_tracked
 
@@ -37,11 +37,7 @@ def pad(
     widths += reversed(list(zip(amounts[::2], amounts[1::2], strict=True)))
     if mode == "constant":
         return _pad_with_constant(call, input, widths, value or 0)
-    output = input
-    for dim, (before, after) in enumerate(widths):
-        if before or after:
-            output = _pad_with_own_entries(call, output, dim, before, after, mode)
-    return input.clone() if output is input else output
+    return _pad_with_own_entries(call, input, widths, mode)
 
 
 def _pad_with_constant(call: str, x: Tensor, widths: list[tuple[int, int]], value: float) -> Tensor:
@@ -56,31 +52,25 @@ def _pad_with_constant(call: str, x: Tensor, widths: list[tuple[int, int]], valu
     return Pad(tuple(growth), value)(x) if any(map(any, growth)) else x.clone()
 
 
-def _pad_with_own_entries(
-    call: str, x: Tensor, dim: int, before: int, after: int, mode: str
-) -> Tensor:
-    size = x.shape[dim]
-    if mode == "circular" and size + min(before, 0) + min(after, 0) >= 0:  # crops, then wraps
-        size += min(before, 0) + min(after, 0)
-        x = x.narrow(dim, max(-before, 0), size)
-        before, after = max(before, 0), max(after, 0)
-    if size + before + after < (mode != "circular"):
-        raise RuntimeError(f"{call}; it leaves nothing of dimension {dim}")
-    limit = {"reflect": size - 1, "circular": size}.get(mode, max(before, after) if size else 0)
-    if max(before, after) > limit:
-        raise RuntimeError(f"{call}; dimension {dim} can be extended by at most {limit}")
-
-    def edge(width: int, at_start: bool) -> Tensor:
-        if mode == "reflect":
-            return x.narrow(dim, 1 if at_start else size - 1 - width, width).flip(dim)
-        if mode == "circular":
-            return x.narrow(dim, size - width if at_start else 0, width)
-        shape = (*x.shape[:dim], width, *x.shape[dim + 1 :])
-        return x.narrow(dim, 0 if at_start else size - 1, 1).expand(shape)
-
-    head = [edge(before, True)] if before > 0 else []
-    tail = [edge(after, False)] if after > 0 else []
-    padded = lucid.cat([*head, x, *tail], dim)
-    if before < 0 or after < 0:
-        return padded.narrow(dim, max(-before, 0), size + before + after).clone()
-    return padded
+def _pad_with_own_entries(call: str, x: Tensor, widths: list[tuple[int, int]], mode: str) -> Tensor:
+    growth, crops = [], []
+    for dim, (before, after) in enumerate(widths):
+        size, start = x.shape[dim], max(-before, 0)
+        growth.append((max(before, 0), max(after, 0)))
+        if not (before or after):
+            continue
+        if size + before + after < (mode != "circular"):
+            raise RuntimeError(f"{call}; it leaves nothing of dimension {dim}")
+        kept = size + min(before, 0) + min(after, 0)
+        if kept < size and mode == "circular" and kept >= 0:  # crops, then wraps
+            x, size = x.narrow(dim, start, kept), kept
+        elif kept < size:
+            crops.append((dim, start, size + before + after))
+        limit = {"reflect": size - 1, "circular": size}.get(mode, max(before, after) if size else 0)
+        if max(before, after) > limit:
+            raise RuntimeError(f"{call}; dimension {dim} can be extended by at most {limit}")
+    grows = any(map(any, growth))
+    x = Extend(tuple(growth), mode)(x) if grows else x
+    for crop in crops:
+        x = x.narrow(*crop)
+    return x if grows and not crops else x.clone()
