@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from lucid._backend.gpu import mx, to_device
-from lucid._backend.twins.resample import resample
+from lucid._backend.twins.resample import cubic_far, cubic_near, cubic_weights, resample
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 from lucid._ops.batching import Flags
@@ -33,21 +32,6 @@ class Taps:
         sources, weights = np.zeros((2, self.size, rank.max() + 1))
         sources[inputs, rank], weights[inputs, rank] = outputs, self.weights[outputs, columns]
         return Taps(len(self.sources), sources, weights)
-
-
-def cubic_near(distance: Any, a: float = -0.75) -> Any:
-    """The cubic convolution kernel, at distances up to 1."""
-    return ((a + 2) * distance - (a + 3)) * distance * distance + 1
-
-
-def cubic_far(distance: Any, a: float = -0.75) -> Any:
-    """The cubic convolution kernel, at distances from 1 to 2."""
-    return a * (((distance - 5) * distance + 8) * distance - 4)
-
-
-def cubic_weights(t: Any) -> list[Any]:
-    """Return the weights of the samples at -1, 0, 1 and 2, for a point `t` between 0 and 1."""
-    return [cubic_far(t + 1), cubic_near(t), cubic_near(1 - t), cubic_far(2 - t)]
 
 
 #: The radius and the shape of each low-pass filter.
