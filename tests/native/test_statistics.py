@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from native.support import LARGE, SMALL, any_layout, assert_matches_twin, with_special_values
 
-from lucid._backend.twins.distances import row_distances, row_distances_backward
+from lucid._backend.twins.distances import pair_distances, row_distances, row_distances_backward
 from lucid._backend.twins.normalization import group_norm, layer_norm
 from lucid._backend.twins.reduce import mean_over, squares_over
 
@@ -49,6 +49,8 @@ def test_distances(rng, order, dtype, scale):
         found = assert_matches_twin(row_distances, a, b, order, atol=0)
         grad = any_layout(rng, rng.standard_normal(found.shape).astype(dtype))
         assert_matches_twin(row_distances_backward, grad, found, a, b, order, atol=2e-5)
+        for x in (b[0], b[0, :0]) if batch else ():
+            assert_matches_twin(pair_distances, x, order, atol=0)
 
 
 @pytest.mark.parametrize("scale, eps", [(1e30, 1e-5), (1e-30, 0)])

@@ -26,6 +26,13 @@ def row_distances(a: np.ndarray, b: np.ndarray, order: int) -> np.ndarray:
 
 
 @accelerated
+def pair_distances(x: np.ndarray, order: int) -> np.ndarray:
+    """Return the distances of each row of one matrix to the rows after it."""
+    parts = [row_distances.twin(x[None, i : i + 1], x[None, i + 1 :], order) for i in range(len(x))]
+    return np.concatenate([np.empty(0, x.dtype), *parts], None)
+
+
+@accelerated
 def row_distances_backward(
     grad: np.ndarray, distances: np.ndarray, a: np.ndarray, b: np.ndarray, order: int
 ) -> np.ndarray:

@@ -2,11 +2,42 @@
 
 from __future__ import annotations
 
-from lucid._backend.gpu import mx
+import numpy as np
+
+from lucid._backend import numpy_xp
+from lucid._backend.gpu import check_later, mx
 from lucid._backend.kinds import mlx_xp
+from lucid._backend.twins import losses as kernels
 from lucid._backend.types import Array, Namespace
 from lucid._graph import Dtypes, Operation
 from lucid.nn._kernel.activation import HuberCurve
+
+
+class RequireWithin(Operation):
+    """Raises if a value is outside [low, high]: at once, or on the GPU by the next read.
+
+    Its result is empty.
+    """
+
+    _per_example, _takes_stacks = (0,), True
+
+    def __init__(self, subject: str, low: float, high: float) -> None:
+        self.subject, self.low, self.high = subject, low, high
+
+    def _error(self, value: float) -> Exception:
+        return RuntimeError(f"{self.subject} must lie in [{self.low}, {self.high}], got {value}")
+
+    def cpu(self, x: Array) -> Array:
+        try:
+            kernels.require_within(x, self.low, self.high)
+        except ValueError:
+            raise self._error(x[(x < self.low) | (x > self.high)][0].item()) from None
+        return np.empty((*x.shape, 0), bool)
+
+    def gpu(self, x: Array) -> Array:
+        if x.size:
+            check_later(self.subject, x, self.low, self.high, self._error)
+        return mx.zeros((*x.shape, 0), mx.bool_)
 
 
 class PointwiseLoss(Operation):
@@ -92,18 +123,14 @@ class Huber(PointwiseLoss):
 class BinaryCrossEntropy(PointwiseLoss):
     """Of probabilities. Logarithms stop at -100, so a sure mistake has a finite loss."""
 
-    def _logs(self, xp: Namespace, x: Array) -> tuple[Array, Array]:
-        return xp.maximum(xp.log(x), -100), xp.maximum(xp.log1p(-x), -100)
-
     def loss(self, xp: Namespace, x: Array, y: Array) -> Array:
-        log_yes, log_no = self._logs(xp, x)
-        return (y - 1) * log_no - y * log_yes
+        return kernels.binary_log_loss(x, y) if xp is numpy_xp else kernels.log_loss(xp, x, y)
 
     def slope(self, xp: Namespace, x: Array, y: Array) -> Array:
         return (x - y) / xp.maximum(x * (1 - x), 1e-12)
 
     def target_slope(self, xp: Namespace, x: Array, y: Array) -> Array:
-        log_yes, log_no = self._logs(xp, x)
+        log_yes, log_no = kernels.bounded_logs(xp, x)
         return log_no - log_yes
 
 

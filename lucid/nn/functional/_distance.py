@@ -5,6 +5,7 @@ from __future__ import annotations
 import lucid
 from lucid._tensor import Tensor
 from lucid._tensor.untracking import as_number
+from lucid.nn._kernel.distances import PairDistances
 from lucid.nn.functional._arguments import require_floating
 from lucid.nn.functional._losses import common_shape
 
@@ -47,6 +48,8 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     require_floating("pdist", input)
     if input.ndim != 2 or not p >= 0:
         raise RuntimeError(f"pdist: needs a matrix and p >= 0, got {tuple(input.shape)} and {p}")
+    if input.is_cpu and p in (1, 2):
+        return PairDistances(int(as_number(p, "pdist")))(input)
     blocks: list[Tensor] = []
     for start in range(0, len(input), 64):  # each block of rows meets only those from it on
         found = lucid.cdist(

@@ -11,9 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 import lucid
-from lucid._backend.gpu import check_later
 from lucid._backend.types import Shape
-from lucid._backend.wrapped import innermost
 from lucid._tensor import Tensor
 from lucid._tensor.promotion import in_float32
 from lucid._tensor.untracking import as_number, warn
@@ -66,21 +64,6 @@ def _check_weight(name: str, role: str, weight: Tensor, input: Tensor) -> None:
             f"{name}: {role} of shape {tuple(weight.shape)} does not broadcast to the input's "
             f"shape {tuple(input.shape)}"
         )
-
-
-def _require_within(name: str, role: str, values: Tensor, low: float, high: float) -> None:
-    """Raise if a value is outside [low, high]: at once, or on the GPU by the next read."""
-
-    def error(value: float) -> Exception:
-        return RuntimeError(f"{name}: {role} must lie in [{low}, {high}], got {value}")
-
-    if not values.numel():
-        return
-    if values.is_gpu:
-        check_later(f"{name} {role}", innermost(values._array), low, high, error)
-    elif ((values < low) | (values > high))._is_any_true():
-        array = values._everything()
-        raise error(array[(array < low) | (array > high)][0].item())
 
 
 def _error_loss(
@@ -203,8 +186,8 @@ def binary_cross_entropy(
     reduction = resolve_reduction(name, reduction, size_average, reduce)
     _check_pair(name, input, target, broadcasts=False)
     require_floating(name, input)
-    _require_within(name, "input (probabilities, not logits)", input, 0, 1)
-    _require_within(name, "target", target, 0, 1)
+    ops.RequireWithin(f"{name}: input (probabilities, not logits)", 0, 1)(input)
+    ops.RequireWithin(f"{name}: target", 0, 1)(target)
     if weight is None:
         return ops.BinaryCrossEntropy(reduction)(input, target)
     return _weighted(name, ops.BinaryCrossEntropy("none")(input, target), weight, reduction)
@@ -314,7 +297,7 @@ def gaussian_nll_loss(
         raise ValueError(
             f"{name}: var of shape {tuple(var.shape)} does not fit an input of {tuple(input.shape)}"
         )
-    _require_within(name, "var", var, 0, math.inf)
+    ops.RequireWithin(f"{name}: var", 0, math.inf)(var)
     var = var + (eps - var.detach()).clamp(min=0)
     losses = 0.5 * (var.log() + ((input - target) / var.sqrt()).square())
     return apply_reduction(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)

@@ -134,10 +134,12 @@ def cosine_embedding_loss(
             f"got {tuple(input1.shape)} with {tuple(target.shape)}"
         )
     # One more element keeps a length from being 0. Between unit vectors, 1 - cos need not cancel.
-    first = pad(pad(input1 * 1.0, (0, 1), value=1e-6), (0, 1))
-    second = pad(pad(input2 * 1.0, (0, 1)), (0, 1), value=1e-6)
-    gap = first / first.norm(dim=-1, keepdim=True) - second / second.norm(dim=-1, keepdim=True)
-    near = gap.square().sum(-1) / 2
+    first, second = (
+        pad(x if x.is_floating_point() else x * 1.0, (0, 1), value=1e-6) for x in (input1, input2)
+    )
+    first, second = (x / x.norm(dim=-1, keepdim=True) for x in (first, second))
+    # The two further elements stand for different directions, so their product is taken back.
+    near = (first - second).square().sum(-1) / 2 + first[..., -1] * second[..., -1]
     apart = lucid.where(target == -1, (1 - margin - near).clamp(min=0), 0)
     return apply_reduction(lucid.where(target == 1, near, apart), reduction)
 
@@ -166,6 +168,10 @@ def multi_margin_loss(
         raise RuntimeError(f"{name}: expected {rows} targets, got shape {tuple(target.shape)}")
     if weight is not None and weight.shape != (classes,):
         raise RuntimeError(f"{name}: expected {classes} weights, got shape {tuple(weight.shape)}")
+    if p == 1 and weight is None and input.is_cpu and not isinstance(margin, Tensor):
+        op = PairMargins(name, float(margin), reduction)
+        losses = op(scores, target if target.ndim else target.reshape(1))
+        return losses.reshape(target.shape) if reduction == "none" else losses
     labels = CheckedIndices(name, classes)(target.reshape(rows, 1))
     shortfall = (margin - scores.gather(1, labels) + scores).relu()
     shortfall = shortfall.masked_fill(labels == lucid.arange(classes, device=input.device), 0)
@@ -193,12 +199,10 @@ def multilabel_margin_loss(
         raise RuntimeError(
             f"{name}: the target has shape {tuple(target.shape)} and the input {tuple(input.shape)}"
         )
-    classes, target = scores.shape[1], target.reshape(scores.shape)
-    listed = (target == -1).cumsum(1) == 0
-    labels = CheckedIndices(name, classes)(lucid.where(listed, target, 0))
     wide = scores.to(lucid.promote_types(scores.dtype, lucid.float32))
-    losses = (PairMargins()(wide, lucid.where(listed, labels, -1))[0] / classes).to(scores.dtype)
-    return apply_reduction(losses.reshape(input.shape[:-1]), reduction)
+    labels = target if target.ndim == 2 else target.reshape(scores.shape)
+    losses = PairMargins(name, 1.0, reduction)(wide, labels).to(scores.dtype)
+    return losses.reshape(input.shape[:-1]) if reduction == "none" else losses
 
 
 def _triplet_loss(

@@ -39,6 +39,7 @@ struct Rows {
 };
 
 // Writes the distances of up to `together` rows from `first` to the others in [begin, end).
+// `out` is the first of those rows of the result.
 template <class T, int order>
 void measure(const Rows<T>& r, Index matrix, Index first, Index begin, Index end, T* out) {
     const Index rows = std::min<Index>(together, r.count - first);
@@ -60,7 +61,7 @@ void measure(const Rows<T>& r, Index matrix, Index first, Index begin, Index end
             for (int i = 0; i < together; ++i) totals[i] += sums[i];
         }
         for (Index i = 0; i < rows; ++i) {
-            T* const to = out + (matrix * r.count + first + i) * r.others + begin;
+            T* const to = out + i * r.others + begin;
             at.store(to, order == 1 ? totals[i] : sqrt(totals[i]));
             constexpr T least = std::numeric_limits<T>::min() * T(1e9);
             const Mask<T> doubtful = (totals[i] < least) | (totals[i] == infinity<T>);
@@ -84,14 +85,38 @@ Result row_distances(In<T> a, In<T> b, Index order) {
     parallel_for(r.batch * strips * groups, grain, [&](Index begin, Index end) {
         for (Index task = begin; task < end; ++task) {
             const Index from = task / groups % strips * strip;
+            const Index matrix = task / groups / strips, first = task % groups * together;
             (order == 1 ? measure<T, 1>
-                        : measure<T, 2>)(r, task / groups / strips, task % groups * together, from,
-                                         std::min(r.others, from + strip), out.data);
+                        : measure<T, 2>)(r, matrix, first, from, std::min(r.others, from + strip),
+                                         out.data + (matrix * r.count + first) * r.others);
         }
     });
     return out;
 }
 LUCID_KERNEL(row_distances, row_distances<float>, row_distances<double>);
+
+template <class T>
+Result pair_distances(In<T> x, Index order) {
+    if (x.ndim() != 2 || (order != 1 && order != 2)) return decline;
+    const Index n = x.shape[0], groups = ceil_div(n, together);
+    const In<T> stack = x.broadcast_to({1, n, x.shape[1]});
+    const Rows<T> r(stack, stack);
+    const auto out = empty<T>({n * (n - 1) / 2});
+    parallel_for(groups, grain_for(n * r.width), [&](Index begin, Index end) {
+        const Scratch<T> found(together * n);
+        for (Index task = begin; task < end; ++task) {
+            // Long and short rows take turns, so that the threads' shares are even.
+            const Index first = (task % 2 ? groups - 1 - task / 2 : task / 2) * together;
+            (order == 1 ? measure<T, 1> : measure<T, 2>)(r, 0, first, first + 1, n, found.data());
+            for (Index i = first; i < std::min<Index>(n, first + together); ++i) {
+                std::copy_n(found.data() + (i - first) * n + i + 1, n - i - 1,
+                            out.data + i * (2 * n - i - 1) / 2);
+            }
+        }
+    });
+    return out;
+}
+LUCID_KERNEL(pair_distances, pair_distances<float>, pair_distances<double>);
 
 // Writes the gradient of one row, given the weight of each of its differences.
 template <class T, int order>
