@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from lucid._backend import dtypes
-from lucid._graph import Operation
-from lucid._ops.linalg.base import Fallible, LinAlgError
+from lucid._ops.linalg.base import Fallible
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import broadcast
 from lucid._tensor.construction import placed
@@ -46,23 +45,14 @@ def status(op: Fallible, like: Tensor) -> Tensor:
     return placed(op.info, dtypes.int32, like.device).clone()
 
 
-def converged(name: str, op: Operation, a: Tensor) -> Any:
-    """Run one of LAPACK's iterations, which may never end on an infinity or a NaN."""
-    if not a.isfinite()._is_all_true():
-        raise LinAlgError(f"{name}: the matrix has elements that are infinite or NaN")
-    try:
-        return op(a)
-    except np.linalg.LinAlgError as error:
-        raise LinAlgError(f"{name}: {error}") from None
-
-
 def cutoffs(name: str, a: Tensor, atol: Any, rtol: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the absolute and relative size up to which a singular value counts as 0."""
     absolute = np.asarray(0 if atol is None else atol, np.float64)
     if rtol is None:
         rtol = np.where(absolute > 0, 0, dtypes.finfo(a.dtype).eps * max(a.shape[-2:]))
     relative = np.asarray(rtol, np.float64)
-    broadcast(name, a.shape[:-2], absolute.shape, relative.shape)
+    if absolute.ndim or relative.ndim:
+        broadcast(name, a.shape[:-2], absolute.shape, relative.shape)
     return absolute, relative
 
 

@@ -2,17 +2,15 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from lucid._backend import dtypes
 from lucid._functions._wrappers import takes_out
 from lucid._functions.creation import eye
-from lucid._ops.linalg.factors import Cholesky, Lu, Qr, Reflectors, RowOrder
-from lucid._ops.linalg.solving import SolveTriangular
+from lucid._ops.creation import Count
+from lucid._ops.linalg.factors import Cholesky, Lu, Qr, Reflectors, RowOrder, Triangles
+from lucid._ops.linalg.solving import InverseOfFactor, SolveTriangular
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import broadcast
-from lucid._tensor.construction import placed
 from lucid._tensor.promotion import dtypes_clash
+from lucid._tensor.recording import record
 from lucid.linalg import _checks as checks
 from lucid.linalg._solving import solve_triangular
 
@@ -91,18 +89,13 @@ def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Tensor:
 
 
 def cholesky_inverse(factor: Tensor, upper: bool) -> Tensor:
-    size = checks.matrices("cholesky_inverse", factor, square=True).shape[-1]
-    if (factor.diagonal(0, -2, -1) == 0)._is_any_true():
-        raise checks.LinAlgError("cholesky_inverse: the factor has a zero on its diagonal")
-    half = SolveTriangular(False)(factor.mH if upper else factor, _identity(size, size, factor))
+    checks.matrices("cholesky_inverse", factor, square=True)
+    half = InverseOfFactor()(factor.mH if upper else factor)
     return half.mH @ half
 
 
 def _lu_factor(name: str, a: Tensor, pivot: bool, check: bool) -> LuFactorsAndInfo:
-    op = Lu(pivot, name if check else None)
-    packed = op(checks.matrices(name, a))
-    info = checks.status(op, a)
-    return LuFactorsAndInfo(packed, placed(op.pivots, dtypes.int32, a.device).clone(), info)
+    return LuFactorsAndInfo(*Lu(pivot, name if check else None)(checks.matrices(name, a)))
 
 
 @takes_out
@@ -127,18 +120,17 @@ def _order(name: str, packed: Tensor, pivots: Tensor) -> Tensor:
     return RowOrder(rows)(pivots).to(packed.device)
 
 
+def _unpacked(packed: Tensor, order: Tensor | None, factors: bool) -> LuResult:
+    lower, upper = Triangles()(packed) if factors else (packed.new_empty(0), packed.new_empty(0))
+    if order is None:
+        return LuResult(packed.new_empty(0), lower, upper)
+    places = record(Count((packed.shape[-2], 1), packed.device))
+    return LuResult((places == order.unsqueeze(-2)).to(packed.dtype), lower, upper)
+
+
 def lu_unpack(packed: Tensor, pivots: Tensor, factors: bool, permutation: bool) -> LuResult:
-    rows, columns = checks.matrices("lu_unpack", packed).shape[-2:]
-    p, lower, upper = (packed.new_empty(0) for _ in range(3))
-    if permutation:
-        order = _order("lu_unpack", packed, pivots)
-        places = placed(np.arange(rows)[:, None], dtypes.int64, packed.device)
-        p = (places == order.unsqueeze(-2)).to(packed.dtype)
-    if factors:
-        k = min(rows, columns)
-        lower = packed[..., :k].tril(-1) + _identity(rows, k, packed)
-        upper = packed[..., :k, :].triu()
-    return LuResult(p, lower, upper)
+    checks.matrices("lu_unpack", packed)
+    return _unpacked(packed, _order("lu_unpack", packed, pivots) if permutation else None, factors)
 
 
 @takes_out
@@ -147,7 +139,8 @@ def lu(A: Tensor, *, pivot: bool = True) -> LuResult:
 
     Without `pivot`, `P` is empty.
     """
-    return lu_unpack(*_lu_factor("linalg.lu", A, pivot, False)[:2], True, pivot)
+    packed, pivots, _ = _lu_factor("linalg.lu", A, pivot, False)
+    return _unpacked(packed, RowOrder(A.shape[-2])(pivots) if pivot else None, True)
 
 
 @takes_out

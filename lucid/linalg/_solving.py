@@ -15,6 +15,8 @@ from lucid._ops.linalg.factors import Qr
 from lucid._ops.linalg.solving import Inverse, PseudoInverse, Solve, SolveTriangular
 from lucid._tensor import Tensor
 from lucid._tensor.construction import placed
+from lucid._tensor.shortcuts import shortcut
+from lucid._tensor.untracking import fixed
 from lucid.linalg import _checks as checks
 from lucid.linalg._spectra import svd, svdvals
 
@@ -148,13 +150,13 @@ def pinv(
     if rcond is not None and rtol is not None:
         raise TypeError(f"{name}: got both rcond and rtol")
     checks.matrices(name, A, square=hermitian)
-    op = PseudoInverse(*checks.cutoffs(name, A, atol, rtol if rcond is None else rcond))
-    return _pseudo_inverse(name, op, checks.hermitian(A) if hermitian else A)
+    op = PseudoInverse(name, *checks.cutoffs(name, A, atol, rtol if rcond is None else rcond))
+    return _pseudo_inverse(op, checks.hermitian(A) if hermitian else A)
 
 
-def _pseudo_inverse(name: str, op: PseudoInverse, a: Tensor) -> Tensor:
+def _pseudo_inverse(op: PseudoInverse, a: Tensor) -> Tensor:
     """The rule of `op` takes the values that it cuts to be 0. If they are not, use the SVD's."""
-    inverse = checks.converged(name, op, a)
+    inverse = op(a)
     if not inverse._varies:
         return inverse
     rank, found = innermost(op.rank), innermost(op.values)
@@ -169,17 +171,16 @@ def _pseudo_inverse(name: str, op: PseudoInverse, a: Tensor) -> Tensor:
     return (vh.mH * values.masked_fill(cut, math.inf).reciprocal().unsqueeze(-2)) @ u.mH
 
 
-def _by_qr(a: Tensor, b: Tensor, rtol: float) -> Tensor | None:
-    """Return `pinv(a) @ b`, if a bound on the condition number shows that no value would be cut."""
-    tall, size = a.shape[-2] >= a.shape[-1], min(a.shape[-2:])
-    if not a.numel():
-        return None
+@shortcut
+def _by_qr(a: Tensor, b: Tensor, rtol: float) -> tuple[Tensor, Tensor]:
+    """Return `pinv(a) @ b`, and where a bound on the condition number shows it to be that."""
+    tall = a.shape[-2] >= a.shape[-1]
     q, r = Qr(False)(a if tall else a.mH)
-    inverse = SolveTriangular(True)(r.detach(), eye(size, dtype=a.dtype, device=a.device))
-    condition = r.detach().norm(dim=(-2, -1)) * inverse.norm(dim=(-2, -1))
-    if not (condition * max(rtol, 1e-14) < 0.5)._is_all_true():
-        return None
-    return SolveTriangular(True)(r, q.mH @ b) if tall else q @ SolveTriangular(False)(r.mH, b)
+    plain = fixed(r)
+    inverse = SolveTriangular(True)(plain, eye(r.shape[-1], dtype=a.dtype, device=a.device))
+    condition = plain.norm(dim=(-2, -1)) * inverse.norm(dim=(-2, -1))
+    x = SolveTriangular(True)(r, q.mH @ b) if tall else q @ SolveTriangular(False)(r.mH, b)
+    return x, condition * max(rtol, 1e-14) < 0.5
 
 
 @takes_out
@@ -202,18 +203,17 @@ def lstsq(
         raise RuntimeError(f"{name}: shapes {A.shape} and {B.shape} differ in their batch axes")
     if (rcond is None and driver == "gels") or (rcond is not None and rcond < 0):
         rcond = dtypes.finfo(A.dtype).eps
-    op = PseudoInverse(*checks.cutoffs(name, A, None, rcond))
+    op = PseudoInverse(name, *checks.cutoffs(name, A, None, rcond))
     # The gradient's error grows as the square of the condition number.
     wide = dtypes.promote_types(A.dtype, dtypes.float64)
     matrix, targets = A.cpu().to(wide), b.cpu().to(wide)
-    solution = (
-        None if driver in ("gelsd", "gelss") else _by_qr(matrix, targets, float(op.rtol.max()))
-    )
-    if solution is None:
-        solution = _pseudo_inverse(name, op, matrix) @ targets
+    ranks = np.asarray(min(A.shape[-2:]))
+    tries_qr = driver in ("gels", "gelsy") and A.numel() > 0
+    if tries_qr:
+        solution, is_sound = _by_qr(matrix, targets, float(op.rtol.max()))
+    if not (tries_qr and is_sound._is_all_true()):
+        solution = _pseudo_inverse(op, matrix) @ targets
         ranks = op.rank
-    else:
-        ranks = np.asarray(min(A.shape[-2:]))
     solution = solution.to(A)
     real, batch, (rows, columns) = A.dtype.to_real(), solution.shape[:-2], A.shape[-2:]
     residuals, values = A.new_empty(0, dtype=real), A.new_empty(0, dtype=real)

@@ -6,6 +6,7 @@ from lucid._functions._wrappers import takes_out
 from lucid._ops.linalg.spectra import Eig, Eigh, Svd
 from lucid._tensor import Tensor
 from lucid._tensor.construction import placed
+from lucid._tensor.untracking import fixed
 from lucid.linalg import _checks as checks
 
 __all__ = ["eig", "eigh", "eigvals", "eigvalsh", "matrix_rank", "svd", "svdvals"]
@@ -32,9 +33,7 @@ def _eigh(name: str, a: Tensor, triangle: str, vectors: bool) -> tuple[Tensor, .
     if triangle.upper() not in ("L", "U"):
         raise RuntimeError(f"{name}: UPLO must be 'L' or 'U', got {triangle!r}")
     lower = a if triangle.upper() == "L" else a.mH
-    if not lower.isfinite()._is_all_true():
-        lower = checks.hermitian(lower)  # the other triangle may hold anything
-    return checks.converged(name, Eigh(vectors or _tracked(a)), lower)
+    return Eigh(name, vectors or _tracked(a))(lower)
 
 
 @takes_out
@@ -60,21 +59,21 @@ def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
 def eig(A: Tensor) -> EigResult:
     """Return the complex eigenvalues of square matrices, and their unit vectors as columns."""
     checks.matrices("linalg.eig", A, square=True)
-    return EigResult(*checks.converged("linalg.eig", Eig(), A))
+    return EigResult(*Eig("linalg.eig")(A))
 
 
 @takes_out
 def eigvals(A: Tensor) -> Tensor:
     """Return the eigenvalues of `eig`."""
     checks.matrices("linalg.eigvals", A, square=True)
-    return checks.converged("linalg.eigvals", Eig(_tracked(A)), A)[0]
+    return Eig("linalg.eigvals", _tracked(A))(A)[0]
 
 
 def _svd(name: str, a: Tensor, driver: str | None, vectors: bool, full: bool) -> tuple[Tensor, ...]:
     if driver is not None:
         raise RuntimeError(f"{name}: driver={driver!r} names a cuSOLVER method; leave it as None")
     checks.matrices(name, a)
-    return checks.converged(name, Svd(vectors or _tracked(a), full), a)
+    return Svd(name, vectors or _tracked(a), full)(a)
 
 
 @takes_out
@@ -110,10 +109,10 @@ def matrix_rank(
         if atol is not None or rtol is not None:
             raise TypeError(f"{name}: got tol together with atol or rtol")
         atol, rtol = tol, 0
-    a = checks.matrices(name, A, square=hermitian).detach()
+    a = fixed(checks.matrices(name, A, square=hermitian))
     values = _svd(name, checks.hermitian(a) if hermitian else a, None, False, False)[0]
     absolute, relative = (
-        placed(limit[..., None], values.dtype, a.device)
+        placed(limit[..., None], values.dtype, a.device) if limit.ndim else float(limit)
         for limit in checks.cutoffs(name, a, atol, rtol)
     )
-    return (values > absolute.maximum(relative * values[..., :1])).sum(-1)
+    return (values > (values[..., :1] * relative).clamp(min=absolute)).sum(-1)

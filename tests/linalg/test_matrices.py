@@ -293,3 +293,19 @@ def test_factorizations_give_shapes_on_the_meta_device():
     results = [lucid.linalg.cholesky(a), lucid.linalg.inv(a), lucid.linalg.solve(a, a)]
     for result in [*results, *lucid.linalg.lu(a)]:
         assert (result.shape, result.device.type) == (a.shape, "meta")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(200, 17), (2, 20, 150), (3000, 1)], ids=str)
+def test_singular_values_of_long_matrices(rng, shape, dtype):
+    for scale in (1, 1e30, 0):
+        a = (rng.standard_normal(shape) * scale).astype(dtype)
+        want, close = ref.svdvals(a), 50 * np.finfo(dtype).eps
+        u, values, vh = (part.numpy() for part in linalg.svd(lucid.tensor(a), False))
+        for found in (values, linalg.svdvals(lucid.tensor(a)).numpy()):
+            assert_allclose(found, want, rtol=close, strict=True)
+        assert_allclose(u * values[..., None, :] @ vh, a, atol=4 * close * scale, strict=True)
+        for vectors in (u.mT, vh):
+            assert abs(gram(vectors) - np.eye(min(shape[-2:]))).max() < close
+        inverse = linalg.pinv(lucid.tensor(a)).numpy()
+        assert_allclose(inverse * scale, ref.pinv(a) * scale, atol=close, strict=True)

@@ -1,5 +1,7 @@
 """What the matrix operations share, and matrix helpers for their rules, written with `xp`."""
 
+from typing import Any
+
 import numpy as np
 
 from lucid._backend.dtypes import BY_NATIVE, DType
@@ -49,6 +51,27 @@ class Fallible(MatrixOperation):
             which = f"matrix {list(place)} of the stack" if place else "the matrix"
             problem = self.problem.format(info[place])
             raise LinAlgError(f"{self.caller}: {which} {problem}") from None
+
+
+class Iterative(MatrixOperation):
+    """One of LAPACK's iterations, which may never end on an infinity or a NaN."""
+
+    def __init__(self, caller: str) -> None:
+        self.caller = caller
+
+    def iterate(self, a: np.ndarray) -> Any:
+        raise NotImplementedError
+
+    def is_finite(self, a: np.ndarray) -> bool:
+        return np.count_nonzero(np.isfinite(a)) == a.size
+
+    def cpu(self, a: np.ndarray) -> Any:
+        if not self.is_finite(a):
+            raise LinAlgError(f"{self.caller}: the matrix has elements that are infinite or NaN")
+        try:
+            return self.iterate(a)
+        except np.linalg.LinAlgError as error:
+            raise LinAlgError(f"{self.caller}: {error}") from None
 
 
 def is_complex(x: Array) -> bool:

@@ -89,6 +89,7 @@ def _lift(u: np.ndarray, values: np.ndarray, vh: np.ndarray, lifted: np.ndarray)
 
 class SignAndLogDet(MatrixOperation):
     saves = (0, "out")
+    _repeats = True
 
     def cpu(self, a: np.ndarray) -> tuple[Array, Array]:
         return determinants(a)[1:]

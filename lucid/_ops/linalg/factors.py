@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
+from lucid._backend import numpy_xp
 from lucid._backend.meta import blank
 from lucid._backend.twins import linalg as kernels
 from lucid._backend.types import Array, Namespace
-from lucid._backend.wrapped import innermost, run
+from lucid._backend.wrapped import innermost
 from lucid._ops.arithmetic import Grads
 from lucid._ops.linalg.base import (
     Fallible,
@@ -48,19 +49,22 @@ class Cholesky(Fallible):
 
 
 class Lu(Fallible):
-    """`L` and `U` packed in one matrix. Afterwards it has the `pivots` too."""
+    """`L` and `U` packed in one matrix, the pivots, and `info`."""
 
     saves = ("out",)
+    _repeats = True
 
     def __init__(self, pivot: bool, caller: str | None) -> None:
         self.pivot, self.caller = pivot, caller
 
-    def cpu(self, a: np.ndarray) -> np.ndarray:
-        packed, self.pivots, info = kernels.lu_factor(a, self.pivot)
-        self.report(info)
-        return packed
+    def cpu(self, a: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        packed, pivots, info = kernels.lu_factor(a, self.pivot)
+        if self.caller is not None:
+            self.report(info)
+        return packed, pivots, info
 
-    def __grad__(self, xp: Namespace, grad: Array, packed: Array) -> Grads:
+    def __grad__(self, xp: Namespace, grads: tuple[Array, ...], out: tuple[Array, ...]) -> Grads:
+        grad, packed, pivots = grads[0], out[0], out[1]
         rows, columns = packed.shape[-2:]
         k = min(rows, columns)
         square, by_square = packed[..., :k, :k], grad[..., :k, :k]
@@ -80,12 +84,14 @@ class Lu(Fallible):
         result = over_adjoint(xp, xp.apply(under_lower, lower_h, middle), upper)
         if rows != columns:
             result = xp.concat([result, rest], -1 if columns > k else -2)
-        places = xp.asarray(run(RowOrder(rows, inverse=True), self.pivots))
+        places = xp.apply(RowOrder(rows, inverse=True), pivots)
         return (xp.take_along_axis(result, places[..., None], -2),)
 
 
 class RowOrder(MatrixOperation):
     """The rows in the order that LAPACK's swaps leave them in or, if `inverse`, where each goes."""
+
+    _repeats = True
 
     def __init__(self, rows: int, inverse: bool = False) -> None:
         self.rows, self.inverse = rows, inverse
@@ -97,8 +103,28 @@ class RowOrder(MatrixOperation):
         return blank((*pivots.shape[:-1], self.rows), np.int64)
 
 
+class Triangles(MatrixOperation):
+    """The `L` and the `U` that are packed in one matrix."""
+
+    saves, _repeats, _zero_fills = (), True, True
+
+    def cpu(self, packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        k = min(packed.shape[-2:])
+        lower = kernels.triangle_of(packed[..., :k], False, -1)
+        ones = np.eye(*lower.shape[-2:], dtype=packed.dtype)
+        return numpy_xp.add(lower, ones), kernels.triangle_of(packed[..., :k, :], True, 0)
+
+    def __grad__(self, xp: Namespace, grads: tuple[Array, Array]) -> Grads:
+        by_lower, by_upper = tril(xp, grads[0], -1), triu(xp, grads[1])
+        (*stack, rows, k), columns = by_lower.shape, by_upper.shape[-1]
+        front = [(0, 0)] * len(stack)
+        by_lower = xp.pad(by_lower, [*front, (0, 0), (0, columns - k)])
+        return (by_lower + xp.pad(by_upper, [*front, (0, rows - k), (0, 0)]),)
+
+
 class Qr(MatrixOperation):
     saves = ("out",)
+    _repeats = True
 
     def __init__(self, complete: bool) -> None:
         self.complete = complete

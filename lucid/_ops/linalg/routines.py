@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from lucid._backend import numpy_xp
-from lucid._backend.twins.linalg import determinants, solve
+from lucid._backend.twins.linalg import determinants, qr, solve
 
 # The largest 1-norm for which the Padé approximant of degree 13 is exact in float64 (Higham 2005).
 _PADE_NORM = 5.371920351148152
@@ -26,6 +26,30 @@ def in_one_system(
     stacked = np.moveaxis(b, -2, 0)
     x = solver(a, numpy_xp.reshape(stacked, (len(a), math.prod(stacked.shape[1:]))))
     return np.moveaxis(numpy_xp.reshape(x, stacked.shape), 0, -2)
+
+
+def _is_long(a: np.ndarray) -> bool:
+    """Tell whether LAPACK would start an SVD with a QR factorization, at which ours is faster."""
+    short, long = sorted(a.shape[-2:])
+    return a.dtype.kind == "f" and long >= 2 * short and long * short >= 2048
+
+
+def singular_values(a: np.ndarray) -> np.ndarray:
+    if not _is_long(a):
+        return np.linalg.svd(a, compute_uv=False)
+    tall = numpy_xp.astype(a if a.shape[-2] > a.shape[-1] else a.mT, np.float64)
+    return np.linalg.svd(qr(tall, False)[1], compute_uv=False).astype(a.dtype)
+
+
+def reduced_svd(a: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return `U`, `S` and `Vh`. Like NumPy, it works in double precision."""
+    if not _is_long(a):
+        return np.linalg.svd(a, False)
+    is_tall = a.shape[-2] > a.shape[-1]
+    q, r = qr(numpy_xp.astype(a if is_tall else a.mT, np.float64), False)
+    u, values, vh = np.linalg.svd(r if is_tall else r.mT)
+    u, vh = (numpy_xp.matmul(q, u), vh) if is_tall else (u, numpy_xp.matmul(vh, q.mT))
+    return numpy_xp.astype(u, a.dtype), values.astype(a.dtype), numpy_xp.astype(vh, a.dtype)
 
 
 def cofactors(a: np.ndarray) -> np.ndarray:

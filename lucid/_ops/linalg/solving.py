@@ -4,12 +4,21 @@ import math
 
 import numpy as np
 
+from lucid._backend import numpy_xp
 from lucid._backend.ranges import unit_of
 from lucid._backend.twins import linalg as kernels
 from lucid._backend.types import Array, Namespace
 from lucid._ops.arithmetic import Grads
 from lucid._ops.linalg import routines
-from lucid._ops.linalg.base import Fallible, MatrixOperation, adjoint, tril, triu
+from lucid._ops.linalg.base import (
+    Fallible,
+    Iterative,
+    LinAlgError,
+    MatrixOperation,
+    adjoint,
+    tril,
+    triu,
+)
 
 
 class Solve(Fallible):
@@ -88,7 +97,26 @@ class Inverse(Fallible):
         return 2 * a.shape[-1] * math.prod(a.shape)
 
 
-class PseudoInverse(MatrixOperation):
+class InverseOfFactor(MatrixOperation):
+    """The inverse of a lower triangle, for `cholesky_inverse`."""
+
+    saves = ("out",)
+    _repeats = True
+
+    def cpu(self, a: np.ndarray) -> np.ndarray:
+        if not a.diagonal(0, -2, -1).all():
+            raise LinAlgError("cholesky_inverse: the factor has a zero on its diagonal")
+        return kernels.solve_triangular(a, np.eye(a.shape[-1], dtype=a.dtype), False, False)
+
+    def _outline(self, a: np.ndarray) -> Array:
+        return a
+
+    def __grad__(self, xp: Namespace, grad: Array, inverse: Array) -> Grads:
+        flipped = adjoint(xp, inverse)
+        return (tril(xp, xp.negative(xp.matmul(xp.matmul(flipped, grad), flipped))),)
+
+
+class PseudoInverse(Iterative):
     """The Moore-Penrose inverse, without the singular values up to a cut-off.
 
     Afterwards `values` holds all singular values, and `rank` how many were kept.
@@ -96,16 +124,16 @@ class PseudoInverse(MatrixOperation):
 
     saves = (0, "out")
 
-    def __init__(self, atol: np.ndarray, rtol: np.ndarray) -> None:
-        self.atol, self.rtol = atol, rtol
+    def __init__(self, caller: str, atol: np.ndarray, rtol: np.ndarray) -> None:
+        self.caller, self.atol, self.rtol = caller, atol, rtol
 
-    def cpu(self, a: np.ndarray) -> np.ndarray:
-        wide = a.astype(np.promote_types(a.dtype, np.float64))
-        u, values, vh = np.linalg.svd(wide, full_matrices=False)
+    def iterate(self, a: np.ndarray) -> np.ndarray:
+        wide = np.promote_types(a.dtype, np.float64)
+        u, values, vh = routines.reduced_svd(numpy_xp.astype(a, wide))
         kept = values > np.maximum(self.atol[..., None], self.rtol[..., None] * values[..., :1])
         self.values, self.rank = values, kept.sum(-1)
         scaled = routines.adjoint(vh) * np.where(kept, 1 / values, 0)[..., None, :]
-        return (scaled @ routines.adjoint(u)).astype(a.dtype)
+        return numpy_xp.astype(numpy_xp.matmul(scaled, routines.adjoint(u)), a.dtype)
 
     def __grad__(self, xp: Namespace, grad: Array, a: Array, inverse: Array) -> Grads:
         if a.shape[-2] >= a.shape[-1]:

@@ -8,8 +8,9 @@ import numpy as np
 
 from lucid._backend.types import Array, Namespace
 from lucid._ops.arithmetic import Grads
+from lucid._ops.linalg import routines
 from lucid._ops.linalg.base import (
-    MatrixOperation,
+    Iterative,
     adjoint,
     conj,
     diagonal,
@@ -68,19 +69,23 @@ def _require_free_phase(xp: Namespace, name: str, overlaps: Array, grad: Array) 
         require_invariance(xp, xp.imag(diagonal(xp, overlaps)), grad, message)
 
 
-class Spectrum(MatrixOperation):
+class Spectrum(Iterative):
     """Without `vectors` it gives only the values, sooner, and must not be tracked."""
 
     saves = ("out",)
+    _repeats = True
 
-    def __init__(self, vectors: bool = True) -> None:
-        self.vectors = vectors
+    def __init__(self, caller: str, vectors: bool = True) -> None:
+        self.caller, self.vectors = caller, vectors
 
 
 class Eigh(Spectrum):
     """Reads the lower triangle."""
 
-    def cpu(self, a: np.ndarray) -> tuple[np.ndarray, ...]:
+    def is_finite(self, a: np.ndarray) -> bool:
+        return super().is_finite(a) or super().is_finite(np.tril(a))
+
+    def iterate(self, a: np.ndarray) -> tuple[np.ndarray, ...]:
         return tuple(np.linalg.eigh(a)) if self.vectors else (np.linalg.eigvalsh(a),)
 
     def __grad__(self, xp: Namespace, grads: Grads, out: tuple[Array, Array]) -> Grads:
@@ -99,7 +104,7 @@ class Eigh(Spectrum):
 
 
 class Eig(Spectrum):
-    def cpu(self, a: np.ndarray) -> tuple[np.ndarray, ...]:
+    def iterate(self, a: np.ndarray) -> tuple[np.ndarray, ...]:
         parts = np.linalg.eig(a) if self.vectors else (np.linalg.eigvals(a),)
         return tuple(part.astype(np.promote_types(a.dtype, np.complex64)) for part in parts)
 
@@ -120,13 +125,13 @@ class Eig(Spectrum):
 class Svd(Spectrum):
     """The singular values, then the left and the right vectors, both as columns."""
 
-    def __init__(self, vectors: bool = True, full: bool = False) -> None:
-        self.vectors, self.full = vectors, full
+    def __init__(self, caller: str, vectors: bool, full: bool) -> None:
+        self.caller, self.vectors, self.full = caller, vectors, full
 
-    def cpu(self, a: np.ndarray) -> tuple[np.ndarray, ...]:
+    def iterate(self, a: np.ndarray) -> tuple[np.ndarray, ...]:
         if not self.vectors:
-            return (np.linalg.svd(a, compute_uv=False),)
-        u, values, vh = np.linalg.svd(a, self.full)
+            return (routines.singular_values(a),)
+        u, values, vh = np.linalg.svd(a) if self.full else routines.reduced_svd(a)
         return values, u, vh.mT.conj()
 
     def __grad__(self, xp: Namespace, grads: Grads, out: tuple[Array, Array, Array]) -> Grads:
