@@ -30,6 +30,20 @@ def test_shapes_that_follow_values_and_checks_of_values():
         F.binary_cross_entropy(x, x / 5)
 
 
+def test_operations_with_several_results():
+    for seed in REPEATS:
+        values = np.random.default_rng(seed).standard_normal((4, 3))
+        for tracked in (False, True):
+            x = lucid.tensor(values, requires_grad=tracked)
+            u, s, vh = lucid.linalg.svd(x, False)
+            np.testing.assert_allclose((u * s @ vh).detach().numpy(), values)
+            assert s.requires_grad is tracked
+        slope = lucid.autograd.grad((s * s).sum(), x)
+        np.testing.assert_allclose(slope.numpy(), 2 * values)
+    with pytest.raises(lucid.linalg.LinAlgError, match="infinite or NaN"):
+        lucid.linalg.svd(lucid.tensor(values * np.nan), False)
+
+
 def test_draws_and_warnings_come_each_time():
     x = lucid.ones(64)
     assert len({tuple(F.dropout(x).tolist()) for _ in REPEATS}) == len(REPEATS)

@@ -155,6 +155,38 @@ PyObject* in_python(PyObject* op, PyObject* const* arguments, PyObject* inputs, 
                                         nullptr);
 }
 
+// Returns a tensor with no node and no alias.
+PyObject* untracked(PyObject* array) {
+    PyObject* result = instance(peek(the.tensor_base, NAME(_public)));
+    if (!result) return nullptr;
+    tensor.data(result) = Py_NewRef(array);
+    tensor.alias(result) = Py_NewRef(Py_None), tensor.node(result) = Py_NewRef(Py_None);
+    return result;
+}
+
+// Tells whether this is a tuple of NumPy arrays that each have memory of their own.
+bool are_unshared(PyObject* outs, PyObject* inputs) {
+    if (!PyTuple_CheckExact(outs)) return false;
+    for (Py_ssize_t i = 0; i < Py_SIZE(outs); ++i) {
+        PyObject* out = PyTuple_GET_ITEM(outs, i);
+        if (!PyArray_CheckExact(out) || !is_unshared(out, inputs)) return false;
+        for (Py_ssize_t j = 0; j < i; ++j) {
+            if (owner(PyTuple_GET_ITEM(outs, j)) == owner(out)) return false;
+        }
+    }
+    return true;
+}
+
+PyObject* each_untracked(PyObject* outs) {
+    Owned results(PyTuple_New(Py_SIZE(outs)));
+    for (Py_ssize_t i = 0; results && i < Py_SIZE(outs); ++i) {
+        PyObject* result = untracked(PyTuple_GET_ITEM(outs, i));
+        if (!result) return nullptr;
+        PyTuple_SET_ITEM(results.get(), i, result);
+    }
+    return results.release();
+}
+
 PyObject* compute(PyObject* op, PyObject* const* arguments, Py_ssize_t count) {
     const bool recording = setting(NAME(recording)) == Py_True;
     const Owned inputs(PyTuple_New(count)), parents(PyTuple_New(count)), needs(PyTuple_New(count));
@@ -172,20 +204,19 @@ PyObject* compute(PyObject* op, PyObject* const* arguments, Py_ssize_t count) {
     if (PyObject_SetAttr(op, NAME(needs_input_grad), needs.get()) < 0) return nullptr;
     const Owned out(forward(op, inputs.get(), any_wrapped));
     if (!out) return nullptr;
+    if (!tracked && are_unshared(out.get(), inputs.get())) return each_untracked(out.get());
 
     const bool is_view = peek(op, NAME(_is_view)) == Py_True;
     if (PyArray_CheckExact(out.get()) ? !is_view && !is_unshared(out.get(), inputs.get())
                                       : !wraps_numpy(out.get())) {
         return in_python(op, arguments, inputs.get(), parents.get(), out.get());
     }
-    Owned result(instance(peek(the.tensor_base, NAME(_public))));
+    Owned result(untracked(out.get()));
     if (!result) return nullptr;
-    tensor.data(result.get()) = Py_NewRef(out.get());
-    tensor.alias(result.get()) = Py_NewRef(Py_None);
-    tensor.node(result.get()) = tracked && !is_whole(out.get())
-                                    ? link(op, parents.get(), inputs.get(), out.get())
-                                    : Py_NewRef(Py_None);
-    if (!tensor.node(result.get())) return nullptr;
+    if (tracked && !is_whole(out.get())) {
+        Py_SETREF(tensor.node(result.get()), link(op, parents.get(), inputs.get(), out.get()));
+        if (!tensor.node(result.get())) return nullptr;
+    }
     if (is_view &&
         !tie_view(result.get(), arguments[0], op, PyTuple_GET_ITEM(inputs.get(), 0), recording))
         return nullptr;

@@ -99,9 +99,14 @@ class Key {
 
 // What later steps assume of a result.
 std::uint64_t layout_of(PyObject* result) {
+    std::uint64_t hash = 1;
+    if (PyTuple_CheckExact(result)) {
+        for (Py_ssize_t i = 0; i < Py_SIZE(result); ++i)
+            hash = hash * 1000037 + layout_of(PyTuple_GET_ITEM(result, i));
+        return hash;
+    }
     if (!is_ready(result)) return 0;
     PyArrayObject* array = as_array(tensor.data(result));
-    std::uint64_t hash = 1;
     for (int d = 0; d < PyArray_NDIM(array); ++d)
         hash = (hash * 1000003 + PyArray_DIM(array, d)) * 1000033 + PyArray_STRIDE(array, d);
     return hash;
@@ -120,7 +125,7 @@ struct Plan {
     struct Step {
         Owned op;
         std::vector<int> inputs, last_used;  // -1 stands for None
-        int output;
+        int output, parts = 0;               // the parts of a tuple take a place each
         std::uint64_t layout;
     };
     std::vector<Step> steps;
@@ -154,6 +159,13 @@ struct Plan {
             has_written |= out == Py_None;
             if (&step != &steps.back() && !has_written && layout_of(out) != step.layout)
                 Py_RETURN_NOTIMPLEMENTED;
+            if (step.parts) {
+                if (!PyTuple_CheckExact(out) || Py_SIZE(out) != step.parts)
+                    Py_RETURN_NOTIMPLEMENTED;
+                const Owned whole(out);
+                for (int i = 0; i < step.parts; ++i)
+                    values[step.output + i] = Py_NewRef(PyTuple_GET_ITEM(out, i));
+            }
             for (int place : step.last_used) Py_CLEAR(values[place]);
         }
         if (!form) return Py_NewRef(at(results[0]));
@@ -218,9 +230,15 @@ class Trace {
         current_trace = nullptr;
         PyObject* out = run_operation(op, arguments, count);
         current_trace = this;
-        if (!out || (fails_ |= out != Py_None && !is_ready(out))) return out;
+        if (!out) return nullptr;
+        step.parts = PyTuple_CheckExact(out) ? int(Py_SIZE(out)) : 0;
+        step.output = int(known_.size()), step.layout = layout_of(out);
+        for (int i = 0; i < std::max(step.parts, 1); ++i) {
+            PyObject* part = step.parts ? PyTuple_GET_ITEM(out, i) : out;
+            if ((fails_ |= part != Py_None && !is_ready(part))) return out;
+            note(part);
+        }
         set_looked(false);
-        step.output = note(out), step.layout = layout_of(out);
         plan_->steps.push_back(std::move(step));
         return out;
     }
