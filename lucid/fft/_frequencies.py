@@ -9,6 +9,7 @@ from lucid._functions.fft import sampled
 from lucid._tensor import Tensor
 from lucid._tensor.arguments import Dims, axis_of, integers, sizes
 from lucid._tensor.keywords import numpy_keywords
+from lucid._tensor.shortcuts import shortcut
 from lucid._tensor.untracking import as_number
 
 __all__ = ["fftfreq", "fftshift", "ifftshift", "rfftfreq"]
@@ -45,12 +46,14 @@ def _shifted(name: str, x: Tensor, dim: Dims, sign: int) -> Tensor:
     return x.roll([sign * (x.shape[axis] // 2) for axis in axes], axes) if axes else x.clone()
 
 
+@shortcut
 @numpy_keywords
 def fftshift(input: Tensor, dim: Dims = None) -> Tensor:
     """Move frequency 0 to the middle of the axes `dim`, by default all."""
     return _shifted("fft.fftshift", input, dim, 1)
 
 
+@shortcut
 @numpy_keywords
 def ifftshift(input: Tensor, dim: Dims = None) -> Tensor:
     """Return the inverse of `fftshift`."""

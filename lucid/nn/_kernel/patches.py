@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -21,7 +23,7 @@ class Patches:
     dilation: Shape
     stride: Shape
 
-    @property
+    @functools.cached_property
     def counts(self) -> Shape:
         """The number of patches along each axis."""
         axes = zip(self.size, self.kernel, self.dilation, self.stride, strict=True)
@@ -29,9 +31,12 @@ class Patches:
 
     def slices(self) -> Iterator[tuple[slice, ...]]:
         """Yield, for each entry of a patch, its place in the image for all patches."""
-        for entry in np.ndindex(self.kernel):
-            axes = zip(entry, self.dilation, self.stride, self.counts, strict=True)
-            yield tuple(slice(i * d, i * d + (n - 1) * s + 1, s) for i, d, s, n in axes)
+        return itertools.product(*self._spans)
+
+    @functools.cached_property
+    def _spans(self) -> list[list[slice]]:
+        axes = zip(self.kernel, self.dilation, self.stride, self.counts, strict=True)
+        return [[slice(i * d, i * d + (n - 1) * s + 1, s) for i in range(k)] for k, d, s, n in axes]
 
     def pixels(self) -> np.ndarray:
         """Return the flat position of each entry (row) of each patch (column)."""

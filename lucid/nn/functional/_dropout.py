@@ -8,6 +8,7 @@ from lucid._graph.modes import state
 from lucid._tensor import Tensor
 from lucid._tensor.levels import varied_levels
 from lucid._tensor.sampling import kernel_seed
+from lucid._tensor.shortcuts import shortcut
 from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.dropout import Dropout
 from lucid.nn.functional._arguments import applied, require_floating, require_tensor
@@ -51,8 +52,7 @@ def _dropping(p: float) -> Callable[[Tensor], Tensor]:
 def _mask(input: Tensor, shape: Shape, p: float) -> Tensor:
     """Zeros and 1 / (1 - p) in `shape`, which gains axes until it broadcasts with `input`."""
     shape = (*shape, *[1] * (input.ndim - len(shape)))
-    ones = lucid.ones(shape, dtype=input.dtype, device=input.device)
-    return _dropping(p)(ones)
+    return _dropping(p)(input.new_ones(shape))
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
@@ -103,14 +103,15 @@ def dropout3d(
     return _drop_channels("dropout3d", input, p, training, inplace, {4: 1, 5: 2})
 
 
-def _drop_to_floor(name: str, input: Tensor, shape: Shape, p: float, inplace: bool) -> Tensor:
+@shortcut
+def _floored(x: Tensor, mask: Tensor, p: float) -> Tensor:
     gain = ((1 - p) * (1 + p * _SELU_FLOOR**2)) ** -0.5 if p < 1 else 0.0
-    dropped = _mask(input, shape, p) == 0
+    return (lucid.where(mask == 0, _SELU_FLOOR, x) - p * _SELU_FLOOR) * gain
 
-    def drop(x: Tensor) -> Tensor:
-        return (lucid.where(dropped, _SELU_FLOOR, x) - p * _SELU_FLOOR) * gain
 
-    return applied(name, drop, input, inplace)
+def _drop_to_floor(name: str, input: Tensor, shape: Shape, p: float, inplace: bool) -> Tensor:
+    mask = _mask(input, shape, p)
+    return applied(name, lambda x: _floored(x, mask, p), input, inplace)
 
 
 def alpha_dropout(

@@ -13,6 +13,7 @@ from lucid._tensor.promotion import in_float32
 from lucid._tensor.untracking import as_number
 from lucid.nn._kernel.normalization import GroupNorm, LayerNorm, RmsNorm
 from lucid.nn.functional._arguments import require_floating, require_tensor
+from lucid.nn.functional._padding import pad
 
 __all__ = ["group_norm", "layer_norm", "local_response_norm", "normalize", "rms_norm"]
 
@@ -135,12 +136,11 @@ def local_response_norm(
         )
     if not input.numel():
         return input.clone()
-    batch, _, *rest = input.shape
-    before, after = (input.new_zeros((batch, n, *rest)) for n in (size // 2, (size - 1) // 2))
     is_float = input.dtype.is_floating_point
     unit = unit_along(input, 1).clamp(min=1) if is_float else 1
     x = input / unit if is_float else input
-    total = lucid.cat([before, x * x, after], 1).unfold(1, size, 1).sum(-1)
+    widths = (0, 0) * (input.ndim - 2) + (size // 2, (size - 1) // 2)
+    total = pad(x * x, widths).unfold(1, size, 1).sum(-1)
     mean = total / size if is_float else total // size
     return x / (k / unit / unit + alpha * mean) ** beta * unit ** (1 - 2 * beta)
 

@@ -8,6 +8,7 @@ import operator
 from lucid._backend.types import Shape
 from lucid._tensor import Tensor
 from lucid.nn._kernel.patches import Fold, Patches, Unfold
+from lucid.nn._kernel.shuffle import Shuffle
 from lucid.nn.functional._arguments import require_tensor
 from lucid.nn.functional._padding import pad
 from lucid.nn.functional._spatial import Size, per_axis
@@ -17,8 +18,7 @@ __all__ = ["channel_shuffle", "fold", "pixel_shuffle", "pixel_unshuffle", "unfol
 
 def _rearranged(x: Tensor, split: Shape, order: Shape, shape: Shape) -> Tensor:
     """Return a copy of `x`, with its dimensions split, reordered and merged again."""
-    moved = x.reshape(split).permute(order)
-    return (moved.clone() if moved.is_contiguous() else moved.contiguous()).reshape(shape)
+    return Shuffle(tuple(x.shape), split, order, tuple(shape))(x)
 
 
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:

@@ -48,7 +48,8 @@ Result gather_rows(In<T> table, In<Index> indices) {
     });
     return valid ? Result(out) : Result(decline);
 }
-LUCID_KERNEL(embedding, gather_rows<float, false>, gather_rows<double, false>);
+LUCID_KERNEL(embedding, gather_rows<float, false>, gather_rows<double, false>,
+             gather_rows<Index, false>);
 LUCID_KERNEL(take_rows, gather_rows<float, true>, gather_rows<double, true>);
 
 // The entries (source row, target row), grouped by target in their given order. One thread then
