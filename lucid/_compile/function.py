@@ -41,7 +41,7 @@ MOST_MISSES = 64
 MOST_ATTEMPTS, REPLAYS_PER_ATTEMPT = 32, 100
 _LARGE_ARENA = 1 << 20
 _OF_PLAIN_VALUES = ("builtins", "numpy")
-_recording = threading.Lock()
+_recording = threading.RLock()
 _set_class = vars(object)["__class__"].__set__
 
 
@@ -159,19 +159,23 @@ class Compiled:
 
     def _missed(self, arguments: _Arguments, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         call = functools.partial(self.__wrapped__, *args, **kwargs)
-        self._misses += not _recording.locked()  # or it could not have been recorded
+        self._misses += 1
         if self._misses > MOST_MISSES:
             self._give_up(f"no recording fits its calls: {self._why_it_misses(arguments)}", False)
             return call()
         can_afford = self._attempts < MOST_ATTEMPTS + self._replays // REPLAYS_PER_ATTEMPT
         is_due = can_afford and (self._ran is None or arguments.key in self._keys)
         self._keys = (self._keys if len(self._keys) < 4 * MOST_MISSES else set()) | {arguments.key}
-        if not (is_due and _recording.acquire(blocking=False)):
-            return call()
         try:
-            return self._record(call, arguments, lambda: _Arguments(args, kwargs))
+            if is_due and _recording.acquire(blocking=False):
+                return self._record(call, arguments, lambda: _Arguments(args, kwargs))
         finally:
-            _recording.release()
+            try:  # noqa: SIM105  (Ctrl-C must find no call between the lock's and this block)
+                _recording.release()
+            except RuntimeError:  # it was not taken
+                pass
+        self._misses -= is_due  # another thread is recording, which says nothing of this function
+        return call()
 
     def _record(
         self, call: Callable[[], Any], arguments: _Arguments, again: Callable[[], _Arguments]

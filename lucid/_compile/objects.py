@@ -43,7 +43,7 @@ OPEN_BASES = {
 PURE_MODULES = {"builtins", "_operator", "_functools", "_abc"}
 #: The members of pure libraries that are not pure, and attributes that lead anywhere.
 IMPURE = frozenset([
-    "__import__", "breakpoint", "eval", "exec", "globals", "input", "open", "print",
+    "__import__", "breakpoint", "eval", "exec", "globals", "input", "locals", "open", "print",
     "DataSource", "fromfile", "genfromtxt", "load", "loadtxt", "memmap", "open_memmap", "save",
     "savetxt", "savez", "savez_compressed", "set_printoptions", "seterr", "currentframe", "stack",
 ])  # fmt: skip
@@ -90,6 +90,8 @@ def wrapped_parts(value: Any) -> list[Any] | None:
         return [value.fget, value.fset, value.fdel]
     if kind in (staticmethod, classmethod):
         return [value.__func__]
+    if kind is slice:
+        return [value.start, value.stop, value.step]
     if kind is types.MappingProxyType:
         return gc.get_referents(value)
     if kind is functools.cached_property:

@@ -4,6 +4,7 @@ If that state is the same before a call, and a call leaves it as it was, then sk
 changes nothing. So only objects whose whole state can be seen are allowed.
 """
 
+import abc
 import collections
 import functools
 import operator
@@ -118,6 +119,7 @@ class Reach:
             for key in self._lucid_names.intersection(vars(module)):
                 if is_function(vars(module)[key]):
                     self._entry(vars(module), key, (key, line), follow=False)
+        self._note(abc.get_cache_token, ("the classes registered with abc", line), follow=False)
         if self.ran.has("_Cache.read"):
             if parametrize._cache.values is not None:
                 raise Refused("it is called inside parametrize.cached()", line)
@@ -130,6 +132,8 @@ class Reach:
             instructions = list(lines.instructions())
             builds_text = any(x[0].startswith(("BINARY_OP", "FORMAT")) for x in instructions)
             has_patterns = any(x[0] == "MATCH_CLASS" for x in instructions)
+            if has_patterns:  # which read the attributes that a class lists
+                self._names.setdefault("vars", lines.name())
             passed_on = ACCESSORS & {lines.code.co_name} if not builds_text else set()
             for kind, argument, line in instructions:
                 if "CONST" in kind and not has_patterns:
@@ -203,6 +207,9 @@ class Reach:
         elif kind is np.ndarray and not value.dtype.hasobject and value.nbytes <= MOST_ARRAY_BYTES:
             self._equal(_contents, value, name)
             self._arrays.append((value, name))
+            self._pending += [(value.base, name)] if "base" in self._names else []
+        elif kind is np.void:  # a row of an array, which changes with it
+            self._equal(_contents, value, name)
         elif kind is CACHED:
             file = getattr(getattr(value.__wrapped__, "__code__", None), "co_filename", "")
             if not (is_lucid(value.__module__) or file.startswith(LIBRARIES)):
@@ -219,6 +226,10 @@ class Reach:
             self._pending += [(part, name) for part in parts]
             for part in filter(lambda part: isinstance(part, Tensor), parts):
                 self.guards.pin(part, name)
+            if (table := own_table(value)) is not None:
+                self._equal(tuple, table, name)
+                for key in self._names.keys() & table.keys():
+                    self._entry(table, key, (f"{name[0]}.{key}", self._names[key]))
         elif (
             issubclass(kind, INERT)
             or is_function(value)
@@ -266,6 +277,8 @@ class Reach:
             elif base is cls or id(base) not in self.seen:
                 self.seen[id(base)] = base
                 self._members(base, name)
+        if not (is_lucid(cls.__module__) or is_native(cls)):
+            self._attribute(cls, "__mro__", name, follow=False)
         if not is_native(type(cls)):
             self._pending.append((type(cls), name))
 
@@ -293,7 +306,8 @@ class Reach:
             self._check_pure(function, name)
         if is_users:
             self._named(vars(function), name, lambda *_: False)
-            self._attribute(function, "__code__", name, follow=False)
+            for key in {"__code__", *self._names.keys() & {"__doc__", "__name__", "__qualname__"}}:
+                self._attribute(function, key, name, follow=False)
         if not (
             id(code) in self._lines or id(code) in self.ran.lucid or id(code) in self.ran.libraries
         ):

@@ -88,14 +88,15 @@ class Recorder(Observer):
         self._holders = list(map(sys.getrefcount, self.known))
         if len(set(map(id, self.known))) < self.given:
             self.tracer.refuse("it can reach a tensor both as a .grad and by another way")
+        if any(extras(self.known[number]._grad) for number in self.with_grads):  # type: ignore[arg-type]
+            self.tracer.refuse("it can reach a .grad that has attributes")
 
     def run(self, call: Callable[[], Any]) -> Any:
-        with self.watcher.watching(), self:
-            try:
-                self.tracer.switch(True)
-                return call()
-            finally:
-                self.tracer.switch(False)
+        def switch(on: bool) -> None:
+            state.observers = (*[x for x in state.observers if x is not self], *[self] * on)
+            self.tracer.switch(on)
+
+        return self.watcher.run(call, switch)
 
     def forward(self, op: Any, args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
         if state.levels:
@@ -208,6 +209,8 @@ class Recorder(Observer):
         assert self.reach is not None
         if self.tracer.refusal:
             raise self.tracer.refusal
+        if state.observers:
+            raise Refused("it leaves a block open, such as that of autocast")
         if change := self.reach.guards.change(self.reach.guards.tensors):
             raise Refused(f"it changes {change[0]}", change[1])
         for lines in self.watcher.ran.users.values():

@@ -201,19 +201,19 @@ class Recording:
         spare = self.heirs and [heir for heir in self.heirs if _is_spare(tensors, heir)]
         if (spaces := self._fits(tensors)) is None:
             return MISS
-        if not self.lock.acquire(blocking=False):
+        if self.lock.locked():
             return BUSY
-        try:
-            if not kernel_context().run(self._run, tensors, spaces, spare):
-                return MISS
-        except BaseException:
-            for heir in spare:
-                if tensors[heir.owner]._grad is tensors[heir.grad]:
-                    tensors[heir.owner]._grad = None
-            raise
-        finally:
-            self._forget_calls()
-            self.lock.release()
+        with self.lock:
+            try:
+                if not kernel_context().run(self._run, tensors, spaces, spare):
+                    return MISS
+            except BaseException:
+                for heir in spare:
+                    if tensors[heir.owner]._grad is tensors[heir.grad]:
+                        tensors[heir.owner]._grad = None
+                raise
+            finally:
+                self._forget_calls()
         if type(self.result) is Hole:
             return tensors[self.result.number]
         return rebuilt(lambda hole: tensors[hole.number], self.kept, self.result)

@@ -2,14 +2,13 @@
 
 import builtins
 import collections
-import contextlib
 import dis
 import functools
 import gc
 import os
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
@@ -157,25 +156,38 @@ class Watcher:
             return self._line
         return self.ran.users[id(frame.f_code), id(frame.f_globals)].name(frame.f_lineno)
 
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
-        """Only one thread may be in such a block, because it wraps `getattr` for all."""
+    def run(self, call: Callable[[], Any], switch: Callable[[bool], None]) -> Any:
+        """Return `call()` with `switch` on. It wraps `getattr` for all: one thread at a time."""
         tracing, collects = sys.gettrace(), gc.isenabled()
-        try:
-            gc.disable()  # finalizers are not the call's own code
-            vars(builtins).update({name: self._noting(x) for name, x in BY_NAME.items()})
-            sys.settrace(self._on_call)
-            yield
-        finally:
+
+        def stop() -> None:
             sys.settrace(tracing)
+            switch(False)
             vars(builtins).update(BY_NAME)
             if collects:
                 gc.enable()
 
+        try:
+            try:
+                gc.disable()  # finalizers are not the call's own code
+                vars(builtins).update({name: self._noting(x) for name, x in BY_NAME.items()})
+                switch(True)
+                sys.settrace(self._on_call)
+                result = call()
+                if sys.gettrace() != self._on_call:
+                    self.tracer.refuse("the trace function that watches it was taken away")
+                return result
+            finally:
+                stop()
+        finally:  # again, because Ctrl-C may have cut the first short
+            stop()
+
     def _noting(self, function: Any) -> Any:
         def call(owner: Any, name: Any, *default: Any) -> Any:
             if sys.gettrace() == self._on_call and type(name) is str and not self._is_importing:
-                is_ours = is_lucid(sys._getframe(1).f_globals.get("__name__"))
+                caller = sys._getframe(1)
+                is_ours = is_lucid(caller.f_globals.get("__name__"))
+                is_ours |= caller.f_code is functools.update_wrapper.__code__  # it only copies
                 (self.ran.asked_by_lucid if is_ours else self.ran.asked).add(name)
             return function(owner, name, *default)
 
