@@ -6,6 +6,8 @@ changes nothing. So only objects whose whole state can be seen are allowed.
 
 import abc
 import collections
+import contextlib
+import contextvars
 import functools
 import operator
 import sys
@@ -191,9 +193,11 @@ class Reach:
     def _attribute(self, owner: Any, key: str, name: Name, follow: bool = True) -> None:
         self._note(functools.partial(BY_NAME["getattr"], owner, key, ABSENT), name, follow)
 
-    def _named(self, table: Any, name: Name, also: Callable[[str, Any], bool]) -> None:
+    def _named(
+        self, table: Any, name: Name, also: Callable[[str, Any], bool], but: str = ""
+    ) -> None:
         self._equal(tuple, table, name)
-        for key, value in list(table.items()):
+        for key, value in [item for item in table.items() if item[0] != but]:
             is_secret = type(key) is not str or key.startswith("__")
             if key in self._names or also(key, value) or (self._reads_all and not is_secret):
                 self._entry(table, key, (f"{name[0]}.{key}", self._names.get(key, name[1])))
@@ -210,6 +214,10 @@ class Reach:
             self._pending += [(value.base, name)] if "base" in self._names else []
         elif kind is np.void:  # a row of an array, which changes with it
             self._equal(_contents, value, name)
+        elif kind is contextvars.ContextVar:
+            self._note(functools.partial(value.get, ABSENT), name)
+            with contextlib.suppress(LookupError):
+                self._pending.append((value.get(), name))  # which may be its default
         elif kind is CACHED:
             file = getattr(getattr(value.__wrapped__, "__code__", None), "co_filename", "")
             if not (is_lucid(value.__module__) or file.startswith(LIBRARIES)):
@@ -349,16 +357,17 @@ class Reach:
         self._note(functools.partial(type, value), name)
         is_ours = any(is_lucid(base.__module__) for base in kind.__mro__)
         is_pure = is_pure_library(kind.__module__)
-        is_stepped = isinstance(value, Optimizer) and not self.ran.reads_optimizer_state()
+        is_stepped = isinstance(value, Optimizer) and kind.state is Optimizer.state
+        unread = "state" if is_stepped and not self.ran.reads_optimizer_state() else ""
 
         def also(key: str, item: Any) -> bool:
             is_member = issubclass(type(item), Tensor | Module)
-            is_named = key in self._lucid_names and not (is_stepped and key == "state")
+            is_named = key in self._lucid_names or (is_stepped and key == "state")
             return is_pure or (is_ours and (is_named or is_member))
 
         if (table := own_table(value)) is not None:
             self._note(functools.partial(object.__getattribute__, value, "__dict__"), name, False)
-            self._named(table, name, also)
+            self._named(table, name, also, unread)
         for base in kind.__mro__:
             for key, member in vars(base).items():
                 is_slot = type(member) is types.MemberDescriptorType and not is_native(base)

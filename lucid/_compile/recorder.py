@@ -3,6 +3,7 @@
 import dataclasses
 import sys
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -220,6 +221,8 @@ class Recorder(Observer):
             id(type(call.model)) not in self.reach.seen for call in self.tracer.user_calls.values()
         ):
             raise Refused("it defines an operation's class")
+        if self.tracer.user_calls and ContextVar in map(type, self.reach.seen.values()):
+            raise Refused("it has a user's operation, which may read a context variable")
         self.kept = {key for key, x in self.reach.seen.items() if not isinstance(x, Tensor)}
         outputs = self._commit(tensors_in(result, self.kept, containers)).outputs
         form = rebuilt(lambda tensor: Hole(outputs.number(tensor)), self.kept, result)

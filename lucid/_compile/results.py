@@ -42,34 +42,37 @@ def _copied(change: Callable[[Any], Any], value: Any) -> Any:
         list.extend(made, map(change, list.__iter__(value)))
     for key, item in base.items(value) if base in _MAPPINGS else ():
         base.__setitem__(made, change(key), change(item))
+    if own_table(value) is value:  # its items are its attributes
+        object.__setattr__(made, "__dict__", made)
+        return made
     for name, item in records.attributes(value).items() if cls is not dict else ():
         records.put(made, name, change(item))
     return made
 
 
-def rebuilt(change: Callable[[Any], Any], kept: Container[int], value: Any) -> Any:
+def rebuilt(change: Callable[[Any], Any], kept: Container[int], result: Any) -> Any:
     """Copy a result, with `change` applied to tensors and holes. The ids of `kept` ones stay."""
+    return _rebuilt(change, kept, {}, result)
+
+
+def _rebuilt(change: Any, kept: Container[int], copies: dict[int, Any], value: Any) -> Any:
     if type(value) is Hole or isinstance(value, Tensor):
         return change(value)
-    if id(value) in kept or isinstance(value, VALUES):
+    if (key := id(value)) in kept or isinstance(value, VALUES):
         return value
-    return _copied(functools.partial(rebuilt, change, kept), value)
+    if key not in copies:
+        copies[key] = None
+        copies[key] = _copied(functools.partial(_rebuilt, change, kept, copies), value)
+    if copies[key] is None:
+        raise Refused(
+            f"it returns a {type(value).__name__} that it was given, or that holds itself"
+        )
+    return copies[key]
 
 
-def tensors_in(result: Any, kept: Container[int], given: list[Any]) -> list[Tensor]:
+def tensors_in(result: Any, kept: set[int], given: list[Any]) -> list[Tensor]:
     """List the tensors of a result, or refuse one that a copy would differ from."""
     tensors: list[Tensor] = []
-    seen = set(map(id, given))
-
-    def visit(value: Any) -> Any:
-        if isinstance(value, Tensor):
-            tensors.append(value)
-        elif id(value) in seen or own_table(value) is value is not None:
-            raise Refused(f"it returns a {type(value).__name__} that it was given, or twice")
-        elif not (id(value) in kept or isinstance(value, VALUES)):
-            seen.update(() if isinstance(value, tuple) else [id(value)])
-            _copied(visit, value)
-        return value
-
-    visit(result)
+    copies = dict.fromkeys(map(id, given))
+    _rebuilt(lambda x: tensors.append(x) or x, kept - copies.keys(), copies, result)  # type: ignore[func-returns-value]
     return tensors

@@ -5,7 +5,6 @@ import collections
 import dis
 import functools
 import gc
-import os
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
@@ -116,8 +115,9 @@ class Ran:
         return any(name in (code.co_name, code.co_qualname) for code in self.lucid.values())
 
     def reads_optimizer_state(self) -> bool:
-        codes = [x for x in self.lucid.values() if f"{os.sep}optim{os.sep}" in x.co_filename]
-        return any("state" in _attributes_in(code) for code in codes)
+        codes = [lines.code for lines in self.users.values()]
+        by_key = any("state" in x.co_consts and {"vars", "__dict__"} & {*x.co_names} for x in codes)
+        return by_key or self.has("Optimizer.state") or self.has("Optimizer.__getstate__")
 
     def covers(self, other: "Ran") -> bool:
         ran = (

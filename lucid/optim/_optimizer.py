@@ -82,13 +82,26 @@ class Optimizer:
                 f"model.parameters(), got a {type(params).__name__}"
             )
         self.defaults = defaults
-        self.state: defaultdict[Tensor, Any] = defaultdict(dict)
+        self.state = defaultdict(dict)
         self.param_groups: list[Group] = []
         groups: list[Any] = list(params)
         if not groups:
             raise ValueError(f"{name}: got no parameters. A generator can be used only once.")
         for group in groups if isinstance(groups[0], dict) else [{"params": groups}]:
             self.add_param_group(group)
+
+    # A property, so that `lucid.compile` can tell whether a call reads it.
+    @property
+    def state(self) -> defaultdict[Tensor, Any]:
+        """What it keeps for each parameter."""
+        try:
+            return self.__dict__["state"]
+        except KeyError:
+            raise AttributeError(f"{type(self).__name__} has no attribute 'state'") from None
+
+    @state.setter
+    def state(self, state: defaultdict[Tensor, Any]) -> None:
+        self.__dict__["state"] = state
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the parameters once. `closure` recomputes the loss, which is returned."""

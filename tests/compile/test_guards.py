@@ -1,13 +1,17 @@
 """Outer state that changes is followed, and effects are never dropped."""
 
+import abc
 import argparse
 import collections
 import contextlib
+import contextvars
 import datetime
 import functools
+import gc
 import io
 import logging
 import os
+import pkgutil
 import sys
 import time
 import types
@@ -104,6 +108,35 @@ def outer_states():
     shown = {"gain": 1.0}
     proxy = types.MappingProxyType(shown)
     yield lambda: proxy["gain"], lambda: shown.update(gain=2.0)
+    variable = contextvars.ContextVar("gain", default=1.0)
+    yield variable.get, lambda: variable.set(2.0)
+    default = [1.0]
+    unset = contextvars.ContextVar("gains", default=default)
+    yield lambda: unset.get()[0], lambda: default.insert(0, 2.0)
+    point = type("Point", (), {"__match_args__": ("first",), "first": 1.0})
+
+    def matched(value=point()):  # noqa: B008
+        match value:
+            case point(found):
+                return found
+
+    yield matched, lambda: setattr(point, "first", 2.0)
+    partial = functools.partial(len)
+    partial.gain = 1.0
+    yield lambda: partial.gain, lambda: setattr(partial, "gain", 2.0)
+    rows, whole = np.ones(1, [("gain", float)]), np.ones(2)
+    row, rest = rows[0], whole[1:]
+    yield lambda: float(row["gain"]), lambda: rows.fill((2,))
+    yield lambda: float(rest.base[0]), lambda: whole[:1].fill(2)
+    abstract = abc.ABCMeta("Abstract", (), {})
+    yield lambda: 1.0 + isinstance(box, abstract), lambda: abstract.register(Slotted)
+    heir = type("Heir", (WithProperty,), {})
+    yield lambda: heir.shared, lambda: setattr(heir, "__bases__", (type("B", (), {"shared": 2}),))
+    stepped = lucid.ones(1, requires_grad=True)
+    stepped.grad, adam = lucid.ones(1), lucid.optim.Adam([stepped])
+    adam.step()
+    yield lambda: adam.state[stepped]["step"], adam.step
+    yield lambda: vars(adam)["state"][stepped]["step"], adam.step
     act = nn.LeakyReLU()
     yield lambda: act(-lucid.ones(())), lambda: setattr(act, "negative_slope", 0.5)
 
@@ -241,6 +274,46 @@ def test_a_line_that_does_not_run_has_no_effect():
         return x + 1
 
     assert_replayed(lambda wrap: [f(lucid.ones(1)) for f in [wrap(body)] * CALLS])
+
+
+def test_a_counter_on_the_compiled_function_is_an_effect():
+    @lucid.compile
+    def body():
+        body.count += 1
+
+    body.count = 0
+    with pytest.warns(UserWarning, match="it changes body.count"):
+        for _ in range(CALLS):
+            body()
+    assert body.count == CALLS
+
+
+def test_another_objects_state_is_not_the_optimizers():
+    def scenario(wrap):
+        w, agent = lucid.ones(2, requires_grad=True), types.SimpleNamespace(state=lucid.ones(2))
+        optimizer = lucid.optim.Adam([w])
+        step = wrap(lambda: optimizer.step(lambda: (w * agent.state * len(vars(agent))).backward()))
+        return [step() for _ in range(CALLS)], w
+
+    assert_replayed(scenario)
+
+
+@pytest.mark.parametrize("target", ["sys.settrace", "lucid._backend.kinds.NUMPY.trace"])
+def test_an_interrupt_while_a_recording_ends_leaves_no_trace(target, monkeypatch):
+    before, real = (getattr, sys.gettrace(), gc.isenabled()), pkgutil.resolve_name(target)
+    errors = []
+
+    def interrupted(value):
+        if errors:
+            raise errors.pop()
+        real(value)
+
+    monkeypatch.setattr(target, interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        lucid.compile(errors.append)(KeyboardInterrupt())
+    monkeypatch.undo()
+    assert (getattr, sys.gettrace(), gc.isenabled()) == before
+    assert_replayed(lambda wrap: [f(lucid.ones(1)) for f in [wrap(lucid.exp)] * CALLS])
 
 
 def test_a_changed_argument_list_is_an_effect():

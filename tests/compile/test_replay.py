@@ -481,10 +481,20 @@ def test_results_may_be_objects_with_items_and_attributes():
     assert_replayed(scenario)
 
 
-@pytest.mark.parametrize("make", [lambda x: [[x]] * 2, lambda x: (y := [x], y.append(y))])
-def test_a_result_that_holds_a_list_twice_is_not_copied(make):
-    with pytest.warns(UserWarning, match="twice"):
-        calls(lucid.compile(make), normal(3))
+def test_what_a_result_holds_twice_is_one_object():
+    class Attributes(dict):
+        def __init__(self):
+            self.__dict__ = self
+
+    body = lucid.compile(lambda x: [[-x]] * 2 + [Attributes()], fullgraph=True)
+    first, second, table = calls(body, normal(3))[-1]
+    assert first is second and vars(table) is table and replays(body)
+
+
+@pytest.mark.parametrize("body", [lambda xs: (xs,), lambda xs: (ys := [], ys.append(ys))])
+def test_a_result_that_cannot_be_copied(body):
+    with pytest.warns(UserWarning, match="that it was given, or that holds itself"):
+        calls(lucid.compile(body), list)
 
 
 def test_arguments_that_are_made_anew_for_each_call():
