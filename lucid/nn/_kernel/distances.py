@@ -9,9 +9,9 @@ from lucid._ops.statistics import Norm
 from lucid.nn._kernel.rows import SumRows
 
 
-def _symmetric(pairs: np.ndarray, rows: int) -> np.ndarray:
+def _symmetric(pairs: np.ndarray, above: np.ndarray) -> np.ndarray:
     """Put the value of each pair on both sides of a diagonal of zeros."""
-    square, above = np.zeros((rows, rows), pairs.dtype), ~np.tri(rows, dtype=bool)
+    square = np.zeros(above.shape, pairs.dtype)
     square[above] = square.T[above] = pairs
     return square
 
@@ -29,7 +29,9 @@ class PairDistances(Operation):
         return pair_distances(x, self.order)
 
     def __grad_cpu__(self, grad: Array, x: Array, out: Array) -> tuple[Array]:
-        squares = [_symmetric(pairs, len(x))[None] for pairs in (grad, out)]
+        rows = np.arange(len(x))
+        above = rows[:, None] < rows
+        squares = [_symmetric(pairs, above)[None] for pairs in (grad, out)]
         return (row_distances_backward(squares[0], squares[1], x[None], x[None], self.order)[0],)
 
     def __grad__(self, xp: Namespace, grad: Array, x: Array, out: Array) -> tuple[Array]:

@@ -137,9 +137,11 @@ def cosine_embedding_loss(
     first, second = (
         pad(x if x.is_floating_point() else x * 1.0, (0, 1), value=1e-6) for x in (input1, input2)
     )
-    first, second = (x / x.norm(dim=-1, keepdim=True) for x in (first, second))
+    sizes = [x.norm(dim=-1, keepdim=True) for x in (first, second)]
+    first, second = first / sizes[0], second / sizes[1]
+    overlap = (1e-6 / sizes[0] * (1e-6 / sizes[1])).squeeze(-1)
     # The two further elements stand for different directions, so their product is taken back.
-    near = (first - second).square().sum(-1) / 2 + first[..., -1] * second[..., -1]
+    near = (first - second).square().sum(-1) / 2 + overlap
     apart = lucid.where(target == -1, (1 - margin - near).clamp(min=0), 0)
     return apply_reduction(lucid.where(target == 1, near, apart), reduction)
 

@@ -183,30 +183,35 @@ LUCID_KERNEL(grid_sample, grid_sample<float>, grid_sample<double>);
 // A task owns whole planes, since any point may reach any pixel.
 template <class T>
 void spread(const Sampler<T>& s, const T* grad, T* planes) {
+    struct Share {
+        std::int32_t place, point;
+        T weight;
+    };
     const Chunks chunks(s.batch * s.channels, grain_for(s.points * s.taps + s.area), 1);
     parallel_tasks(chunks.count, [&](Index chunk) {
         const Scratch<Taps<T>> taps(block_vectors);
+        const Scratch<Share> shares(s.block * s.taps);
         for (Index begin = chunks.begin(chunk), end; begin < chunks.end(chunk); begin = end) {
             const Index sample = begin / s.channels;
             end = std::min(chunks.end(chunk), (sample + 1) * s.channels);
             std::fill(planes + begin * s.area, planes + end * s.area, T(0));
             for (Index index = 0; index < s.blocks; ++index) {
                 const Index vectors = s.locate(sample, index, false, taps.data());
-                for (Index c = begin; c < end; ++c) {
-                    T* const plane = planes + c * s.area;
-                    const T* from = grad + c * s.points + index * s.block;
-                    for (Index v = 0; v < vectors; ++v, from += lanes<T>) {
-                        const Taps<T>& t = taps[v];
-                        const Vec<T> given = load(from, t.count);
-                        const Mask<T> real = first_lanes<T>(t.count);
-                        for (int k = 0; k < s.taps; ++k) {
-                            const Vec<T> share =
-                                real & (t.places[k] >= 0) ? given * t.weights[k] : Vec<T>{};
-                            const Mask<T> safe = max(t.places[k], Mask<T>{});
-                            LUCID_UNROLL
-                            for (int l = 0; l < lanes<T>; ++l) plane[safe[l]] += share[l];
+                Share* last = shares.data();
+                for (Index v = 0; v < vectors; ++v) {
+                    for (int k = 0; k < s.taps; ++k) {
+                        for (int l = 0; l < taps[v].count; ++l) {
+                            const auto place = std::int32_t(taps[v].places[k][l]);
+                            *last = {place, std::int32_t(v * lanes<T> + l), taps[v].weights[k][l]};
+                            last += place >= 0;
                         }
                     }
+                }
+                for (Index c = begin; c < end; ++c) {
+                    T* const plane = planes + c * s.area;
+                    const T* const from = grad + c * s.points + index * s.block;
+                    for (const Share* share = shares.data(); share < last; ++share)
+                        plane[share->place] += from[share->point] * share->weight;
                 }
             }
         }
