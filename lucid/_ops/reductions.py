@@ -148,9 +148,7 @@ class AllOf(Reduction):
 
 
 class AllEqual(Operation):
-    """Whether two inputs of one shape have the same elements."""
-
-    _dtypes = Dtypes.COMMON
+    """Whether two inputs of one shape and dtype have the same elements."""
 
     def forward(self, xp: Namespace, a: Array, b: Array) -> Array:
         return xp.all(a == b)

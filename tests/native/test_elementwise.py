@@ -218,6 +218,17 @@ def test_extremes_of_integers(rng):
         assert_matches_twin(elementwise.elementwise_clip, x, low, high)
 
 
+@pytest.mark.parametrize("name", ["add", "subtract", "multiply"])
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_integer_arithmetic_wraps(rng, shape, name):
+    a, b = (
+        np.asarray(rng.integers(-(2**63), 2**63, s)) for s in (shape, broadcastable(rng, shape))
+    )
+    np.testing.assert_array_equal(
+        assert_matches_twin(kernel(name), any_layout(rng, a), b), getattr(np, name)(a, b)
+    )
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, np.bool_])
 def test_comparisons_and_logic(rng, dtype):
     def values(shape):

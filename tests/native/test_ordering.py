@@ -69,7 +69,7 @@ def test_searches(size, dtype, isa, rng):
             assert_matches_twin(search_sorted, ordered, with_ties(rng, shape, dtype), right)
 
 
-@pytest.mark.parametrize("size", [1, 2, 37, 5000])
+@pytest.mark.parametrize("size", [1, 2, 37, 100_003])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
 def test_runs(size, dtype, isa, rng):
     x = with_ties(rng, size, dtype)

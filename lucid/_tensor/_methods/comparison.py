@@ -152,7 +152,7 @@ class ComparisonMethods(TensorBase):
 
     def equal(self: Tensor, other: Tensor) -> bool:
         """Tell whether two tensors have the same shape and elements."""
-        if not isinstance(other, Tensor):
+        if not isinstance(other, Tensor) or self._data.dtype is not other._data.dtype:
             return self.shape == other.shape and bool((self == other).all())
         return self._data.shape == other._data.shape and bool(record(AllEqual(), self, other))
 

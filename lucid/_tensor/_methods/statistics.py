@@ -263,7 +263,8 @@ class StatisticsMethods(TensorBase):
     @in_float32
     def corrcoef(self: Tensor) -> Tensor:
         """Return the correlation matrix of variables in rows, observed once in each column."""
-        covariance = _centered_rows(_variables(self))[0].cov()
+        spread = _centered_rows(_variables(self))[0]
+        covariance = (spread @ spread.conj().T).squeeze()  # its scale cancels
         if not covariance.ndim:
             return covariance / covariance
         deviations = covariance.diagonal().sqrt()

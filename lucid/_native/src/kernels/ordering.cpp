@@ -282,14 +282,27 @@ Result runs_of(In<T> x, std::optional<In<Index>> order, bool with_groups, bool w
     }
     const auto place = [places](Index i) { return places ? places[i] : i; };
     const auto ends = [=](Index i) { return i + 1 == size || items[i] != items[i + 1]; };
-    Mask<T> changes = {};
-    vector_loop<T>(size - 1, [&](auto at) { changes -= at.load(items) != at.load(items + 1); });
-    const Index runs = 1 + reduce_sum(changes), last = runs - 1;
+    // Each piece counts the runs that start after one of its elements, and then lists them.
+    const Chunks chunks(size - 1, 2 * elements_per_task);
+    const Scratch<Index> before(chunks.count + 1);
+    parallel_tasks(chunks.count, [&](Index c) {
+        const T* const from = items + chunks.begin(c);
+        Mask<T> changes = {};
+        vector_loop<T>(chunks.end(c) - chunks.begin(c),
+                       [&](auto at) { changes -= at.load(from) != at.load(from + 1); });
+        before[c + 1] = reduce_sum(changes);
+    });
+    before[0] = 1;
+    for (Index c = 0; c < chunks.count; ++c) before[c + 1] += before[c];
+    const Index runs = before[chunks.count], last = runs - 1;
     const auto firsts = empty<Index>({runs});
     std::vector<Array<Index>> results = {firsts};
     firsts.data[0] = place(0);
-    for (Index i = 1, run = 1; i < size && run < runs; ++i)
-        firsts.data[run] = place(i), run += items[i] != items[i - 1];
+    parallel_tasks(chunks.count, [&, items, place](Index c) {
+        Index *to = firsts.data + before[c], *const stop = firsts.data + before[c + 1];
+        for (Index i = chunks.begin(c) + 1; i < size && to < stop; ++i)
+            *to = place(i), to += items[i] != items[i - 1];
+    });
     if (with_groups) {
         Index* const groups = results.emplace_back(empty<Index>({size})).data;
         for (Index i = 0, run = 0; i < size; run += ends(i++)) groups[place(i)] = run;

@@ -55,9 +55,17 @@ struct Binary {
 #define EXTREME_KERNEL(name, expression) \
     BINARY_KERNEL(name, expression, Binary<name>::arrays<Index>, Binary<name>::number_right<Index>)
 
-BINARY_KERNEL(elementwise_add, a + b);
-BINARY_KERNEL(elementwise_subtract, a - b);
-BINARY_KERNEL(elementwise_multiply, a* b);
+// Integers wrap, which only unsigned ones may do in C++.
+template <auto f>
+Result wrapping(In<Index> a, In<Index> b) {
+    using Words = Vec<std::uint64_t>;
+    constexpr auto g = [](Vec<Index> x, Vec<Index> y) { return Vec<Index>(f(Words(x), Words(y))); };
+    return Binary<g>::arrays(a, b);
+}
+
+BINARY_KERNEL(elementwise_add, a + b, wrapping<elementwise_add>);
+BINARY_KERNEL(elementwise_subtract, a - b, wrapping<elementwise_subtract>);
+BINARY_KERNEL(elementwise_multiply, a* b, wrapping<elementwise_multiply>);
 BINARY_KERNEL(elementwise_divide, a / b);
 EXTREME_KERNEL(elementwise_maximum, maximum(a, b));
 EXTREME_KERNEL(elementwise_minimum, minimum(a, b));

@@ -41,8 +41,7 @@ void sum_columns(const T* x, T* y, Index rows, Index row_step, Index columns) {
 
 // Calls strip(at, length, inner, columns) for columns that start `at` elements into an array in C
 // order, and whose rows are `inner` apart.
-template <class Strip>
-void for_each_strip(const Dims& shape, int axis, Strip strip) {
+void for_each_strip(const Dims& shape, int axis, Callback<Index, Index, Index, Index> strip) {
     if (shape.product() == 0) return;
     if (axis < 0) axis += shape.size();
     const Index length = shape[axis], inner = shape.slice(axis + 1, shape.size()).product();
@@ -149,24 +148,39 @@ Result running_log_sum(In<T> x, int axis) {
     return scan<LogSum<T>>(x, axis);
 }
 
-// For `width` columns: the product before each element, times the discounted sum from it on.
-template <class T, Index width>
+// The product before each element, times the discounted sum from it on, for `width` lines at once.
+// They lie side by side if they are `columns`, and otherwise end to end.
+template <class T, Index width, bool columns>
 void product_slopes(const T* grad, const T* x, T* __restrict out, Index length, Index step,
                     double* __restrict tails) {
+    const auto at = [=](Index i, Index j) { return columns ? i * step + j : j * length + i; };
     double carried[width];
     std::fill_n(carried, width, grad ? 0.0 : 1.0);
     for (Index i = length - 1; i >= 0; --i) {
+        LUCID_UNROLL
         for (Index j = 0; j < width; ++j) {
-            const double tail = grad ? carried[j] + grad[i * step + j] : carried[j];
-            tails[i * width + j] = tail, carried[j] = tail * x[i * step + j];
+            const double tail = grad ? carried[j] + grad[at(i, j)] : carried[j];
+            tails[i * width + j] = tail, carried[j] = tail * x[at(i, j)];
         }
     }
     std::fill_n(carried, width, 1.0);
     for (Index i = 0; i < length; ++i) {
+        LUCID_UNROLL
         for (Index j = 0; j < width; ++j) {
-            out[i * step + j] = T(carried[j] * tails[i * width + j]);
-            carried[j] *= x[i * step + j];
+            out[at(i, j)] = T(carried[j] * tails[i * width + j]);
+            carried[j] *= x[at(i, j)];
         }
+    }
+}
+
+template <class T, Index width, bool columns>
+void slopes_of_lines(const T* grad, const T* x, T* out, Index at, Index count, Index length,
+                     Index step) {
+    const Scratch<double> tails(length * (count < width ? 1 : width));
+    for (Index done; count > 0; count -= done, at += columns ? done : done * length) {
+        done = count < width ? 1 : width;
+        (count < width ? product_slopes<T, 1, columns> : product_slopes<T, width, columns>)(
+            grad ? grad + at : nullptr, x + at, out + at, length, step, tails.data());
     }
 }
 
@@ -175,20 +189,15 @@ Result running_product_backward(std::optional<In<T>> grad, In<T> x, int axis) {
     if (axis < -x.ndim() || axis >= x.ndim() || (grad && grad->shape != x.shape)) return decline;
     const Array<T> out = empty<T>(x.shape);
     const T *const factors = contiguous(x).data, *const seeds = data_or_null(grad);
+    if (const Index length = x.shape[axis]; length && out.strides[axis] == 1) {
+        parallel_for(x.size() / length, grain_for(2 * length), [&](Index begin, Index end) {
+            slopes_of_lines<T, 4, false>(seeds, factors, out.data, begin * length, end - begin,
+                                         length, 1);
+        });
+        return out;
+    }
     for_each_strip(x.shape, axis, [&](Index at, Index length, Index inner, Index columns) {
-        constexpr Index wide = 16, few = 64;
-        const auto run = [&](double* tails) {
-            for (const Index end = at + columns; at < end;) {
-                const bool is_wide = end - at >= wide;
-                (is_wide ? product_slopes<T, wide> : product_slopes<T, 1>)(
-                    seeds ? seeds + at : nullptr, factors + at, out.data + at, length, inner,
-                    tails);
-                at += is_wide ? wide : 1;
-            }
-        };
-        const Index room = length * (columns < wide ? 1 : wide);
-        double nearby[few];
-        room <= few ? run(nearby) : run(Scratch<double>(room).data());
+        slopes_of_lines<T, 16, true>(seeds, factors, out.data, at, columns, length, inner);
     });
     return out;
 }
