@@ -130,10 +130,6 @@ def tangent_levels(value: Any) -> list[Level]:
     return found
 
 
-def has_tangent(value: Any) -> bool:
-    return isinstance(value, Wrapped) and any(level.is_open for level in tangent_levels(value))
-
-
 def innermost(value: Any) -> Array:
     """Return the plain array of the values of all examples."""
     while isinstance(value, Wrapped):

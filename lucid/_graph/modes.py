@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar, cast, overload
 import numpy as np
 
 from lucid import _native
+from lucid._backend.wrapped import Wrapped, tangent_levels
 from lucid._bytecode import enters_result
 from lucid._graph.node import Node
 
@@ -37,6 +38,12 @@ class _State(threading.local):
         self.in_rule = False
         #: Set by code that depends on more than shortcuts can tell apart.
         self.looked = False
+
+    def has_tangent(self, array: Any) -> bool:
+        """Tell whether an array has a tangent. That of a closed level counts only for rules."""
+        return isinstance(array, Wrapped) and any(
+            level.is_open or self.in_rule for level in tangent_levels(array)
+        )
 
     def passes_tangents(self, array: Any) -> bool:
         """Tell whether forward mode goes on for an array, or `no_grad` has stopped it."""

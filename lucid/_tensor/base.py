@@ -9,7 +9,6 @@ from lucid._backend.devices import CPU, GPU, META, Device
 from lucid._backend.dtypes import BY_NATIVE, DType
 from lucid._backend.kinds import KINDS
 from lucid._backend.types import Array
-from lucid._backend.wrapped import has_tangent
 from lucid._graph import Node
 from lucid._graph.modes import state
 from lucid._tensor.arguments import axis_of
@@ -129,7 +128,7 @@ class TensorBase:
     @property
     def _varies(self) -> bool:
         """Whether a derivative of either mode passes through it."""
-        return (state.recording and self._history is not None) or has_tangent(self._current)
+        return (state.recording and self._history is not None) or state.has_tangent(self._current)
 
     def _set_node(self, node: Node | None) -> None:
         """Continue from another node, which takes over a kept gradient and the wish for it."""

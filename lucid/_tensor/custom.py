@@ -132,17 +132,19 @@ class Custom(Operation):
         cls: Any = type(op)
         then = self.shared | self.memory.contents(now, loans)
         then["needs_input_grad"] = self.needs_input_grad
+        for name in self._intermediates if method == "__jvp__" else ():
+            then[name] = levels.as_tensors(then[name])
         swapped = {n for n, v in then.items() if now.get(n, getattr(cls, n, _ABSENT)) is not v}
         hidden = (
             tuple(sorted(self.floats.intersection(self._intermediates)))
-            if method == "__grad__" and _is_second_order(values)
+            if _is_second_order(method, values)
             else ()
         )
         try:
             for name in swapped:
                 records.put(op, name, then[name])
             if hidden:
-                object.__setattr__(op, "__class__", _hiding(cls, hidden))
+                object.__setattr__(op, "__class__", _hiding(cls, method, hidden))
             return getattr(op, method)(*xp, *_protected(values))
         finally:
             if hidden:
@@ -187,10 +189,12 @@ class Custom(Operation):
 _ABSENT = object()
 
 
-def _is_second_order(values: Any) -> bool:
-    """Tell whether `__grad__` is to be differentiated, and not just transposed for forward mode."""
-    return state.walk is not None or any(
-        tangent_levels(x._data) for x in _tree.leaves(values, Tensor)
+def _is_second_order(method: str, values: Any) -> bool:
+    """Tell whether a rule is to be differentiated, and not just run or transposed."""
+    if method not in ("__grad__", "__jvp__"):
+        return False
+    return (method == "__grad__" and state.walk is not None) or any(
+        tangent_levels(x._data) for x in _tree.leaves(values[method == "__jvp__" :], Tensor)
     )
 
 
@@ -227,10 +231,15 @@ def _protected(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 @functools.lru_cache(maxsize=256)
-def _hiding(cls: type, names: tuple[str, ...]) -> type:
+def _hiding(cls: type, method: str, names: tuple[str, ...]) -> type:
     """Return a subclass on which reading these attributes raises."""
 
     def refuse(name: str, op: Operation) -> NoReturn:
+        if method == "__jvp__":
+            raise RuntimeError(
+                f"jvp: the __jvp__ of {cls.__name__} reads the intermediate self.{name}, which "
+                "would give a wrong second derivative. Recompute it from the inputs there."
+            )
         raise RuntimeError(
             f"its __grad__ reads the intermediate self.{name}, which create_graph=True would hold "
             "constant, giving a wrong second derivative. Recompute it from the inputs there, "

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from lucid import _tree
 from lucid._backend.kinds import is_array
@@ -22,6 +22,8 @@ from lucid._tensor.aliasing import last_write
 from lucid._tensor.base import Tensor, TensorBase, wrap
 from lucid._tensor.generator import default_generator
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
 
 @contextlib.contextmanager
 def opened(level: Level) -> Iterator[Level]:
@@ -35,16 +37,16 @@ def opened(level: Level) -> Iterator[Level]:
 
 def on_tensors(function: Callable[..., Any], *values: Any) -> Any:
     """Call a function of tensors on arrays, with nothing recorded or observed."""
-    given = [*map(_as_tensors, values)]
+    given = [*map(as_tensors, values)]
     found = call_with(
         lambda: function(*given), recording=False, observers=inner_observers(), in_rule=True
     )
     return _as_arrays(found)
 
 
-def _as_tensors(value: Any) -> Any:
+def as_tensors(value: Any) -> Any:
     if type(value) in (tuple, list):
-        return type(value)(map(_as_tensors, value))
+        return type(value)(map(as_tensors, value))
     return wrap(value) if is_array(value) else value
 
 
@@ -199,6 +201,18 @@ def batched_or_looped(rule: Callable[..., Any], *values: Any) -> Any:
         return batched_or_looped(rule, *_tree.refilled(values, leaves, Tensor))
 
     return for_each_example(level, "the rule", one, *_tree.leaves(values, Tensor))
+
+
+def looping(function: _Function) -> _Function:
+    """Let a function that reads the values of some arguments take batches of those, by a loop."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not state.levels:
+            return function(*args, **kwargs)
+        return batched_or_looped(lambda given, named: function(*given, **named), args, kwargs)
+
+    return cast(_Function, call)
 
 
 def require_alike(name: str, parts: Sequence[Any]) -> None:

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from lucid._graph.modes import state
 from lucid._tensor.base import Tensor
 from lucid._tensor.construction import copied
 from lucid._tensor.writes import assign
@@ -68,10 +67,8 @@ def on_values(key: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     targets = [out for out in leaves(kwargs.get("out")) if out is not None]
     if key in _WRITERS or (type(key) is tuple and key[1] == "at"):
         targets.append(args[0] if args else kwargs[_WRITERS[key]])
-    tracked = (
-        state.recording
-        and key not in _READERS
-        and any(isinstance(x, Tensor) and x.requires_grad for x in leaves([args, *kwargs.values()]))
+    tracked = key not in _READERS and any(
+        isinstance(x, Tensor) and x._varies for x in leaves([args, *kwargs.values()])
     )
     if tracked:
         _refuse_floats(key, targets)

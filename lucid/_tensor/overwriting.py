@@ -12,7 +12,6 @@ from lucid._backend.types import Array
 from lucid._backend.wrapped import (
     Wrapped,
     batch_levels,
-    has_tangent,
     innermost,
     kind_for,
     outermost,
@@ -89,7 +88,9 @@ def _unwrapped(op: Any, args: tuple[Any, ...], arrays: list[Any]) -> tuple[Any, 
     """Return plain operands, if the write changes only plain values."""
     if outermost(arrays[: op._targets]) or any(map(batch_levels, arrays)):
         return args
-    if op._passes_tangents and any(has_tangent(x) and state.passes_tangents(x) for x in arrays):
+    if op._passes_tangents and any(
+        state.has_tangent(x) and state.passes_tangents(x) for x in arrays
+    ):
         return args
     return tuple(
         wrap(innermost(x)) if isinstance(x, Wrapped) else arg

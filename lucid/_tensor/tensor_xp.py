@@ -11,6 +11,7 @@ from lucid._backend.devices import CPU, GPU, META, Device
 from lucid._backend.dtypes import DType
 from lucid._backend.kinds import is_array
 from lucid._backend.types import Axes, Shape
+from lucid._backend.wrapped import Wrapped
 from lucid._graph import Operation
 from lucid._ops.conversion import Cast
 from lucid._ops.joining import Concat, Pad, Stack
@@ -79,7 +80,9 @@ class TensorNamespace:
     def asarray(self, x: Any, dtype: DType | None = None) -> Tensor:
         if not isinstance(x, Tensor):
             x = wrap(x) if is_array(x) else Tensor(x)
-        if x.device is not self.device:
+        if isinstance(x._data, Wrapped):
+            x = x.to(self.device)
+        elif x.device is not self.device:
             x = same_device("asarray", (np.asarray(x), self.zeros(())))[0]
         return x if dtype is None else cast(x, dtype)
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 import warnings
 from types import FrameType
 from typing import Any
@@ -11,6 +12,12 @@ from lucid._graph.modes import state
 from lucid._tensor.base import Tensor
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+#: Functions that only pass a call on, and so do not name it.
+_WRAPPERS = frozenset(
+    {"__call__", "__init__", "__new__", "call", "forward", "hooked", "operator", "refuse"}
+)
+#: The modules that call a user's function, which may be one of Lucid's.
+_TRANSFORMS = ("lucid.func.", "lucid.autograd._vmap", "lucid.autograd._forward")
 
 
 def user_frame() -> tuple[FrameType, int]:
@@ -19,6 +26,18 @@ def user_frame() -> tuple[FrameType, int]:
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, depth = frame.f_back, depth + 1
     return frame, depth
+
+
+def running_call() -> str:
+    """Name the outermost of Lucid's public functions that is running for the user."""
+    user, found = user_frame()[0], ""
+    for frame, _ in traceback.walk_stack(sys._getframe(1)):
+        name = frame.f_code.co_name
+        if frame is user or (found and frame.f_globals["__name__"].startswith(_TRANSFORMS)):
+            break
+        if name not in _WRAPPERS and (name[0].isalpha() or name.endswith("__")):
+            found = name
+    return found or "this call"
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -18,6 +18,10 @@ from lucid._ops.levels import Boundary
 from lucid.autograd._transposing import transposed
 from lucid.autograd._wrapped import WrappedKind
 
+_EXPORTS = (
+    "takes values out with numpy(), item() or tolist(), so forward mode cannot differentiate it"
+)
+
 
 class DualKind(WrappedKind):
     def forward_at(self, top: Wrapped, op: Any, arrays: tuple[Any, ...]) -> Any:
@@ -40,10 +44,7 @@ class DualKind(WrappedKind):
         exports = state.exports
         found = super().rule_at(top, op, grad, saved)
         if state.exports != exports:
-            raise RuntimeError(
-                "its rule takes values out with numpy(), item() or tolist(), so forward mode "
-                "cannot differentiate it"
-            )
+            raise RuntimeError(f"its rule {_EXPORTS}")
         return found
 
 
@@ -61,9 +62,11 @@ def _both(op: Any, values: Any, tangents: Any, moving: tuple[bool, ...]) -> tupl
 
 
 def _tangent(op: Any, values: tuple[Any, ...], tangents: tuple[Any, ...], out: Any) -> Any:
-    xp = namespace_for(values, tangents)
+    xp, exports = namespace_for(values, tangents), state.exports
     slope = op.__jvp__(xp, tangents, out, *values)
     if slope is not NotImplemented:
+        if state.exports != exports and any(map(state.has_tangent, (*values, *tangents))):
+            raise RuntimeError(f"jvp: the rule for the tangent of {op.name()} {_EXPORTS}")
         return slope
     linear = range(len(values)) if op._linear is ... else op._linear
     if all(place in linear for place, tangent in enumerate(tangents) if tangent is not None):

@@ -123,7 +123,7 @@ class Walk:
             wanted = node in self.targets or (self.accumulate and kept)
         for hook in list(watch.hooks.values()) if watch else ():
             grad = _leaves.hooked(hook, self._private(node, last_use=True))
-            self.grads[node] = grad if self.create_graph else grad._array
+            self.grads.replace(node, grad if self.create_graph else grad._array)
         if wanted and self.accumulate:
             _leaves.add_to_grad(node, self._private(node, last_use=is_leaf))
         elif wanted:

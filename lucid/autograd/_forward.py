@@ -21,6 +21,8 @@ def dual(name: str, level: Level, x: Tensor, tangent: Tensor) -> Tensor:
         raise RuntimeError(
             f"{name}: expected floating-point tensors, got {x.dtype} and {tangent.dtype}"
         )
+    if tangent.is_complex() and not x.is_complex():
+        raise RuntimeError(f"{name}: a {x.dtype} tensor cannot have a {tangent.dtype} tangent")
     if x.shape != tangent.shape:
         raise RuntimeError(
             f"{name}: a tensor of shape {x.shape} has a tangent of shape {tangent.shape}"

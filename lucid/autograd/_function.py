@@ -1,5 +1,6 @@
 """PyTorch's way to define an operation: `forward` and `backward` on tensors."""
 
+import contextlib
 import functools
 import inspect
 import itertools
@@ -13,8 +14,9 @@ from lucid._backend.kinds import is_array
 from lucid._backend.types import Array, Namespace
 from lucid._backend.wrapped import Level, outermost, tangent_levels
 from lucid._graph import Complex, Leaf, Node, Operation, link, write_log
-from lucid._graph.modes import call_with, callers_context, no_grad, state
+from lucid._graph.modes import Observer, call_with, callers_context, no_grad, state
 from lucid._graph.spoiled import Refusal, Spoiled
+from lucid._ops.levels import WithoutTangents
 from lucid._tensor import Tensor, levels
 from lucid._tensor.aliasing import last_write
 from lucid._tensor.recording import record
@@ -325,7 +327,13 @@ class _Call(Operation):
             given[item.position] if isinstance(item, _Slot) else None for item in self.layout
         ]
         exports = state.exports
-        with in_backward(self.context, tensors, self.needs_input_grad) as ctx:
+        moving = [
+            t._data for t in (*tensors, *self.held) if t is not None and tangent_levels(t._data)
+        ]
+        with (
+            in_backward(self.context, tensors, self.needs_input_grad) as ctx,
+            _Recomputation(self.name(), moving) if moving else contextlib.nullcontext(),
+        ):
             results = self.function.backward(ctx, *arguments)
         results = list(results) if isinstance(results, tuple | list) else [results]
         while len(results) > len(self.input_nodes) and results[-1] is None:
@@ -356,6 +364,26 @@ class _Call(Operation):
         guard = _NoDerivative(f"the backward of {self.name()} {reason}")
         parents = (*self.input_nodes, *(grad._history for grad in grads if grad is not None))
         return wrap(result._array, link(guard, parents, (), result._array))
+
+
+class _Recomputation(Observer):
+    """Refuses a `backward` that detaches values with tangents, and then runs a backward pass."""
+
+    def __init__(self, name: str, moving: list[Array]) -> None:
+        self.name, self.moving, self.has_detached = name, moving, False
+
+    def forward(self, op: Any, args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
+        if type(op) is WithoutTangents:
+            self.has_detached |= any(args[0]._data is array for array in self.moving)
+        return run()
+
+    def backward(self, node: Node, grad: Any, run: Callable[[], Any]) -> Any:
+        if self.has_detached:
+            raise RuntimeError(
+                f"there is no second derivative, because the backward of {self.name} recomputes "
+                "from detached tensors. Use lucid.func.vjp on the saved tensors there."
+            )
+        return run()
 
 
 def _as_tensor(value: Any) -> Tensor:

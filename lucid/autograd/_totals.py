@@ -12,7 +12,7 @@ from lucid._backend.dtypes import BY_NATIVE, dtype_of
 from lucid._backend.kinds import device_of_dtype, is_array, kind_of
 from lucid._backend.types import Array, Namespace, Shape
 from lucid._backend.wrapped import Level, Wrapped, levels_of, namespace_for
-from lucid._graph import Leaf, Node, Several
+from lucid._graph import Node, Several
 from lucid._graph.modes import is_closed
 from lucid._graph.node import Parents
 from lucid._native import extension
@@ -92,9 +92,23 @@ class Totals(dict[Node, Any]):
     def delivered(self, node: Node) -> Any:
         """Return a node's gradient as users know it, with a closed forward mode left out."""
         grad = self[node]
-        if type(node) is not Leaf or type(node.shape) is tuple:
+        if type(node.shape) is tuple:
             return grad
         return _across_levels(grad, {each for each in node.shape.levels if each.size is not None})
+
+    def replace(self, node: Node, new: Any) -> None:
+        """Change what `delivered` gives, and keep the gradients of the node's tangents."""
+
+        def around(grad: Any, levels: list[Level]) -> Any:
+            if not levels:
+                return new
+            level, xp = levels[0], namespace(grad)
+            of_value = around(xp.apply(Part(level, 1), grad), levels[1:])
+            return xp.apply(Pack(level), xp.apply(Part(level, 0), grad), of_value)
+
+        own = getattr(node.shape, "levels", ())
+        closed = [level for level in own if level.size is None and is_closed(level)]
+        self[node] = around(self.get(node), sorted(closed, key=_AGE, reverse=True))
 
 
 def _across_levels(grad: Any, wanted: Collection[Level]) -> Any:

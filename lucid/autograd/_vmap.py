@@ -10,9 +10,11 @@ from lucid import _tree
 from lucid._backend.memory import owner
 from lucid._backend.wrapped import Level, innermost, levels_of
 from lucid._functions.joining import cat
-from lucid._graph.modes import call_with, state
+from lucid._graph.modes import set_grad_enabled, state
+from lucid._ops.views import positions
 from lucid._tensor import Tensor, levels
-from lucid._tensor.aliasing import last_write
+from lucid._tensor.aliasing import alias_of, last_write
+from lucid._tensor.writes import assign
 
 
 def vmap(
@@ -55,13 +57,14 @@ def vmap(
             items = dict(enumerate(leaves)) | dict(zip(batches, given, strict=True))
             return func(*_tree.refilled(args, items.values()), **kwargs)
 
-        return mapped(example, [*batches.values()], out_dims, randomness, chunk_size)
+        shared = [x for place, x in enumerate((*leaves, kwargs)) if place not in batches]
+        return mapped(example, [*batches.values()], out_dims, randomness, chunk_size, shared)
 
     return call
 
 
 def check_chunk_size(name: str, size: int | None) -> None:
-    if size is not None and not (isinstance(size, int) and size > 0):
+    if size is not None and not (isinstance(size, int | np.integer) and size > 0):
         raise ValueError(f"{name}: chunk_size must be None or a positive integer, got {size!r}")
 
 
@@ -92,11 +95,15 @@ def mapped(
     out_dims: Any = 0,
     randomness: str = "same",
     chunk_size: int | None = None,
+    shared: Any = (),
 ) -> Any:
-    """Call a function of a list of tensors on the entries along their first axes."""
+    """Call a function of a list of tensors on the entries along their first axes.
+
+    `shared` holds the other arguments that it reads.
+    """
     size = len(batches[0])
     if chunk_size is None or size <= chunk_size:
-        return _once(function, batches, out_dims, Level(size, randomness))
+        return _once(function, batches, out_dims, Level(size, randomness), shared)
     streams: dict[Any, Any] = {}
     rewind, results = levels.rewinder(randomness, streams), []
     for first in range(0, size, chunk_size):
@@ -104,7 +111,7 @@ def mapped(
         chunk = [x[first : first + chunk_size] for x in batches]
         level = Level(len(chunk[0]), randomness)
         level.streams = streams
-        results.append(_once(function, chunk, out_dims, level))
+        results.append(_once(function, chunk, out_dims, level, shared))
     columns = zip(
         spread("out_dims", out_dims, results[0]), *map(_tree.leaves, results), strict=True
     )
@@ -115,22 +122,58 @@ def mapped(
 
 
 def _once(
-    function: Callable[..., Any], batches: Sequence[Tensor], out_dims: Any, level: Level
+    function: Callable[..., Any],
+    batches: Sequence[Tensor],
+    out_dims: Any,
+    level: Level,
+    shared: Any,
 ) -> Any:
     with levels.opened(level):
         examples = [levels.batch(level, x) for x in batches]
         nodes = [x._node for x in examples]
         result = function(examples)
-    for whole, example, node in zip(batches, examples, nodes, strict=True):
-        if last_write(example) > level.tick:
-            work = functools.partial(_write_back, level, whole, example)
-            call_with(work, recording=state.recording and example._history is not node)
+    if max(map(last_write, (*batches, *examples))) > level.tick:
+        _write_back(level, batches, examples, nodes, _tree.leaves(shared, Tensor))
     pairs = zip(_tree.leaves(result), spread("out_dims", out_dims, result), strict=True)
     return _tree.refilled(result, apart([_result(level, *pair) for pair in pairs], batches))
 
 
-def _write_back(level: Level, whole: Tensor, example: Tensor) -> None:
-    whole.copy_(levels.unbatch(level, example))
+def _write_back(
+    level: Level,
+    batches: Sequence[Tensor],
+    examples: Sequence[Tensor],
+    nodes: Sequence[Any],
+    shared: Sequence[Tensor],
+) -> None:
+    """Pass on to the arguments what was written to their examples, which are copies till then."""
+    written = [place for place, x in enumerate(examples) if last_write(x) > level.tick]
+    if max(map(last_write, batches)) > level.tick or any(
+        _overlap(batches[place], other)
+        for place in written
+        for other in (*batches[:place], *batches[place + 1 :], *shared)
+    ):
+        raise RuntimeError(
+            "vmap: a batched argument shares memory with another tensor, and the function wrote to "
+            "one of them, which the other could not see. Pass its .clone()."
+        )
+    for place in written:
+        example = examples[place]
+        if alias := example._alias:  # a call such as `t_` may have made it a view of itself
+            example = Tensor._wrap(alias.storage.array, alias.history.node)
+        is_tracked = state.recording and example._history is not nodes[place]
+        with set_grad_enabled(is_tracked):
+            whole = levels.unbatch(level, example)
+            assign(batches[place], whole, "vmap, writing to an argument")
+
+
+def _overlap(a: Tensor, b: Tensor) -> bool:
+    if b._is_sparse:
+        return False
+    first, second = alias_of(a), alias_of(b)
+    if first.storage is not second.storage:
+        return False
+    shape = tuple(first.storage.array.shape)
+    return bool(np.isin(positions(shape, first.steps), positions(shape, second.steps)).any())
 
 
 def _result(level: Level, x: Any, dim: int | None) -> Any:

@@ -130,7 +130,7 @@ class Spread(Distribution):
         if self._source == "scale_tril":
             return matrix.tril()
         factor = linalg.cholesky if self._source == "covariance_matrix" else factor_of_inverse
-        if matrix.requires_grad or matrix.shape[-1] < _LARGE:
+        if matrix.shape[-1] < _LARGE or matrix.requires_grad or matrix._varies:
             return factor(matrix)
         for old, found in self._factored:
             is_alike = (old.shape, old.dtype, old.device) == (

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lucid import _tree, autograd, random
+from lucid._backend.dtypes import finfo, is_inexact
 from lucid._backend.wrapped import tangent_levels
 from lucid._graph import Leaf
 from lucid._graph.modes import enable_grad, is_grad_enabled, state
@@ -180,7 +181,8 @@ def jacfwd(
 
     @functools.wraps(func)
     def call(*args: Any, **kwargs: Any) -> Any:
-        places = _places("jacfwd", argnums, args)
+        asked = [place % len(args) for place in _places("jacfwd", argnums, args)]
+        places = [*dict.fromkeys(asked)]
         wrt = tuple(args[place] for place in places)
 
         def function(xs: list[Tensor]) -> Any:
@@ -192,8 +194,12 @@ def jacfwd(
 
         (output, aux), blocks = by_columns("jacfwd", function, _leaves(wrt), randomness)
         _require_real("jacfwd", (wrt, output))
-        form = wrt[0] if isinstance(argnums, int) else wrt
-        jacobians = _refilled(output, [_refilled(form, row) for row in blocks])
+
+        def arranged(row: list[Tensor]) -> Any:
+            found = dict(zip(places, _refilled(wrt, row), strict=True))
+            return found[asked[0]] if isinstance(argnums, int) else tuple(map(found.get, asked))
+
+        jacobians = _refilled(output, map(arranged, blocks))
         return (jacobians, aux) if has_aux else jacobians
 
     return call
@@ -284,13 +290,30 @@ def linearize(func: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[..
     """Return `func(*primals)`, and a function that multiplies its Jacobian by tangents.
 
     That function runs `func` again in forward mode, on copies of the primals and with the same
-    random numbers.
+    random numbers. It raises if the result is no longer the same, as after an optimizer's step.
     """
     point, start = _mapped(Tensor.clone, primals), random.get_rng_state()
+    output = jvp(func, point, _mapped(lambda x: x.new_zeros(x.shape), point))[0]
+    first = [y.detach().clone() for y in _leaves(output)]
 
     def push(*tangents: Any) -> Any:
         with random.fork_rng():
             random.set_rng_state(start)
-            return jvp(func, point, tangents)[1]
+            again, slopes = jvp(func, point, tangents)
+        if not all(map(_is_same, first, _leaves(again))):
+            raise RuntimeError(
+                "linearize: the function no longer gives the result that it did, so something that "
+                "it reads has changed. Call linearize again, or pass that as a primal."
+            )
+        return slopes
 
-    return func(*primals), push
+    return output, push
+
+
+def _is_same(old: Tensor, new: Tensor) -> bool:
+    """Allow for a GPU, whose sums may round differently from run to run."""
+    if old.shape != new.shape or not is_inexact(old.dtype):
+        return old.shape == new.shape
+    size = old.abs().nan_to_num(0, 0).mean() * 64 * finfo(old.dtype).eps
+    new = new.detach()
+    return (((new - old).abs() <= size) | (new == old) | (new.isnan() & old.isnan()))._is_all_true()

@@ -3,34 +3,17 @@
 Code for dense tensors needs no check of its own, since it is refused when it reaches for them.
 """
 
-import sys
-import traceback
 from typing import Any, NoReturn
 
 from lucid._backend.devices import CPU, GPU, META, Device
 from lucid._backend.kinds import KINDS, Kind
 from lucid._backend.types import Array, Shape
-from lucid._tensor.untracking import user_frame
-
-#: Functions that only pass a call on, and so do not name it.
-_WRAPPERS = frozenset({"__call__", "__init__", "__new__", "call", "forward", "operator", "refuse"})
-
-
-def _call() -> str:
-    """Name the outermost of Lucid's public functions that is running for the user."""
-    user, found = user_frame()[0], "this call"
-    for frame, _ in traceback.walk_stack(sys._getframe(1)):
-        name = frame.f_code.co_name
-        if frame is user:
-            break
-        if name not in _WRAPPERS and (name[0].isalpha() or name.endswith("__")):
-            found = name
-    return found
+from lucid._tensor.untracking import running_call
 
 
 def refuse(matrix: Any, *args: Any, **kwargs: Any) -> NoReturn:
     raise NotImplementedError(
-        f"{_call()}: got a sparse matrix of shape {tuple(matrix.shape)}, which can only be "
+        f"{running_call()}: got a sparse matrix of shape {tuple(matrix.shape)}, which can only be "
         "converted, transposed, or multiplied by a dense one. Anything else needs its .to_dense(), "
         "or works on its .values()."
     )

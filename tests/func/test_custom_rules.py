@@ -203,3 +203,80 @@ def test_a_function_s_write_reaches_its_argument(function, device):
 def test_a_function_may_not_write_once_for_each_example_into_a_shared_tensor():
     with pytest.raises(RuntimeError, match="Triple writes to an argument that is not batched"):
         vmap(Triple.apply, (None, 0))(W.clone(), XS)
+
+
+class Sine(autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x.sin()
+
+
+class InABuffer(Sine):
+    @staticmethod
+    def backward(ctx, grad):
+        out = lucid.zeros(grad.shape, device=grad.device)
+        out += grad
+        return out.mul_(ctx.saved_tensors[0].cos())
+
+
+class RecomputedInTheGraph(Sine):
+    @staticmethod
+    def backward(ctx, grad):
+        return lucid.func.vjp(lucid.sin, *ctx.saved_tensors)[1](grad)
+
+
+class Recomputed(Sine):
+    @staticmethod
+    def backward(ctx, grad):
+        x = ctx.saved_tensors[0].detach().requires_grad_()
+        with lucid.enable_grad():
+            return autograd.grad(x.sin(), x, grad)
+
+
+class TangentByNumpy(InABuffer):
+    @staticmethod
+    def jvp(ctx, tangent):
+        return tangent * tangent.new_tensor(np.cos(ctx.saved_tensors[0].numpy()))
+
+
+class TangentByIntermediate(lucid.Operation):
+    def forward(self, xp, x):
+        self.save(slope=xp.cos(x))
+        return xp.sin(x)
+
+    def __jvp__(self, xp, tangents, out, x):
+        return tangents[0] * self.slope
+
+
+def along_ones(function):
+    return lambda x: jvp(function, (x,), (lucid.ones_like(x),))[1]
+
+
+def summed_back(function):
+    return grad(lambda x: function(x).sum())
+
+
+@pytest.mark.parametrize("function", [InABuffer, RecomputedInTheGraph])
+@pytest.mark.parametrize("outer", [along_ones, summed_back])
+@pytest.mark.parametrize("inner", [along_ones, summed_back])
+def test_a_backward_with_work_of_its_own_has_second_derivatives(function, outer, inner, device):
+    assert_close(outer(inner(function.apply))(W.to(device)).cpu(), -W.sin())
+
+
+@pytest.mark.parametrize(
+    ("function", "outer", "inner", "words"),
+    [
+        (Recomputed.apply, along_ones, summed_back, "recomputes from detached"),
+        (Recomputed.apply, summed_back, along_ones, "recomputes from detached"),
+        (Recomputed.apply, along_ones, along_ones, "recomputes from detached"),
+        (TangentByNumpy.apply, along_ones, along_ones, "TangentByNumpy takes values out"),
+        (TangentByIntermediate(), along_ones, along_ones, "reads the intermediate self.slope"),
+    ],
+)
+def test_a_rule_that_hides_its_inputs_has_only_a_first_derivative(
+    function, outer, inner, words, device
+):
+    assert_close(inner(function)(W.to(device)).cpu(), W.cos())
+    with pytest.raises(RuntimeError, match=words):
+        outer(inner(function))(W.to(device))

@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import numpy as np
 import pytest
 
 import lucid
@@ -118,3 +119,60 @@ def test_running_statistics_take_no_tangent():
     layer, x = nn.BatchNorm1d(2), lucid.randn(5, 2)
     jvp(layer, (x,), (x,))
     assert layer.running_mean.numpy() == pytest.approx(0.1 * x.mean(0).numpy(), abs=1e-7)
+
+
+def rebound(x):
+    y = x * x
+    y.data = x + 5
+    return y * y
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: (x * x).detach_() * x, lambda x: nn.Parameter(x * x) * x, rebound]
+)
+def test_what_cuts_or_keeps_a_gradient_does_so_to_a_tangent(function, device):
+    x = X.to(device)
+    assert jacfwd(function)(x).tolist() == jacrev(function)(x).tolist()
+
+
+def test_what_would_drop_a_tangent_is_refused():
+    with pytest.raises(TypeError, match="has no gradient"):
+        jvp(np.unwrap, (X,), (V,))
+    with pytest.raises(RuntimeError, match=r"cannot have a lucid\.complex64 tangent"):
+        jvp(lucid.sin, (X,), (V * 1j,))
+
+
+def test_a_causal_mask_may_have_a_tangent():
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8, 0.0), 1)
+    x, mask = lucid.randn(3, 4), nn.Transformer.generate_square_subsequent_mask(3)
+    both = [mode(lambda mask: encoder(x, mask))(mask) for mode in (jacfwd, jacrev)]
+    lucid.testing.assert_close(*both, rtol=1e-3, atol=1e-4)
+
+
+def test_an_argument_that_is_asked_for_twice():
+    found = jacfwd(lucid.mul, (0, 1, -2))(X, V)
+    assert [block.diag().tolist() for block in found] == [[1, -1], [1, 2], [1, -1]]
+
+
+def test_linearize_notices_that_its_function_has_changed():
+    w = V.clone()
+    _, push = linearize(lambda x: x * w, X)
+    assert push(X).tolist() == [1, -2]
+    w += 0.001
+    with pytest.raises(RuntimeError, match="linearize: the function no longer gives"):
+        push(X)
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_gradients_of_values_inside_forward_mode(create_graph, device):
+    x, seen = X.to(device).clone().requires_grad_(), []
+    with forward_ad.dual_level():
+        inner = forward_ad.make_dual(x * 1, V.to(device)) * x
+        slope = forward_ad.unpack_dual(inner**3).tangent.sum()  # of 3 inner**2 * (v x)
+        by_inner = autograd.grad(slope, inner, retain_graph=True, create_graph=create_graph)
+        assert by_inner.tolist() == [6, -48]
+    assert autograd.grad(slope, inner, retain_graph=True).tolist() == [6, -48]
+
+    inner.register_hook(lambda grad: seen.append(grad.tolist()) or grad * 0)
+    assert autograd.grad(slope, x, create_graph=create_graph).tolist() == [3, -48]
+    assert seen == [[6, -48]]

@@ -197,3 +197,75 @@ def test_a_mean_loss_divides_by_each_example_s_own_count(device):
     both = lucid.func.grad_and_value(F.cross_entropy)
     wanted = tuple(map(lucid.stack, zip(*map(both, logits, targets), strict=True)))
     lucid.testing.assert_close(vmap(both)(logits, targets), wanted, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: vmap(lambda a, b: (a.add_(1), b * 1))(x, x),
+        lambda x: vmap(lambda a, b: (a.add_(1), b.mul_(2)))(x[:, :2], x[:, 1:]),
+        lambda x: vmap(lambda a, b: a.add_(1) + b, (0, None))(x, x[0]),
+        lambda x: vmap(lambda a, *, b: a.add_(1) + b)(x, b=x[0]),
+        lambda x: vmap(lambda a: (x.add_(1), a * 1))(x),
+    ],
+)
+def test_a_write_that_an_alias_could_not_see_is_refused(call, device):
+    with pytest.raises(RuntimeError, match="vmap: a batched argument shares memory"):
+        call(X.to(device).clone())
+
+
+def test_writes_to_separate_parts_of_one_tensor(device):
+    x = X.to(device).clone()
+    vmap(lambda a, b: (a.add_(1), b.mul_(2)))(x[:, :2], x[:, 2:])
+    assert x.tolist() == [[1, 2, 4], [4, 5, 10]]
+
+
+@pytest.mark.parametrize("reshape", [lucid.Tensor.t_, lambda x: x.unsqueeze_(0)])
+def test_a_write_to_an_argument_that_was_reshaped_in_place(reshape, device):
+    def outcome(mapping):
+        w = lucid.tensor([1.0, 5.0], device=device, requires_grad=True)
+        x = lucid.arange(12.0, device=device).reshape(3, 2, 2)
+        mapping(lambda v: reshape(v).mul_(w))(x)
+        return x.tolist(), autograd.grad(x.square().sum(), w).tolist()
+
+    assert outcome(vmap) == outcome(lambda f: lambda x: [f(x[i]) for i in range(3)])
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (F.one_hot, "vmap: one_hot, through item"),
+        (lambda n: lucid.arange(n[0]), "vmap: arange, through item"),
+        (lambda n: n.tensor_split(n[0]), "vmap: tensor_split, through"),
+        (lambda n: nn.BatchNorm1d(1)(n[:, None].float()), "replace_all_batch_norm_modules_"),
+    ],
+)
+def test_a_refusal_names_the_call_that_the_user_made(function, words):
+    with pytest.raises(RuntimeError, match=words):
+        vmap(function)(X.long())
+
+
+def test_each_example_has_its_own_integers(device):
+    layer = nn.TransformerEncoderLayer(4, 2, 8, 0.0)
+    encoder = nn.TransformerEncoder(layer, 1).to(device)
+    causal = lucid.ones(5, 5, dtype=lucid.bool).triu(1)
+    cases = [
+        (lambda x, n: F.ctc_loss(x.log_softmax(1), n, n.sum(), n[0]), [[1, 2], [2, 3]]),
+        (lambda x, n: x[0].scatter_reduce(0, n, x[1], "prod"), [[1, 1, 2], [0, 3, 0]]),
+        (encoder, [causal.tolist(), causal.T.tolist()]),
+    ]
+    xs = lucid.randn(2, 5, 4, device=device)
+    for function, given in cases:
+        slope = grad(lambda x, n, function=function: function(x, n).sin().sum())
+        ns = lucid.tensor(given, device=device)
+        wanted = lucid.stack([slope(x, n) for x, n in zip(xs, ns, strict=True)])
+        lucid.testing.assert_close(vmap(slope)(xs, ns), wanted, rtol=1e-3, atol=1e-4)
+
+
+def test_a_recorded_backward_with_pivots_on_the_host(device):
+    def slope(a):
+        return grad(lambda a: lucid.linalg.lu_factor(a)[0].sin().sum())(a)
+
+    a = (lucid.randn(2, 3, 3) + 4 * lucid.eye(3).flip(0)).to(device).requires_grad_()
+    totals = vmap(slope)(a).square().sum(), sum(slope(each).square().sum() for each in a)
+    lucid.testing.assert_close(*[autograd.grad(y, a) for y in totals], rtol=1e-3, atol=1e-4)

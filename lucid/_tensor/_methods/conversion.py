@@ -16,7 +16,7 @@ from lucid._backend.gpu import to_host
 from lucid._backend.kinds import namespace_of
 from lucid._backend.memory import lent
 from lucid._backend.meta import Meta, blank, no_values
-from lucid._backend.wrapped import Wrapped, innermost, tangent_levels, values_of
+from lucid._backend.wrapped import Wrapped, batch_levels, innermost, tangent_levels, values_of
 from lucid._graph import Leaf
 from lucid._graph.modes import state
 from lucid._ops.conversion import Copy
@@ -26,8 +26,16 @@ from lucid._tensor.construction import copied
 from lucid._tensor.formats import MemoryFormat
 from lucid._tensor.numpy_dispatch import dispatch
 from lucid._tensor.promotion import cast, moved_to
+from lucid._tensor.untracking import running_call
 
 _LOCAL = ("_written", "_frozen_leaf")
+
+
+def _one_example(array: Wrapped, call: str) -> Any:
+    """Return the plain values. If `vmap` must refuse, it names the call that the user made."""
+    if batch_levels(array) and (outer := running_call())[0] != "_" and outer not in call:
+        call = outer if call == "this call" else f"{outer}, through {call.rstrip(',')},"
+    return values_of(array, call)
 
 
 class NotOneElement(RuntimeError, ValueError):
@@ -200,7 +208,7 @@ class ConversionMethods(TensorBase):
         array = self._array
         if isinstance(array, Wrapped):
             state.exports += bool(tangent_levels(array))
-            array = values_of(array, call)
+            array = _one_example(array, call)
         if isinstance(array, np.ndarray):
             return array
         if type(array) is Meta:
@@ -259,7 +267,7 @@ class ConversionMethods(TensorBase):
                 "use .any() or .all()"
             )
         if isinstance(self._data, Wrapped):
-            return bool(values_of(self._array, "a branch on a value, or bool(),").item())
+            return bool(_one_example(self._array, "a branch on a value, or bool(),").item())
         return bool(self.item())
 
     def __float__(self: Tensor) -> builtins.float:

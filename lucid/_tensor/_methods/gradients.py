@@ -12,9 +12,9 @@ from typing import Any
 from lucid._backend.dtypes import is_inexact
 from lucid._backend.wrapped import Wrapped, levels_of
 from lucid._graph import Leaf, Node, write_log
-from lucid._graph.modes import state
+from lucid._graph.modes import call_with, state
 from lucid._hook_table import HookHandle
-from lucid._ops.levels import WithoutTangents
+from lucid._ops.levels import Revalued, WithoutTangents
 from lucid._tensor import aliasing
 from lucid._tensor.base import Tensor, TensorBase, wrap
 from lucid._tensor.recording import record
@@ -25,6 +25,10 @@ _NOT_A_LEAF = (
     ".retain_grad() on it first. To update a weight, write `w -= step` under no_grad, not "
     "`w = w - step`; to convert one, do so before requires_grad_()."
 )
+
+
+def _form(x: Tensor) -> tuple[Any, ...]:
+    return x.shape, x.dtype, x.device
 
 
 def _required_arguments(function: Callable[..., Any]) -> int:
@@ -165,6 +169,8 @@ class GradientsMethods(TensorBase):
             self._frozen_leaf = node
         if node is not None or self._alias is not None:
             aliasing.restart_history(self, None, with_views=False)
+        if state.has_tangent(self._data):
+            aliasing.tie_values(self, self.detach())
         return self
 
     @property
@@ -176,7 +182,14 @@ class GradientsMethods(TensorBase):
     def data(self: Tensor, source: Tensor) -> None:
         if not isinstance(source, Tensor):
             raise TypeError(f"data: expected a tensor, got {type(source).__name__}")
-        same = (source.shape, source.dtype, source.device) == (self.shape, self.dtype, self.device)
+        source = source.detach() if state.has_tangent(source._current) else source
+        if state.has_tangent(self._current) and _form(source) == _form(self):  # which it keeps
+            both = self._untracked(), source._untracked()
+            source = call_with(lambda: record(Revalued(), *both), in_rule=True)
+        self._take_values(source)
+
+    def _take_values(self: Tensor, source: Tensor) -> None:
+        same = _form(source) == _form(self)
         tracked = self.requires_grad
         if tracked and not (same or (self.is_leaf and is_inexact(source.dtype))):
             raise RuntimeError(
@@ -210,14 +223,14 @@ class GradientsMethods(TensorBase):
             source = source.as_strided(size, stride, source.storage_offset() + storage_offset)
         elif storage_offset or stride:
             raise TypeError("set_: storage_offset and stride need a size")
-        self.data = source
+        self._take_values(source)
         return self
 
     def _become_alias_of(self: Tensor, source: Tensor) -> None:
         """Do `self.data = source`, also for an instance that `__init__` has not filled."""
         if not hasattr(self, "_data"):
             self._data, self._node, self._alias = source._data, None, None
-        self.data = source
+        self._take_values(source.detach() if state.has_tangent(source._current) else source)
 
     def backward(
         self: Tensor,

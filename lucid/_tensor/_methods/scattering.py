@@ -28,7 +28,7 @@ from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.blockwise import is_in_memory
 from lucid._tensor.construction import placed
 from lucid._tensor.keywords import numpy_keywords
-from lucid._tensor.levels import like_all
+from lucid._tensor.levels import like_all, looping
 from lucid._tensor.operators import is_one
 from lucid._tensor.promotion import cast, dtypes_clash
 from lucid._tensor.recording import record
@@ -131,6 +131,7 @@ def _identity(reduce: str, dtype: dtypes.DType) -> Number:
     return -math.inf if reduce == "amax" else math.inf
 
 
+@looping
 def _product_at(x: Tensor, values: Tensor, where: Tensor) -> Tensor:
     """Multiply neighbours with one destination in pairs, until each destination has one factor."""
     order = where.argsort()

@@ -244,7 +244,7 @@ class StatisticsMethods(TensorBase):
             products = spread @ spread.conj().T / max(x.shape[1] - correction, 0)
             return (products * unit * unit.T).squeeze()
         wide = dtypes.promote_types(x.dtype, dtypes.float64)
-        if aweights is not None and aweights.requires_grad and x.dtype is not wide:
+        if aweights is not None and aweights._varies and x.dtype is not wide:
             # The gradient of a weight is a small difference of large terms.
             repeats = None if fweights is None else fweights.cpu()
             options = {"fweights": repeats, "aweights": aweights.cpu()}

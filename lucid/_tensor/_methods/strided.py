@@ -50,7 +50,7 @@ def _become(x: Tensor, name: str, view: Callable[[], Tensor]) -> Tensor:
                 f"{name}: cannot reshape a leaf tensor that requires grad. Do it inside "
                 f"`with lucid.no_grad():`, or use .{name[:-1]}()."
             )
-        x.data = view()
+        x._take_values(view())
         return x
     with enable_grad():
         result = view() if x._history else None

@@ -188,9 +188,9 @@ class Transformer(Module):
 
 def _is_causal(mask: Tensor | None) -> bool:
     """Whether `mask` is the constant causal one. On the GPU, looking would mean waiting."""
-    if mask is None or mask.ndim != 2 or mask.is_gpu or mask.requires_grad:
+    if mask is None or mask.ndim != 2 or mask.is_gpu or mask._varies:
         return False
     hidden = True if mask.dtype == lucid.bool else -math.inf
     if not (hidden is True or mask.dtype.is_floating_point):
         return False
-    return bool((mask == mask.new_full(mask.shape, hidden).triu(1)).all())
+    return (mask == mask.new_full(mask.shape, hidden).triu(1))._is_all_true()

@@ -3,6 +3,8 @@
 import math
 
 import lucid
+from lucid._backend.wrapped import Unbatchable, batch_levels
+from lucid._graph.modes import state
 from lucid._tensor import Tensor
 from lucid._tensor.overwriting import claim
 from lucid._tensor.promotion import dtypes_clash
@@ -103,6 +105,11 @@ def _follow(
         momentum = momentum.to(running.device)
     else:
         momentum = as_number(momentum, name)
+    if state.levels and {*batch_levels(batch._data)} - {*batch_levels(running._data)}:
+        raise Unbatchable(
+            f"vmap: {name} would write a whole batch into running statistics that are not batched. "
+            "Use eval(), func.replace_all_batch_norm_modules_, or func.stack_module_state."
+        )
     claim(running)
     record(FollowStatistic(name, correction), running, batch, momentum)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 import lucid
 from lucid._tensor import Tensor
+from lucid._tensor.levels import looping
 from lucid.nn._kernel.ctc import Ctc
 from lucid.nn._kernel.rows import CheckedIndices
 from lucid.nn.functional._arguments import as_indices, require_floating
@@ -49,6 +50,7 @@ def _label_states(targets: Tensor, lengths: np.ndarray, blank: int) -> Tensor:
     return labels[lucid.tensor(position, device=targets.device)]
 
 
+@looping
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,
