@@ -252,8 +252,10 @@ class Kumaraswamy(ClosedForm):
 
     @exact_formula
     def icdf(self, value: Tensor) -> Tensor:
-        logs = _maths.log_one_less_exp((-value).log1p() / self.concentration0)
-        return (logs / self.concentration1).exp()
+        ends = (value == 0) | (value == 1)
+        logs = (-value.masked_fill(ends, 0.5)).log1p() / self.concentration0
+        inner = (_maths.log_one_less_exp(logs) / self.concentration1).exp()
+        return inner.where(~ends, value.detach())
 
     @exact_formula
     def entropy(self) -> Tensor:

@@ -157,7 +157,9 @@ class Weibull(ClosedForm):
 
     @exact_formula
     def icdf(self, value: Tensor) -> Tensor:
-        return self.scale * ((-(-value).log1p()).log() / self.concentration).exp()
+        least = value == 0
+        logs = (-(-value.masked_fill(least, 0.5)).log1p()).log()
+        return (self.scale * (logs / self.concentration).exp()).masked_fill(least, 0)
 
     @formula
     def entropy(self) -> Tensor:

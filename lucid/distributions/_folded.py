@@ -67,7 +67,8 @@ class LogNormal(Confined):
 
     @exact_formula
     def cdf(self, value: Tensor) -> Tensor:
-        return self.base_dist.cdf(value.clamp(min=0).log())
+        outside = value <= 0
+        return self.base_dist.cdf(value.masked_fill(outside, 1).log()).masked_fill(outside, 0)
 
     @exact_formula
     def icdf(self, value: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import lucid
 from lucid import Size, Tensor
+from lucid.distributions import constraints
 from lucid.distributions._arguments import (
     broadcast,
     common_device,
@@ -71,7 +72,9 @@ def _of_values(method: Any, exact: bool) -> Callable[..., Tensor]:
         if self._rounded_to is not None:
             return method(self, value)
         if takes_samples and self._validate_args:
-            self._validate_sample(value)
+            is_open = method.__name__ == "cdf" and self.support is constraints.positive
+            at_edge = is_open and isinstance(value, Tensor)  # where a share is plainly 0
+            self._validate_sample(value.detach().masked_fill(value == 0, 1) if at_edge else value)
         if not isinstance(value, Tensor):
             dtype, device = common_form(self._tensors())
             value = lucid.as_tensor(operand(value), dtype, device)

@@ -164,7 +164,9 @@ class InverseGamma(ClosedForm):
 
     @exact_formula
     def cdf(self, value: Tensor) -> Tensor:
-        return _tails.gamma_shares(self.concentration, self.rate / value.clamp(min=0))[1]
+        outside = value <= 0
+        shares = _tails.gamma_shares(self.concentration, self.rate / value.masked_fill(outside, 1))
+        return shares[1].masked_fill(outside, 0)
 
     @exact_formula
     def entropy(self) -> Tensor:

@@ -272,3 +272,21 @@ def test_a_result_for_a_broadcast_batch_can_be_written_to():
     logs = D.Laplace(0.0, 1.0).expand((3,)).log_prob(lucid.tensor(0.0))
     logs[0] += 1
     assert logs[0] != logs[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "edge"),
+    [
+        ("LogNormal", "cdf", 0.0),
+        ("InverseGamma", "cdf", 0.0),
+        ("Weibull", "cdf", 0.0),
+        ("Weibull", "icdf", 0.0),
+        ("Kumaraswamy", "icdf", 0.0),
+        ("Kumaraswamy", "icdf", 1.0),
+    ],
+)
+def test_the_edge_of_the_support_has_a_share_that_no_parameter_moves(name, method, edge):
+    parameters = lucid.tensor([2.0, 3.0], requires_grad=True)
+    found = getattr(getattr(lucid.distributions, name)(*parameters), method)(lucid.tensor(edge))
+    assert found.item() == edge
+    assert lucid.autograd.grad(found, parameters).tolist() == [0, 0]
