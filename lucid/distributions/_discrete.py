@@ -7,7 +7,7 @@ from typing import Any
 import lucid
 from lucid import Size, Tensor, no_grad
 from lucid.distributions import _maths, constraints
-from lucid.distributions._arguments import broadcast, only_one
+from lucid.distributions._arguments import all_true, broadcast, only_one
 from lucid.distributions._attributes import derived, parameter
 from lucid.distributions._distribution import Distribution, ExponentialFamily
 from lucid.distributions._formulas import evaluate, formula, root_of_variance
@@ -176,13 +176,16 @@ class Categorical(Distribution):
     @formula
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         shape, rows = self._extended_shape(sample_shape), self._batch_shape.numel()
-        if not shape.numel():
+        if not shape.numel() or self._param.is_meta:
             return self._param.new_zeros(shape, dtype=lucid.int64)
-        probs = self.probs
-        if not self._batch_shape:
-            return probs.multinomial(shape.numel(), True).reshape(shape)
-        probs = probs.expand(self.param_shape).reshape(rows, -1)
-        return probs.multinomial(shape.numel() // rows, True).T.reshape(shape)
+        probs = self.probs.expand(self.param_shape).reshape(rows, -1)
+        totals = probs.to("cpu", lucid.float64).cumsum(1)
+        whole = totals[:, -1]
+        if not all_true((whole > 0) & (whole < math.inf)):
+            raise RuntimeError(f"Categorical: cannot sample from probabilities {self.probs}")
+        draws = lucid.rand(shape.numel() // rows, rows, dtype=lucid.float64, device="cpu") * whole
+        found = lucid.searchsorted(totals, draws.T, right=True).clamp(max=probs.shape[1] - 1)
+        return found.T.reshape(shape).to(probs.device)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)

@@ -290,3 +290,16 @@ def test_the_edge_of_the_support_has_a_share_that_no_parameter_moves(name, metho
     found = getattr(getattr(lucid.distributions, name)(*parameters), method)(lucid.tensor(edge))
     assert found.item() == edge
     assert lucid.autograd.grad(found, parameters).tolist() == [0, 0]
+
+
+def test_seeded_categorical_draws_invert_the_running_totals():
+    probs = lucid.tensor([[0.25, 0.0, 0.75], [0.5, 0.5, 0.0]])
+    lucid.manual_seed(0)
+    found = lucid.distributions.Categorical(probs).sample((50,))
+    lucid.manual_seed(0)
+    shares = lucid.rand(50, 2, 1, dtype=lucid.float64)
+    assert found.tolist() == (probs.cumsum(1) <= shares).sum(2).tolist()
+    lucid.manual_seed(0)
+    first_release = [2, 0, 0, 0, 2, 2]
+    chances = lucid.tensor([0.3, 0.2, 0.5])
+    assert lucid.distributions.Categorical(chances).sample((6,)).tolist() == first_release
