@@ -86,6 +86,8 @@ class Operation:
     _repeats = True
     #: Whether its rule calls code that may do anything.
     _runs_users_code = False
+    #: Whether its rule shows gradients to hooks, which must each run once for a pass.
+    _calls_hooks = False
     #: Whether it does all its work through other operations, which `compile` then records.
     _is_transparent = False
     #: Whether it has state in common with other operations, so that a copy cannot stand for it.

@@ -99,14 +99,18 @@ def without(level: Level, x: Tensor) -> Tensor:
 
 def current(x: Any) -> Any:
     """Return an operand without the levels that have closed."""
-    for level in getattr(x._array.shape, "levels", ()) if isinstance(x, Tensor) else ():
-        if not level.is_open:
-            if level.size is not None:
-                raise RuntimeError(
-                    "vmap: this tensor was made inside vmap, and stands for a whole batch. "
-                    "Return it from the function instead of keeping it."
-                )
-            x = without(level, x)
+    own = getattr(x._array.shape, "levels", ()) if isinstance(x, Tensor) else ()
+    if not (closed := [level for level in own if not level.is_open]):
+        return x
+    # Under `jacfwd` only tangents are batched. A gradient could not pass back through those.
+    is_tracked = state.recording and x._history is not None
+    if any(each.size is not None for each in closed if is_tracked or each in batch_levels(x._data)):
+        raise RuntimeError(
+            "vmap: this tensor was made inside vmap, and stands for a whole batch. "
+            "Return it from the function instead of keeping it."
+        )
+    for level in closed:
+        x = x if level.size is not None else without(level, x)
     return x
 
 
@@ -252,12 +256,11 @@ def written(op: Any, targets: Sequence[Tensor], arrays: Sequence[Any]) -> list[A
             for new, old in zip(results, tensors, strict=False)
         ]
 
-    def kept(old: Any, new: Any) -> Any:
-        """`no_grad` hides a write from tangents, as it does from gradients."""
-        return (
-            new
-            if state.passes_tangents(old)
-            else call_with(lambda: run(Revalued(), old, new), in_rule=True)
-        )
-
     return [*map(kept, arrays, on_tensors(compute, *arrays))]
+
+
+def kept(old: Any, new: Any) -> Any:
+    """Return what replaces an array. `no_grad` hides a write from tangents, as from gradients."""
+    if state.passes_tangents(old):
+        return new
+    return call_with(lambda: run(Revalued(), old, new), in_rule=True)

@@ -109,9 +109,9 @@ def _replace(target: Tensor, array: Array) -> None:
     if (alias := target._alias) is None:
         target._data = array
         return
-    alias.storage.array = call_with(
-        lambda: run(Put(alias.steps), alias.storage.array, array), in_rule=True
-    )
+    old = alias.storage.array
+    new = call_with(lambda: run(Put(alias.steps), old, array), in_rule=True)
+    alias.storage.array = levels.kept(old, new)
     alias.storage.stamp += 1
     if kind_of(alias.storage.array) is MLX:
         track(alias.storage.array)

@@ -152,7 +152,7 @@ class BatchedKind(WrappedKind):
         level = top.level
         if type(op) is Batch and op.level is level:
             return grad.parts
-        if op._runs_users_code:
+        if op._runs_users_code and not op._calls_hooks:
             return self._rule_in_a_loop(op, level, grad, saved)
         if op._is_view and op._rule_goes_behind:
             return _rule_behind(op, level, grad)

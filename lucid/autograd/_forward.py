@@ -13,6 +13,7 @@ from lucid._tensor import Tensor, levels
 from lucid._tensor.recording import record
 from lucid.autograd._calls import NotTracked
 from lucid.autograd._jacobian import basis
+from lucid.autograd._plan import has_other_leaves
 from lucid.autograd._vmap import apart, mapped
 
 
@@ -44,8 +45,16 @@ def pushed(
             raise
     is_outer = state.recording and any(x.requires_grad for x in (*xs, *tangents))
     leaves = [x if is_outer and x.requires_grad else x._untracked().requires_grad_() for x in xs]
-    found = call_with(functools.partial(_pushed, name, function, leaves, tangents), recording=True)
-    return found if state.recording else _tree.mapped(Tensor._untracked, found, Tensor)
+
+    def on_leaves(duals: list[Tensor]) -> Any:
+        for x in duals:
+            x.retain_grad()
+        return function(duals)
+
+    found = call_with(functools.partial(_pushed, name, on_leaves, leaves, tangents), recording=True)
+    own = {leaf._node for leaf, x in zip(leaves, xs, strict=True) if leaf is not x}
+    is_tracked = state.recording and has_other_leaves(_tree.leaves(found, Tensor), own)
+    return found if is_tracked else _tree.mapped(Tensor._untracked, found, Tensor)
 
 
 def _pushed(

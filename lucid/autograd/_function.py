@@ -148,6 +148,8 @@ class _Call(Operation):
 
     _complex = Complex.OWN
     _runs_users_code, _is_transparent, _repeats = True, True, False
+    #: Whether forward mode is running its rule to transpose it, which uses up one of its levels.
+    _is_transposed = False
 
     def __init__(self, function: type[Function], args: tuple[Any, ...]) -> None:
         self.function, self.args, self.callers = function, args, callers_context()
@@ -306,7 +308,7 @@ class _Call(Operation):
         )
 
     def __grad__(self, xp: Namespace, grads: tuple[Any, ...], *saved: Any) -> tuple[Any, ...]:
-        if self.uses_intermediates and self._depth > (state.walk is None):
+        if self.uses_intermediates and self._depth > self._is_transposed:
             raise RuntimeError(
                 f"there is no second derivative, because the backward of {self.name()} {_INNER}"
             )

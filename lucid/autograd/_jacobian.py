@@ -8,7 +8,7 @@ import numpy as np
 
 from lucid._backend.wrapped import Unbatchable
 from lucid._functions.joining import cat, stack
-from lucid._graph import BackwardError
+from lucid._graph import BackwardError, Node
 from lucid._tensor import Tensor
 from lucid._tensor.construction import placed
 from lucid.autograd._plan import ancestors
@@ -27,10 +27,15 @@ def basis(like: Tensor, start: int, stop: int) -> Tensor:
 def seeds_at_once(outputs: Sequence[Tensor]) -> int:
     """Return how many seeds to pass backward together. Hooks expect one gradient at a time."""
     nodes = ancestors([node for y in outputs if (node := y._history)])
-    if any(node.watch and node.watch.hooks for node in nodes):
+    if any(map(_has_hooks, nodes)):
         return 1
     shapes = [n.shape for n in nodes if not (n.shape and isinstance(n.shape[0], tuple))]
     return max(_MOST_ELEMENTS // max(sum(map(math.prod, shapes)), 1), 1)
+
+
+def _has_hooks(node: Node) -> bool:
+    watch = node.watch
+    return bool(watch and (watch.hooks or watch.after)) or getattr(node.op, "_calls_hooks", False)
 
 
 def for_each_seed(

@@ -42,6 +42,12 @@ def ancestors(roots: Iterable[Node], since: int = 0) -> list[Node]:
     return nodes
 
 
+def has_other_leaves(tensors: Iterable[Any], own: Collection[Any]) -> bool:
+    """Tell whether some tensors depend on a leaf that is not among the nodes `own`."""
+    roots = [node for tensor in tensors if (node := tensor._history)]
+    return any(type(node) is Leaf and node not in own for node in ancestors(roots))
+
+
 def steps(
     roots: Iterable[Node], targets: Collection[Node] | None, required: Sequence[Node] = ()
 ) -> tuple[list[Node], dict[Node, Node]]:

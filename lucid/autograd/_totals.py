@@ -98,17 +98,17 @@ class Totals(dict[Node, Any]):
 
     def replace(self, node: Node, new: Any) -> None:
         """Change what `delivered` gives, and keep the gradients of the node's tangents."""
-
-        def around(grad: Any, levels: list[Level]) -> Any:
-            if not levels:
-                return new
-            level, xp = levels[0], namespace(grad)
-            of_value = around(xp.apply(Part(level, 1), grad), levels[1:])
-            return xp.apply(Pack(level), xp.apply(Part(level, 0), grad), of_value)
-
         own = getattr(node.shape, "levels", ())
         closed = [level for level in own if level.size is None and is_closed(level)]
-        self[node] = around(self.get(node), sorted(closed, key=_AGE, reverse=True))
+        self[node] = _around(new, self.get(node), sorted(closed, key=_AGE, reverse=True))
+
+
+def _around(new: Any, grad: Any, levels: list[Level]) -> Any:
+    if not levels:
+        return new
+    level, xp = levels[0], namespace(grad)
+    of_value = _around(new, xp.apply(Part(level, 1), grad), levels[1:])
+    return xp.apply(Pack(level), xp.apply(Part(level, 0), grad), of_value)
 
 
 def _across_levels(grad: Any, wanted: Collection[Level]) -> Any:

@@ -23,7 +23,11 @@ def transposed(op: Any, values: tuple[Any, ...], tangents: tuple[Any, ...], out:
     leaves = iter(moving)
     node = link(op, tuple([None if t is None else next(leaves) for t in tangents]), values, out)
     work = functools.partial(_slopes, node, moving, outs, type(out) is tuple)
-    found = call_with(work, recording=True, observers=inner_observers(), walk=None)
+    try:
+        op._is_transposed = True
+        found = call_with(work, recording=True, observers=inner_observers(), walk=None)
+    finally:
+        op._is_transposed = False
     slopes = tuple([None if slope is None else slope._array for slope in found])
     return slopes if type(out) is tuple else slopes[0]
 
@@ -46,9 +50,15 @@ def _slopes(node: Node, moving: dict[Any, Tensor], outs: Any, several: bool) -> 
 
 def _by_second_pass(node: Node, moving: dict[Any, Tensor], outs: Any, several: bool) -> list[Any]:
     """The rule is linear in its gradient, so its own gradient for that is its transpose."""
-    probes = [_probe(wrap(y)) for y in outs]
-    pulled = Totals(True)
-    pulled.add(node.parents, run_rule(node, probes if several else probes[0], node))
+
+    def probed(value: int) -> tuple[list[Tensor | None], Totals]:
+        probes, pulled = [_probe(wrap(y), value) for y in outs], Totals(True)
+        pulled.add(node.parents, run_rule(node, probes if several else probes[0], node))
+        return probes, pulled
+
+    probes, pulled = probed(0)
+    if node.op._runs_users_code and len(pulled) < len(moving):  # it may skip a gradient of zeros
+        probes, pulled = max((probes, pulled), probed(1), key=lambda pair: len(pair[1]))
     seeds = [(x._history, moving[leaf]) for leaf, x in pulled.items() if x._history is not None]
     if node.op._runs_users_code and len(seeds) < len(pulled):
         raise BackwardError("the gradient was not recorded")
@@ -58,9 +68,9 @@ def _by_second_pass(node: Node, moving: dict[Any, Tensor], outs: Any, several: b
     return [target and walk.found.get(target) for target in targets]
 
 
-def _probe(y: Tensor) -> Tensor | None:
+def _probe(y: Tensor, value: int) -> Tensor | None:
     return (
-        constant(0, y.dtype, y.device, tuple(y.shape)).requires_grad_()
+        constant(value, y.dtype, y.device, tuple(y.shape)).requires_grad_()
         if is_inexact(y.dtype)
         else None
     )

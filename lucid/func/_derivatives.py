@@ -7,12 +7,11 @@ from typing import Any
 from lucid import _tree, autograd, random
 from lucid._backend.dtypes import finfo, is_inexact
 from lucid._backend.wrapped import tangent_levels
-from lucid._graph import Leaf
 from lucid._graph.modes import enable_grad, is_grad_enabled, state
 from lucid._tensor import Tensor
 from lucid.autograd._forward import by_columns, pushed
 from lucid.autograd._jacobian import by_rows
-from lucid.autograd._plan import ancestors
+from lucid.autograd._plan import has_other_leaves
 from lucid.autograd._vmap import check_chunk_size, vmap
 
 _ArgNums = int | tuple[int, ...]
@@ -77,8 +76,7 @@ class _Traced:
                 given[place] = _mapped(tracked, args[place])
             result = _checked(name, func(*given, **kwargs), has_aux)
         self.wrt = given[argnums] if isinstance(argnums, int) else tuple(given[p] for p in places)
-        roots = [node for tensor in _leaves(result) if (node := tensor._history)]
-        self.nested = outer and any(type(n) is Leaf and n not in own for n in ancestors(roots))
+        self.nested = outer and has_other_leaves(_leaves(result), own)
         self.output = result[0] if has_aux else result
         self.result = result if self.nested else _mapped(Tensor._untracked, result)
 

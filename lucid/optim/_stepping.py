@@ -137,7 +137,8 @@ class RuleOptimizer(Optimizer):
         for row in rows:
             kind, shape = type(row[0]._data), row[0]._data.shape
             for other in row:
-                if type(other._data) is not kind or other._data.shape != shape:
+                is_apart = type(other._data) is not kind and other.device is not row[0].device
+                if is_apart or other._data.shape != shape:
                     self._refuse(row[0], other)
 
     def _refuse(self, parameter: Tensor, other: Tensor) -> None:

@@ -1,5 +1,7 @@
 """Users' operations and functions under `vmap` and forward mode."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -280,3 +282,41 @@ def test_a_rule_that_hides_its_inputs_has_only_a_first_derivative(
     assert_close(inner(function)(W.to(device)).cpu(), W.cos())
     with pytest.raises(RuntimeError, match=words):
         outer(inner(function))(W.to(device))
+
+
+class KeptInNumpy(autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.slope = np.cos(x.numpy())
+        return x.sin()
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad.new_tensor(grad.numpy() * ctx.slope)
+
+
+class SkipsZeros(Sine):
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * ctx.saved_tensors[0].cos() if grad.any() else None
+
+
+@pytest.mark.parametrize("function", [KeptInNumpy, SkipsZeros])
+def test_forward_mode_through_a_backward_that_looks_at_values(function, device):
+    assert_close(jacfwd(function.apply)(W.to(device)).cpu(), W.cos().diag())
+    assert_close(along_ones(function.apply)(W.to(device)).cpu(), W.cos())
+
+
+def test_intermediates_in_numpy_allow_no_second_derivative():
+    for outer, inner in itertools.product([along_ones, summed_back], repeat=2):
+        with pytest.raises(RuntimeError, match="no second derivative"):
+            outer(inner(KeptInNumpy.apply))(W)
+
+
+def test_a_module_s_backward_hook_acts_on_every_row_and_example():
+    layer = lucid.nn.Tanh()
+    layer.register_full_backward_hook(lambda _, inputs, outputs: (3 * inputs[0],))
+    slopes = 3 * (1 - XS.tanh() ** 2)
+    assert_close(jacrev(layer)(XS[0]), slopes[0].diag())
+    assert_close(vmap(summed_back(layer))(XS), slopes)
+    assert_close(summed_back(vmap(layer))(XS), slopes)

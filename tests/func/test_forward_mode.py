@@ -176,3 +176,41 @@ def test_gradients_of_values_inside_forward_mode(create_graph, device):
     inner.register_hook(lambda grad: seen.append(grad.tolist()) or grad * 0)
     assert autograd.grad(slope, x, create_graph=create_graph).tolist() == [3, -48]
     assert seen == [[6, -48]]
+
+
+def watched(x):
+    y = x * x
+    y.retain_grad()
+    y.register_hook(lambda grad: None)
+    return y
+
+
+def by_backward(x):
+    (x**3).sum().backward(create_graph=True)
+    return x.grad
+
+
+def changed_unseen(x):
+    y = x * x
+    with lucid.no_grad():
+        y[0] = 5
+    return y * x
+
+
+def with_an_optimizer(x):
+    w = lucid.ones(2, requires_grad=True)
+    (w * x.detach()).sum().backward()
+    lucid.optim.SGD([w], 0.5).step()
+    return w.detach() * x
+
+
+@pytest.mark.parametrize("function", [watched, by_backward, changed_unseen, with_an_optimizer])
+def test_code_that_was_written_for_backward(function):
+    found = jacfwd(function)(X)
+    assert (found.tolist(), found.requires_grad) == (jacrev(function)(X).tolist(), False)
+
+
+def test_a_value_that_is_kept_from_jacfwd():
+    kept = []
+    jacfwd(lambda x: kept.append(x * x) or x)(X)
+    assert (kept[0] + 1).tolist() == [2, 5]

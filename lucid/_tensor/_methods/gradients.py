@@ -13,6 +13,7 @@ from lucid._backend.dtypes import is_inexact
 from lucid._backend.wrapped import Wrapped, levels_of
 from lucid._graph import Leaf, Node, write_log
 from lucid._graph.modes import call_with, state
+from lucid._graph.node import Watch
 from lucid._hook_table import HookHandle
 from lucid._ops.levels import Revalued, WithoutTangents
 from lucid._tensor import aliasing
@@ -135,13 +136,19 @@ class GradientsMethods(TensorBase):
     @keep_grad.setter
     def keep_grad(self: Tensor, wanted: bool) -> None:
         if wanted or self.requires_grad:
-            self._tracked_node("keep_grad").watched().keep = bool(wanted) and not self.is_leaf
+            self._watched("keep_grad").keep = bool(wanted) and not self.is_leaf
 
     retains_grad = keep_grad
 
     def retain_grad(self: Tensor) -> None:
         """Set `keep_grad`."""
         self.keep_grad = True
+
+    def _watched(self: Tensor, name: str) -> Watch:
+        """In forward mode alone no gradient will come, but code for either mode may ask for it."""
+        if self._history is None and state.has_tangent(self._current):
+            return Watch()
+        return self._tracked_node(name).watched()
 
     def _tracked_node(self: Tensor, name: str) -> Node:
         if (node := self._history) is None:
@@ -255,7 +262,7 @@ class GradientsMethods(TensorBase):
 
         A tensor that the hook returns replaces the gradient.
         """
-        hooks = self._tracked_node("register_hook").watched().hooks
+        hooks = self._watched("register_hook").hooks
         if _required_arguments(hook) < 2:
             return HookHandle(hooks, hook)
         # A strong reference would keep the graph alive through its own node.

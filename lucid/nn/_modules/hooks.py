@@ -117,7 +117,7 @@ class ModuleHook(Operation):
     """Copies its inputs, and hands their gradients, all at once, to a function."""
 
     saves, _linear = (), ...
-    _runs_users_code = _is_transparent = True
+    _runs_users_code = _calls_hooks = _is_transparent = True
 
     def __init__(self, on_gradients: Callable[[list[Tensor]], Gradients]) -> None:
         self.on_gradients = on_gradients
