@@ -48,7 +48,8 @@ class Operation:
     12.0
     """
 
-    #: What `__grad__` receives after `grad`: input positions and "out". None means all inputs.
+    #: What `__grad__` gets after `grad`: a tuple of inputs' positions, and "out" for the result, as
+    #: in `(0, "out")`. None means all the inputs.
     saves: tuple[int | str, ...] | None = None
     #: For each input, whether its gradient is wanted.
     needs_input_grad: tuple[bool, ...] = ()
@@ -149,7 +150,11 @@ class Operation:
         return self.forward(mlx_xp(), *args)
 
     def __grad__(self, xp: Namespace, grad: Any, *args: Any, **kwargs: Any) -> Any:
-        """Return one gradient, or None, for each input."""
+        """Return a tuple with one gradient, or None, for each input.
+
+        Write it as `__grad__(self, xp, grad, *saved)`. It gets the gradient of the result, and then
+        the values that `saves` lists. The manual's Gradients page lists the functions in `xp`.
+        """
         raise NotImplementedError(
             f"{name_of(self)} defines no __grad__, which is needed on a device without its own "
             "rule and for create_graph=True"

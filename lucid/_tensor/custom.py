@@ -2,7 +2,7 @@
 
 import functools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -75,9 +75,18 @@ class Custom(Operation):
             last.made.pop().freeze()
         records.put(op, "needs_input_grad", self.needs_input_grad)
         out = vars(self).pop("context").run(getattr(op, method), *_protected(arrays))
-        self.saves = None if op.saves is None else tuple(op.saves)
+        self.saves = None if op.saves is None else self._checked(op.saves, len(arrays))
         self._remember(op, shared, before, {*map(id, earlier.values)})
         return out
+
+    def _checked(self, saves: Any, count: int) -> tuple[int | str, ...]:
+        keys = tuple(saves) if isinstance(saves, Iterable) else (None,)
+        if not all(key == "out" or key in range(-count, count) for key in keys):
+            raise ValueError(
+                f'{self.name()}: saves must be a tuple of "out" and positions of its {count} '
+                f'input(s), such as (0, "out"), got {saves!r}'
+            )
+        return keys
 
     def _remember(
         self, op: Any, shared: dict[str, Any], before: dict[str, Any], known: set[int]

@@ -200,3 +200,10 @@ def test_an_option_cannot_need_a_gradient():
 
     with pytest.raises(TypeError, match=r"Scaled: self.scale requires grad"):
         Scaled(lucid.ones(1, requires_grad=True))(lucid.ones(1))
+
+
+@pytest.mark.parametrize("saves", [("x",), ("output",), "out", 0, (1,), (-2,), (None,)], ids=repr)
+def test_saves_that_name_no_value_are_refused(saves, device):
+    op = with_rule(lambda self, xp, grad, x: (grad * x,), saves=saves)
+    with pytest.raises(ValueError, match='Custom: saves must be a tuple of "out" and positions'):
+        op(leaf([1.0], device))
