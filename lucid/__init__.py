@@ -169,7 +169,7 @@ def _imported(name: str) -> Any:
         value = globals()[name] = getattr(importlib.import_module(_DEFERRED[name]), name)
         _publishing.publish(__name__)
         return value
-    raise AttributeError(f"Lucid has no {name!r}")
+    raise AttributeError(f"Lucid has no {name!r}. PyTorch's other names are in lucid.torch.")
 
 
 if not TYPE_CHECKING:

@@ -28,6 +28,7 @@ from lucid._tensor._methods.strided import StridedMethods
 from lucid._tensor._methods.subclassing import SubclassingMethods
 from lucid._tensor._methods.views import ViewsMethods
 from lucid._tensor.shortcuts import add_shortcuts
+from lucid._tensor.untracking import warn
 
 
 class Tensor(
@@ -77,6 +78,8 @@ class Tensor(
                 return
             if overriding.is_defined_by(type(self)):
                 overriding.notice(type(self))
+        if type(requires_grad) is int and type(data) is int:
+            warn(f"Tensor({data}, {requires_grad}) is the number {data}. For a shape, call zeros.")
         self._data = construction.copied(data, dtype, device, requires_grad)._data
         self._node = self._alias = None
         if requires_grad:

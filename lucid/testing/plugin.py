@@ -16,7 +16,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def device(request: pytest.FixtureRequest) -> str:
     """Run the test on each device. It is skipped on `"gpu"` where there is none."""
     if request.param == "gpu" and not lucid.gpu.is_available():
-        pytest.skip("no GPU; LUCID_MLX_DEVICE=cpu runs this on MLX's CPU back end")
+        pytest.skip("no GPU; with the mlx-cpu extra, LUCID_MLX_DEVICE=cpu runs this on the CPU")
     return str(request.param)
 
 

@@ -64,3 +64,8 @@ def test_every_operator_defers_to_another_type(name):
     for spelling in (f"__{name}__", f"__i{name}__"):
         assert getattr(operator, spelling)(lucid.ones(2), other) == "mine"
     assert (lucid.ones(2) < other) == "mine"
+
+
+def test_a_shape_given_to_the_class_is_not_taken_in_silence():
+    with pytest.warns(UserWarning, match="is the number 2. For a shape, call zeros"):
+        assert lucid.Tensor(2, 3).shape == ()

@@ -123,18 +123,26 @@ def listed(names: Any) -> str:
     return ", ".join(f"``{name}``" for name in names)
 
 
+def inline(prose: str) -> str:
+    parts = re.split(r"`([^`]+)`", " ".join(prose.split()))
+    parts[::2] = [re.sub(r"([*|_`\\])", r"\\\1", part) for part in parts[::2]]
+    parts[1::2] = [rf"\ ``{part.strip()}``\ " for part in parts[1::2]]
+    return "".join(parts)
+
+
 def restructured(markdown: str) -> str:
-    """Convert a docstring: paragraphs with code in backticks, indented code, and examples."""
+    """Convert a docstring: paragraphs with code in backticks, arguments, code and examples."""
     blocks = []
     for block in markdown.strip().split("\n\n"):
         prose, prompt, example = block.partition(">>> ")
         if prose.startswith("    "):
             blocks += [".. code-block:: python", block]
-            continue
-        parts = re.split(r"`([^`]+)`", " ".join(prose.split()))
-        parts[::2] = [re.sub(r"([*|_`\\])", r"\\\1", part) for part in parts[::2]]
-        parts[1::2] = [rf"\ ``{part.strip()}``\ " for part in parts[1::2]]
-        blocks += ["".join(parts), prompt + example]
+        elif prose.startswith(("Args:\n", "Attributes:\n")):
+            _, *entries = re.split(r"\n    (?=\S)", prose)
+            pairs = (entry.split(": ", 1) for entry in entries)
+            blocks.append("\n".join(f"- {inline(f'`{name}`: {text}')}" for name, text in pairs))
+        else:
+            blocks += [inline(prose), prompt + example]
     return "\n\n".join(filter(None, blocks))
 
 

@@ -239,7 +239,7 @@ class Module(Members):
         return self._apply(lambda tensor: tensor.share_memory_())
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
-        """Do nothing: Lucid always runs eagerly, and compiling would change no result."""
+        """Do nothing. To capture a module or a step, use `lucid.compile`."""
 
     # State
 
