@@ -78,7 +78,8 @@ Result first_in_order(In<T> x, Index count, bool descending) {
     const auto out = empty<Index>(shape);
     auto rank = descending ? first_of_line<T, true> : first_of_line<T, false>;
     if (is_short) rank = descending ? first_of_short_line<T, true> : first_of_short_line<T, false>;
-    parallel_for(x.size() / size, grain_for(is_short ? 8 * size : size), [&](Index begin, Index end) {
+    const Index grain = grain_for(is_short ? 8 * size : size);
+    parallel_for(x.size() / size, grain, [&](Index begin, Index end) {
         for (Index i = begin; i < end; ++i)
             rank(lines + i * size, size, out.data + i * count, count);
     });
