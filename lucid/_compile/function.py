@@ -69,7 +69,7 @@ class _Arguments:
         self.containers: list[Any] = []
         self.key = (
             state.recording, get_default_dtype(), defaults.blocks[-1], lucid.ENABLE_FUSION,
-            args and self._form(args), self._form(kwargs) if kwargs else None,
+            args and self._form(args), self._form(tuple(kwargs.items())) if kwargs else None,
         )  # fmt: skip
 
     def _form(self, value: Any) -> Any:
@@ -80,6 +80,10 @@ class _Arguments:
                     return number
             self.tensors.append(value)
             return value._data.shape, type(value._data.dtype)
+        if kind is tuple:
+            return kind, *map(self._form, value)
+        if kind is Device or (isinstance(value, VALUES) and kind.__module__ in _OF_PLAIN_VALUES):
+            return kind, repr(value)
         is_mapping = kind is dict or (kind is collections.OrderedDict and not vars(value))
         is_batch = hasattr(kind, "__dataclass_fields__") and _is_batch(value)
         if kind is list or is_mapping or is_batch:
@@ -87,20 +91,14 @@ class _Arguments:
                 if container is value:
                     return None, number
             self.containers.append(value)
-        if (
-            kind is tuple
-            or kind is list
-            or (issubclass(kind, tuple) and not hasattr(value, "__dict__"))
-        ):
-            self.objects += [kind] if kind not in (tuple, list) else []
+        if kind is list or (issubclass(kind, tuple) and not hasattr(value, "__dict__")):
+            self.objects += [] if kind is list else [kind]
             return kind, *map(self._form, value)
         if is_mapping:
             return kind, *map(self._form, value), *map(self._form, value.values())
         if is_batch:
             self.objects.append(kind)
-            return kind, self._form(records.attributes(value))
-        if kind is Device or (isinstance(value, VALUES) and kind.__module__ in _OF_PLAIN_VALUES):
-            return kind, repr(value)
+            return kind, *map(self._form, records.attributes(value).items())
         self.objects.append(value)
         if kind is types.MethodType:  # which is made anew each time that it is read
             return kind, id(value.__func__), id(value.__self__)
@@ -198,9 +196,8 @@ class Compiled:
         if reach and self._ran and self._ran.covers(ran):
             try:
                 after = again()
-                if after.key != arguments.key or any(
-                    a is not b for a, b in zip(after.tensors, arguments.tensors, strict=True)
-                ):
+                old, new = ([*map(id, x.tensors + x.containers)] for x in (arguments, after))
+                if after.key != arguments.key or old != new:
                     raise Refused("it changes a container among its arguments, or a setting")
                 recording = Recording(
                     recorder, before, recorder.finish(result, arguments.containers)

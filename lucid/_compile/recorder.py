@@ -165,7 +165,7 @@ class Recorder(Observer):
                 raise Refused("it gives an outer tensor other memory")
             leaf = node or seen.node
             is_switched = (node is None) != (seen.node is None) and type(leaf) is Leaf
-            if is_switched and leaf.tensor() is tensor and not self.watcher.ran.has("detach_"):  # type: ignore[union-attr]
+            if is_switched and leaf.tensor() is tensor:  # type: ignore[union-attr]
                 tracked.append((number, node is not None))
             elif node is not seen.node:
                 raise Refused("it changes the history of an outer tensor")

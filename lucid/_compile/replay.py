@@ -294,7 +294,8 @@ def _commit(commit: Commit, tensors: list[Tensor], arrays: list[Any], undo: Undo
 
 def _restorer(optimizer: Any) -> Callable[[], None]:
     """Return a function that takes back the optimizer's next step."""
-    states = {key: dict(state) for key, state in optimizer.state.items()}
+    states = dict(optimizer.state)
+    items = [(state, dict(state)) for state in states.values()]
     changing = [p for group in optimizer.param_groups for p in group["params"]]
     changing += [x for state in states.values() for x in state.values() if isinstance(x, Tensor)]
     copies = [(tensor._current, tensor._current.copy()) for tensor in changing]
@@ -302,7 +303,8 @@ def _restorer(optimizer: Any) -> Callable[[], None]:
     def restore() -> None:
         for array, copy in copies:
             array[...] = copy
-        optimizer.state.clear()
-        optimizer.state.update(states)
+        for table, old in [(optimizer.state, states), *items]:
+            table.clear()
+            table.update(old)
 
     return restore

@@ -40,8 +40,8 @@ _HANDING_ON = frozenset(f"lucid.{name}" for name in [
     "autograd._engine", "autograd._forward", "autograd._function", "autograd._transposing",
     "autograd._vmap", "autograd.forward_ad", "func._derivatives",
 ])  # fmt: skip
-#: These tell more of a tensor than its guards hold.
-_UNGUARDED = frozenset({"_is_view", "keep_grad", "storage_offset"})
+#: These read or change more of a tensor than its guards hold.
+_UNGUARDED = frozenset({"_is_view", "detach_", "keep_grad", "storage_offset"})
 LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<frozen")
 _READS_VALUES = vars(TensorBase)["_array"].fget.__code__
 #: The texts in such a method's variables count as names that were asked for.
@@ -252,7 +252,7 @@ class Watcher:
     def _on_unguarded(self, frame: FrameType) -> None:
         array = innermost(frame.f_locals["self"]._current)
         if type(array) is np.ndarray and self.tracer.memory.is_given(array):
-            self.tracer.refuse(f"it depends on an outer tensor's {frame.f_code.co_name}")
+            self.tracer.refuse(f"it uses an outer tensor's {frame.f_code.co_name}")
 
     def _on_read(self, frame: FrameType) -> None:
         reader = frame.f_back and frame.f_back.f_globals.get("__name__")

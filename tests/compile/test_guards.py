@@ -225,6 +225,7 @@ def effects():
     return [
         lambda x: kept.grad is None,
         lambda x: x._version,
+        lambda x: x.detach_(),
         lambda x: x._is_view(),
         counting,
         quicker,
@@ -322,6 +323,14 @@ def test_a_changed_argument_list_is_an_effect():
         return [body(xs) for xs in lists], lists
 
     assert not replays(compared(scenario)[0])
+
+
+def test_an_equal_list_in_the_place_of_an_arguments_is_an_effect():
+    body, old = lucid.compile(lambda batch: batch.update(ids=[1])), [1]
+    with pytest.warns(UserWarning, match="changes a container among its arguments"):
+        for _ in range(CALLS):
+            body(batch := {"ids": old})
+            assert batch["ids"] is not old
 
 
 def test_a_write_that_eager_refuses_is_refused():

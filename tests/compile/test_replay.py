@@ -190,8 +190,9 @@ def test_a_miss_after_an_optimizers_step_takes_the_step_back():
             return loss * 2 if x.sum() > 0 else loss
 
         fast = wrap(step)
+        held = optimizer.state[model.weight]
         losses = [fast(lucid.rand(4, 3) * (-1 if i % 4 == 3 else 1)) for i in range(14)]
-        return losses, count, model.state_dict(), optimizer.state_dict()["state"]
+        return losses, count, model.state_dict(), optimizer.state_dict()["state"], held
 
     assert_replayed(scenario)
 
