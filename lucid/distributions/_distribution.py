@@ -4,6 +4,7 @@ Packages skip a class's constructor with `super(Normal, self).__init__(batch_sha
 classes between a public one and its public base define no `__init__`.
 """
 
+import functools
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
@@ -25,6 +26,12 @@ from lucid.distributions._maths import sum_last
 from lucid.distributions.constraints import Constraint
 from lucid.distributions.utils import lazy_property
 from lucid.nn import Module
+
+
+@functools.lru_cache(256)
+def _with_attribute(cls: Any, name: str) -> Any:
+    """Return a subclass in which no property hides this parameter of a working copy."""
+    return type(cls.__name__, (cls,), {name: cls._declared[name]})
 
 
 class Distribution:
@@ -50,10 +57,14 @@ class Distribution:
     #: In a working copy, the dtype that results are rounded to. See `_formulas.py`.
     _rounded_to: Any = None
 
+    #: The parameters that a subclass has made into properties.
+    _properties: ClassVar[set[str]] = set()
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         members = (item for base in reversed(cls.__mro__) for item in vars(base).items())
         cls._declared = {name: value for name, value in members if isinstance(value, parameter)}
+        cls._properties = {n for n in cls._declared if isinstance(getattr(cls, n), property)}
 
     def __init__(
         self,
@@ -247,6 +258,8 @@ class Distribution:
         own = vars(copy)
         own.update(vars(self), _rounded_to=rounded_to, _validate_args=False)
         for name, x in self._stored().items():
+            if name in self._properties and name not in own:
+                copy.__class__ = _with_attribute(type(copy), name)
             own[name] = converted(x, *form)
         for name in self._parts:
             own[name] = getattr(self, name)._copy(form, rounded_to)

@@ -211,3 +211,18 @@ def test_pytorchs_paths():
     assert StudentT is D.StudentT and LogitRelaxedBernoulli.__module__.endswith("relaxed_bernoulli")
     x = _standard_normal((4, 3), lucid.float32, "cpu")
     assert_allclose(_batch_mahalanobis(lucid.eye(3), x), _sum_rightmost(x * x, 1), 1e-6)
+
+
+def test_parameters_that_are_properties(device):
+    class Learned(D.Gamma):
+        concentration = property(lambda self: self.free.exp())
+        rate = property(lambda self: self.free * 0 + 2)
+
+        def __init__(self, free):
+            self.free = free
+            D.Distribution.__init__(self, free.shape)
+
+    free = lucid.tensor([0.5, 1.0], device=device, requires_grad=True)
+    wanted = stats.gamma(free.exp().tolist(), scale=0.5)
+    assert_allclose(Learned(free).entropy().tolist(), wanted.entropy(), rtol=1e-5)
+    assert grad(Learned(free).rsample().sum(), free).min() > 0
