@@ -40,9 +40,9 @@ def _gathered(items: Iterable[Any], of: Any, found: list[Any]) -> list[Any]:
     return found
 
 
-@functools.lru_cache(256)
-def _may_branch(cls: type) -> bool:
-    return hasattr(cls, "keys") or issubclass(cls, (tuple, list))
+_may_branch: Callable[[type], bool] = functools.lru_cache(256)(
+    lambda cls: hasattr(cls, "keys") or issubclass(cls, (tuple, list))
+)
 
 
 def mapped(change: Callable[[Any], Any], tree: Any, of: Any = object) -> Any:

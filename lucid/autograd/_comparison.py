@@ -83,13 +83,17 @@ def pulled(
     return list(grad(outputs, xs, vectors, True, graph, materialize_grads=True))
 
 
-def tangents_of(function: Function, xs: list[Tensor], tangents: list[Tensor]) -> list[Tensor]:
+def tangents_of(
+    function: Function, xs: list[Tensor], tangents: Sequence[Tensor | None]
+) -> list[Tensor]:
     """Return the tangents of the floating-point results, in forward mode."""
+    moving = {place: tangent for place, tangent in enumerate(tangents) if tangent is not None}
 
     def outputs(duals: list[Tensor]) -> Any:
-        return tensors_in(function(*[x.clone() for x in duals])), None
+        given = dict(enumerate(xs)) | dict(zip(moving, duals, strict=True))
+        return tensors_in(function(*[x.clone() for x in given.values()])), None
 
-    return pushed("gradcheck", outputs, xs, tangents)[1]
+    return pushed("gradcheck", outputs, [xs[place] for place in moving], [*moving.values()])[1]
 
 
 class Largest(Observer):
@@ -185,8 +189,13 @@ class Comparison:
         direction = np.zeros_like(self.point)
         direction[probe.places] = probe.direction
         xs = [x.requires_grad_() for x in shaped(self.point, self.inputs)]
-        slopes = flat(tangents_of(self.function, xs, shaped(direction, xs)))
-        return np.bincount(self.rows, self.weights * slopes)
+        # Rules go wrong in other ways for a negative tangent, and where an input has none.
+        opposite = [t if t._data.any() else None for t in shaped(-direction, xs)]
+        there, back = (
+            flat(tangents_of(self.function, xs, tangents))
+            for tangents in (shaped(direction, xs), opposite)
+        )
+        return np.bincount(self.rows, self.weights * (there / 2 - back / 2))
 
     def _gradients(self, xs: list[Tensor], graph: bool) -> np.ndarray:
         rows = []

@@ -67,7 +67,8 @@ class Totals(dict[Node, Any]):
         if type(parent) is Several:
             return grad
         if isinstance(grad, Wrapped) and grad.dtype is parent.dtype and not self.on_tensors:
-            if grad.shape.levels != (levels := getattr(parent.shape, "levels", frozenset())):
+            levels: frozenset[Level] = getattr(parent.shape, "levels", frozenset())
+            if grad.shape.levels != levels:
                 grad = _across_levels(grad, levels)
             if grad.shape != parent.shape:
                 grad = _summed(kind_of(grad).xp, grad, parent.shape)

@@ -138,3 +138,27 @@ def test_pytorch_s_keywords():
     assert not gradgradcheck(squared, inputs, check_fwd_over_rev=True, **quiet)
     assert gradcheck(Reversing.apply, inputs[0], check_forward_ad=True)
     assert not gradcheck(Reversing.apply, inputs[0], check_batched_forward_grad=True, **quiet)
+
+
+class NeedsBoth(Wave):
+    def __jvp__(self, xp, tangents, out, a, b):
+        if any(tangent is None for tangent in tangents):
+            return None
+        return super().__jvp__(xp, tangents, out, a, b)
+
+
+class OneAtATime(Wave):
+    def __jvp__(self, xp, tangents, out, a, b):
+        first = tangents if tangents[0] is None else (tangents[0], None)
+        return super().__jvp__(xp, first, out, a, b)
+
+
+class OfSizes(Wave):
+    def __jvp__(self, xp, tangents, out, a, b):
+        return super().__jvp__(xp, [t if t is None else t.abs() for t in tangents], out, a, b)
+
+
+@pytest.mark.parametrize("operation", [NeedsBoth, OneAtATime, OfSizes])
+def test_a_rule_that_is_right_for_only_some_tangents(operation):
+    with pytest.raises(GradcheckError, match="is wrong"):
+        check_gradients(operation(), lucid.randn(3), lucid.randn(3), forward=True)
