@@ -185,7 +185,7 @@ template <class T>
 struct RampSwish {
     T edge;
 
-    Vec<T> value(Vec<T> x) const { return at_least(x, -edge) * Ramp{edge}.value(x); }
+    Vec<T> value(Vec<T> x) const { return at_least(x, -edge) * Ramp<T>{edge}.value(x); }
     Vec<T> gradient(Vec<T> grad, Vec<T> x) const {
         return x <= -edge ? Vec<T>{} : x >= edge ? grad : grad * (x * (1 / edge) + T(0.5));
     }

@@ -74,7 +74,7 @@ struct Sampler {
             x -= unfused(period * rounded(x / period));
             slope = x < 0 ? -slope : slope, x = abs(x) + low;
         }
-        slope = (x > 0) & (x < length - 1) ? slope : V{};
+        slope = ((x > 0) & (x < length - 1)) ? slope : V{};
         return min(splat(length - 1), max(V{}, x));
     }
 
@@ -99,7 +99,7 @@ struct Sampler {
                 slopes[k] *= k < 2 ? gain : -gain;
                 place = brought_inside(place, length, unused);
             }
-            place = (place >= 0) & (place < length) ? place : splat<T>(-1);
+            place = ((place >= 0) & (place < length)) ? place : splat<T>(-1);
             const Mask<T> whole = convert<Bits<T>>(convert<std::int32_t>(place));
             places[k] = whole < Bits<T>(count) ? whole : splat<Bits<T>>(-1);
         }
