@@ -20,7 +20,7 @@ from lucid._compile.memory import Refused
 from lucid._compile.objects import VALUES
 from lucid._compile.reach import Reach
 from lucid._compile.recorder import Recorder
-from lucid._compile.replay import BUSY, MISS, Before, Recording
+from lucid._compile.replay import BUSY, MISS, UNDONE, Before, Recording
 from lucid._compile.watching import Ran
 from lucid._graph.modes import state
 from lucid._native import extension
@@ -35,7 +35,8 @@ M = TypeVar("M", bound=Module)
 
 #: The recordings that are kept, and the calls in a row that may fail to give one.
 MOST_RECORDINGS, MOST_REFUSALS = 8, 3
-#: A call that is not replayed adds one, a replay takes one off, and at this many it stops trying.
+#: A call that is not replayed adds one, and one more for each replay that it began in vain.
+#: A replay takes one off, and at this many it stops trying.
 MOST_MISSES = 64
 #: A call that records is slow, so after this many each further one must be earned.
 MOST_ATTEMPTS, REPLAYS_PER_ATTEMPT = 32, 100
@@ -139,17 +140,19 @@ class Compiled:
             return self.__wrapped__(*args, **kwargs)
         arguments = _Arguments(args, kwargs)
         self._calls += 1
+        undone = 0
         for entry in self._recordings:
-            if (
-                entry[0] == arguments.key
-                and (result := entry[1].replay(arguments.tensors)) is not MISS
-            ):
-                if result is BUSY:
-                    return self.__wrapped__(*args, **kwargs)
+            result = entry[1].replay(arguments.tensors) if entry[0] == arguments.key else MISS
+            if result is BUSY:
+                return self.__wrapped__(*args, **kwargs)
+            if result is UNDONE:
+                undone += 1
+            elif result is not MISS:
                 if self._recordings and entry is not self._recordings[0]:
                     self._recordings = [entry, *[x for x in self._recordings if x is not entry]]
                 self._replays, self._misses = self._replays + 1, max(0, self._misses - 1)
                 return result
+        self._misses += undone
         return self._missed(arguments, args, kwargs)
 
     def _name(self) -> str:

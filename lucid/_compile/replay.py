@@ -29,8 +29,8 @@ from lucid._tensor.overwriting import claim, is_saved, take_array
 
 #: What a replay returns if the call must run in another way. It has then had no effect.
 MISS = object()
-#: The same, because another thread is replaying it.
-BUSY = object()
+#: The same, because another thread is replaying it, or after steps that it has taken back.
+BUSY, UNDONE = object(), object()
 
 _FORM = operator.attrgetter(
     "__class__", "_current.dtype", "_data.shape", "_data.strides", "_node.__class__",
@@ -206,7 +206,7 @@ class Recording:
         with self.lock:
             try:
                 if not kernel_context().run(self._run, tensors, spaces, spare):
-                    return MISS
+                    return UNDONE
             except BaseException:
                 for heir in spare:
                     if tensors[heir.owner]._grad is tensors[heir.grad]:

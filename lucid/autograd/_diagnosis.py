@@ -117,7 +117,7 @@ def raise_for(name: str, labels: Sequence[str], check: Check, found: Mismatch) -
     if found.position < len(labels):
         x = check.inputs[found.position]
         label = f"{labels[found.position]} (shape {x.shape})"
-        value = f"\n  value     {x[found.index].item():.9g}"
+        value = f"\n  input     {x[found.index].item():.9g}"
     if found.order > 1:
         subject = f"the order {found.order - 1} gradients' {subject}"
     raise _error(

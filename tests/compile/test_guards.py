@@ -360,3 +360,9 @@ def test_recording_leaves_the_interpreter_as_it_was():
     with pytest.raises(KeyError):
         lucid.compile(fails)(lucid.ones(1))
     assert (getattr, sys.gettrace()) == before and (lucid.ones(1) + 1).item() == 2
+
+
+def test_a_value_that_is_read_and_never_repeats_soon_ends_the_replays():
+    fast = lucid.compile(lambda x: (x * 2).sum().item())
+    with pytest.warns(UserWarning, match="a value that is read at .* keeps changing"):
+        assert [fast(lucid.tensor([float(i)])) for i in range(16)] == list(range(0, 32, 2))
