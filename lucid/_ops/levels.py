@@ -111,6 +111,8 @@ class WithoutTangents(View):
     """The same values, as `detach` sees them."""
 
     _stops = True
+    #: An array with the tangents that have been written to the detached tensor since.
+    written: Array = None
 
     def forward(self, xp: Namespace, x: Array) -> Array:
         return x

@@ -6,13 +6,17 @@ storage's stamp if it changed more than NumPy's own views would show, and a tens
 stamp replays its operations when it is next used.
 """
 
+import functools
 import sys
+from typing import Any
 
 from lucid._backend import numpy_xp
 from lucid._backend.kinds import NUMPY, kind_of, namespace_of
 from lucid._backend.types import Array
+from lucid._backend.wrapped import run
 from lucid._graph import Node, link
 from lucid._graph.modes import call_with, kernel_context, state
+from lucid._ops.levels import Revalued
 from lucid._ops.strided import shortened
 from lucid._ops.views import View, replay
 from lucid._tensor.base import TensorBase
@@ -73,10 +77,7 @@ class Alias:
         self.untracked = untracked
 
     def view(self, steps: Steps) -> Array:
-        array = self.storage.array
-        if kind_of(array).wraps:
-            return call_with(lambda: replay(namespace_of(array), array, steps), in_rule=True)
-        return replay(namespace_of(array), array, steps)
+        return _viewed(self.storage.array, steps)
 
     def refresh(self, tensor: TensorBase) -> None:
         """Bring the array and node of `tensor` up to date."""
@@ -85,10 +86,23 @@ class Alias:
         if self.origin is not node and not self.untracked:
             array = self.view(self.history.steps)
             for step in self.path if node else ():
-                source, array = array, namespace_of(array).apply(step, array)
+                source, array = array, _viewed(array, (step,))
                 node = link(step, (node,), (source,), array)
             tensor._set_node(node)
         self.stamp, self.origin = stamp, self.history.node
+
+
+def _viewed(array: Array, steps: Steps) -> Array:
+    """Replay views. They keep their tangents whatever the grad mode is by now."""
+    if kind_of(array).wraps:
+        return call_with(lambda: functools.reduce(_wrapped_view, steps, array), in_rule=True)
+    return replay(namespace_of(array), array, steps)
+
+
+def _wrapped_view(array: Array, step: Any) -> Array:
+    found = run(step, array)
+    is_written = step._stops and step.written is not None
+    return run(Revalued(), step.written, found) if is_written else found
 
 
 def alias_of(tensor: TensorBase) -> Alias:

@@ -109,9 +109,15 @@ def _replace(target: Tensor, array: Array) -> None:
     if (alias := target._alias) is None:
         target._data = array
         return
-    old = alias.storage.array
-    new = call_with(lambda: run(Put(alias.steps), old, array), in_rule=True)
-    alias.storage.array = levels.kept(old, new)
+
+    def put(old: Array, steps: aliasing.Steps) -> Array:
+        return levels.kept(old, call_with(lambda: run(Put(steps), old, array), in_rule=True))
+
+    steps: Any = alias.steps
+    if stops := [place for place, step in enumerate(steps) if step._stops]:
+        cut = stops[-1] + 1  # a detached tensor has tangents of its own, as it has a history
+        steps[cut - 1].written = put(alias.view(steps[:cut]), steps[cut:])
+    alias.storage.array = put(alias.storage.array, steps)
     alias.storage.stamp += 1
     if kind_of(alias.storage.array) is MLX:
         track(alias.storage.array)

@@ -259,7 +259,8 @@ class Distribution:
         own.update(vars(self), _rounded_to=rounded_to, _validate_args=False)
         for name, x in self._stored().items():
             if name in self._properties and name not in own:
-                copy.__class__ = _with_attribute(type(copy), name)
+                cls: Any = type(copy)
+                copy.__class__ = _with_attribute(cls, name)
             own[name] = converted(x, *form)
         for name in self._parts:
             own[name] = getattr(self, name)._copy(form, rounded_to)

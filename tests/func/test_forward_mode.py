@@ -214,3 +214,34 @@ def test_a_value_that_is_kept_from_jacfwd():
     kept = []
     jacfwd(lambda x: kept.append(x * x) or x)(X)
     assert (kept[0] + 1).tolist() == [2, 5]
+
+
+def through_a_detached_alias(x):
+    y = x.exp() * 1
+    detached = y.detach()
+    first = detached[:1]
+    detached += x * x
+    detached[1:].mul_(x[:1])
+    for _ in range(20):
+        first = first[:]
+    first.mul_(x[1:])
+    return y * detached * first
+
+
+def test_a_detached_tensor_takes_the_tangents_that_are_written_to_it(device):
+    function, x = through_a_detached_alias, X.to(device)
+    lucid.testing.assert_close(jacfwd(function)(x), jacrev(function)(x))
+    for outer, inner in (jacfwd, jacrev), (jacrev, jacfwd), (jacfwd, jacfwd):
+        lucid.testing.assert_close(outer(inner(function))(x), jacrev(jacrev(function))(x))
+
+
+def test_a_view_that_catches_up_with_a_write_under_no_grad():
+    def function(x):
+        y = x * x
+        view = y[:]
+        y.mul_(2)
+        with lucid.no_grad():
+            view.sum()
+        return (view * x).sum()
+
+    assert jacrev(jacfwd(function))(X).tolist() == (12 * X).diag().tolist()

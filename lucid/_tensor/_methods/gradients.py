@@ -161,7 +161,8 @@ class GradientsMethods(TensorBase):
         if (state.levels or isinstance(twin._data, Wrapped)) and any(
             level.size is None for level in (*state.levels, *levels_of(twin._data))
         ):
-            return record(WithoutTangents(), twin)
+            twin = record(WithoutTangents(), twin)
+            aliasing.tie_values(twin, twin)
         return twin
 
     def _untracked(self: Tensor) -> Tensor:
