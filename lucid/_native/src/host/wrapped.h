@@ -28,7 +28,8 @@ inline PyArray_Descr* descriptor(PyObject* array) {
     return reinterpret_cast<PyArray_Descr*>(wrapped.dtype(array));
 }
 
-// Returns the twins of `Wrapped.__new__`, `outermost`, `taken_apart`, `run` and `run_gradient_rule`.
+// Returns the twins of `Wrapped.__new__`, `outermost`, `taken_apart`, `run` and
+// `run_gradient_rule`.
 PyObject* wrapped_twins(PyObject* module, PyObject* parts);
 
 }  // namespace lucid
