@@ -171,7 +171,7 @@ def multi_margin_loss(
     if weight is not None and weight.shape != (classes,):
         raise RuntimeError(f"{name}: expected {classes} weights, got shape {tuple(weight.shape)}")
     if p == 1 and weight is None and input.is_cpu and not isinstance(margin, Tensor):
-        op = PairMargins(name, float(margin), reduction)
+        op = PairMargins(name, as_number(margin, name), reduction)
         losses = op(scores, target if target.ndim else target.reshape(1))
         return losses.reshape(target.shape) if reduction == "none" else losses
     labels = CheckedIndices(name, classes)(target.reshape(rows, 1))
