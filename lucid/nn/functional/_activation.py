@@ -318,7 +318,7 @@ def tanhshrink(input: Tensor) -> Tensor:
 def _as_element(input: Tensor, number: float) -> float:
     """Round a number as the elements are, so that one made of it equals it."""
     with np.errstate(over="ignore"):
-        return float(input.dtype.numpy.type(number))
+        return input.dtype.numpy.type(number).item()
 
 
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
