@@ -4,8 +4,10 @@ The extension notes the operations that a call records, and runs just those when
 values and the same shapes, strides, dtypes and grad mode come again. The function stays the
 definition. Code that depends on anything else, such as an element's value or who shares a tensor's
 memory, sets `state.looked`, and then nothing is noted. So does anything with an effect of its own.
+While a user has patched a method of `Tensor`, which any function may call, no shortcut is taken.
 """
 
+import collections
 import functools
 from collections.abc import Callable
 from types import FunctionType
@@ -18,6 +20,7 @@ from lucid._tensor.base import Size
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _PROTOCOLS = ("__array", "__copy", "__deepcopy", "__dlpack", "__iter", "__reduce", "item", "tolist")
+_OF_EVERY_CLASS = ("__hash__", "__init__", "__init_subclass__")
 
 
 def shortcut(function: _Function) -> _Function:
@@ -37,6 +40,21 @@ def _gives_tensors(function: Any) -> bool:
     return type(function) is FunctionType and any(
         word in result for word in ("Tensor", "Values", "Any")
     )
+
+
+def _has_patches(cls: type) -> bool:
+    inherited = collections.ChainMap(*[dict(vars(base)) for base in cls.__mro__[1:-1]])
+    return any(
+        inherited.get(name, member) is not member
+        for name, member in dict(vars(cls)).items()
+        if name not in _OF_EVERY_CLASS and (callable(member) or hasattr(member, "__get__"))
+    )
+
+
+def watch_patches(cls: type) -> None:
+    """Have shortcuts give way to patches of a class whose own methods are in its bases."""
+    if extension is not None:
+        extension.watch_patches(cls, _has_patches)
 
 
 def add_shortcuts(family: type) -> None:

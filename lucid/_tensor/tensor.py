@@ -27,7 +27,7 @@ from lucid._tensor._methods.statistics import StatisticsMethods
 from lucid._tensor._methods.strided import StridedMethods
 from lucid._tensor._methods.subclassing import SubclassingMethods
 from lucid._tensor._methods.views import ViewsMethods
-from lucid._tensor.shortcuts import add_shortcuts
+from lucid._tensor.shortcuts import add_shortcuts, watch_patches
 from lucid._tensor.untracking import warn
 
 
@@ -104,3 +104,4 @@ for _family in Tensor.__bases__:
     if _family not in (GradientsMethods, LinalgMethods):
         add_shortcuts(_family)
 publish_class(Tensor, "lucid")
+watch_patches(Tensor)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import lucid
+from lucid._tensor.shortcuts import _has_patches
 from lucid.nn import functional as F
 
 REPEATS = range(5)
@@ -67,3 +68,20 @@ def test_settings_that_change_afterwards():
 
 def test_functions_pickle_by_name():
     assert pickle.loads(pickle.dumps([lucid.tanh, F.relu])) == [lucid.tanh, F.relu]
+
+
+def test_a_patched_method_runs_at_every_call(monkeypatch):
+    x, calls = lucid.ones(2), []
+    for _ in REPEATS:
+        F.tanh(x)
+    monkeypatch.setattr(lucid.Tensor, "tanh", lambda self: calls.append(1) or -self)
+    assert [F.tanh(x).tolist() for _ in REPEATS] == [[-1, -1]] * len(REPEATS)
+    assert len(calls) == len(REPEATS)
+    monkeypatch.undo()
+    np.testing.assert_allclose(F.tanh(x).numpy(), np.tanh(1), rtol=1e-6)
+
+
+def test_only_a_replaced_method_counts_as_a_patch(monkeypatch):
+    monkeypatch.setattr(lucid.Tensor, "doubled", lambda self: self * 2, raising=False)
+    monkeypatch.setattr(lucid.Tensor, "tanh", lucid.Tensor.tanh)
+    assert not _has_patches(lucid.Tensor)

@@ -206,6 +206,7 @@ PyMethodDef methods[] = {
     {"with_fallback", with_fallback, METH_VARARGS, "Join a kernel to what runs if it declines."},
     {"recorder", recorder, METH_VARARGS, "Return the native twins of `record` and `run`."},
     {"shortcut", shortcut, METH_VARARGS, "Return a function that learns what another records."},
+    {"watch_patches", watch_patches, METH_VARARGS, "Take no shortcut while a class is patched."},
     {"forget_shortcuts", forget_shortcuts, METH_NOARGS, "Make every shortcut learn afresh."},
     {"hook_kernels", hook_kernels, METH_O, "Divert this thread's kernel calls; give the old hook."},
     {"try_kernel", try_kernel, METH_VARARGS, "Return a kernel's result, and what it wrote to."},

@@ -310,6 +310,20 @@ PyObject* run_traced(PyObject* op, PyObject* const* arguments, Py_ssize_t count)
 
 namespace {
 
+PyObject *public_tensor = nullptr, *has_patches = nullptr;
+
+// Asks `has_patches` only when the class has changed. A tag of zero stands for no version.
+bool is_patched() {
+    static unsigned version = 0;
+    static bool answer = false;
+    const auto* type = reinterpret_cast<PyTypeObject*>(public_tensor);
+    if (!type || (version && version == type->tp_version_tag)) return answer;
+    const unsigned asked = type->tp_version_tag;
+    const Owned found(PyObject_CallOneArg(has_patches, public_tensor));
+    answer = found.get() != Py_False, version = found ? asked : 0;
+    return answer;
+}
+
 bool describe(Key& key, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
     for (PyObject* name : {NAME(observers), NAME(levels)}) {
         if (Py_SIZE(setting(name))) return false;
@@ -327,6 +341,7 @@ PyObject* call(PyObject* callable, PyObject* const* arguments, std::size_t flags
     const auto in_python = [&] {
         return PyObject_Vectorcall(self->function, arguments, flags, keywords);
     };
+    if (is_patched()) return PyErr_Occurred() ? nullptr : in_python();
     Key key;
     if (current_trace || !describe(key, arguments, PyVectorcall_NARGS(flags), keywords))
         return in_python();
@@ -426,6 +441,13 @@ PyObject* shortcut(PyObject*, PyObject* parts) {
     if (self->memory) return reinterpret_cast<PyObject*>(self);
     Py_DECREF(self);
     return PyErr_NoMemory();
+}
+
+PyObject* watch_patches(PyObject*, PyObject* parts) {
+    PyObject *type, *function;
+    if (!PyArg_ParseTuple(parts, "O!O", &PyType_Type, &type, &function)) return nullptr;
+    public_tensor = Py_NewRef(type), has_patches = Py_NewRef(function);
+    Py_RETURN_NONE;
 }
 
 PyObject* forget_shortcuts(PyObject*, PyObject*) {

@@ -8,6 +8,9 @@ namespace lucid {
 // Returns a callable that stands in for a function.
 PyObject* shortcut(PyObject* module, PyObject* function);
 
+// Takes a class, and a function that tells whether it is patched. While it is, none is taken.
+PyObject* watch_patches(PyObject* module, PyObject* parts);
+
 // Makes every shortcut learn afresh.
 PyObject* forget_shortcuts(PyObject* module, PyObject*);
 
