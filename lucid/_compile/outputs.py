@@ -56,6 +56,8 @@ class Outputs:
         #: The arrays that a replay must supply.
         self.refs: list[Ref] = []
         self._holes: dict[Ref, Hole] = {}
+        #: Those of them that are expanded, which NumPy must not write to.
+        self._expanded: list[int] = []
         self._numbers = {id(tensor): number for number, tensor in enumerate(known)}
         #: The new tensors, which a replay appends to the known ones.
         self.made: list[Tensor] = []
@@ -106,6 +108,7 @@ class Outputs:
         if ref not in self._holes:
             ref.buffer.escapes = True
             self._holes[ref] = Hole(len(self.refs))
+            self._expanded += [len(self.refs)] * (0 in ref.strides and not array.flags.writeable)
             self.refs.append(ref)
         return self._holes[ref]
 
@@ -247,6 +250,8 @@ class Outputs:
 
     def build(self, arrays: list[Any], known: list[Tensor]) -> None:
         """Append the new tensors to `known`. `arrays` are those of `refs`, and then None."""
+        for number in self._expanded:
+            arrays[number].flags.writeable = False
         made = [
             wrap(arrays[row[0]]) if len(row) == 2 else self._viewed(known, *row)
             for row in self._rows

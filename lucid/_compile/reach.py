@@ -194,11 +194,16 @@ class Reach:
         self._note(functools.partial(BY_NAME["getattr"], owner, key, ABSENT), name, follow)
 
     def _named(
-        self, table: Any, name: Name, also: Callable[[str, Any], bool], but: str = ""
+        self,
+        table: Any,
+        name: Name,
+        also: Callable[[str, Any], bool],
+        but: str = "",
+        is_private: bool = False,
     ) -> None:
         self._equal(tuple, table, name)
         for key, value in [item for item in table.items() if item[0] != but]:
-            is_secret = type(key) is not str or key.startswith("__")
+            is_secret = is_private or type(key) is not str or key.startswith("__")
             if key in self._names or also(key, value) or (self._reads_all and not is_secret):
                 self._entry(table, key, (f"{name[0]}.{key}", self._names.get(key, name[1])))
 
@@ -294,6 +299,8 @@ class Reach:
         is_ours = is_lucid(cls.__module__)
 
         def also(key: str, value: Any) -> bool:
+            if is_ours and key.startswith("__") and type(value) is types.FunctionType:
+                return id(value.__code__) in self.ran.lucid or not is_lucid(value.__module__)
             if is_ours:
                 return key in self._lucid_names and not key.startswith("__")
             return key in self._lucid_names or (key.startswith("__") and callable(value))
@@ -367,7 +374,8 @@ class Reach:
 
         if (table := own_table(value)) is not None:
             self._note(functools.partial(object.__getattribute__, value, "__dict__"), name, False)
-            self._named(table, name, also, unread)
+            # A logger leads to every stream, and code reads its attributes only by name.
+            self._named(table, name, also, unread, is_private=kind.__module__ == "logging")
         for base in kind.__mro__:
             for key, member in vars(base).items():
                 is_slot = type(member) is types.MemberDescriptorType and not is_native(base)

@@ -118,11 +118,11 @@ class Recorder(Observer):
         if not self.walked:
             self.walked = True
             self.dropped = self.tracer.aside(self._dropped), len(self.tracer.steps)
-            if any(
-                (t._node and type(t._node) is not Leaf) or _hooks(t)
-                for t in self.known[: self.given]
-            ):
-                self.tracer.refuse("its backward may meet a hook or a graph from outside")
+            given = self.known[: self.given]
+            if any(map(_hooks, given)):
+                self.tracer.refuse("its backward may meet the hook of an outer tensor")
+            if any(t._node and type(t._node) is not Leaf for t in given):
+                self.tracer.refuse("its backward may meet the graph of an outer tensor")
         return run()
 
     def _dropped(self) -> list[int]:

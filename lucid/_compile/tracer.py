@@ -114,6 +114,8 @@ class Tracer(Tape):
     # The seam
 
     def forward(self, op: Any, arrays: tuple[Any, ...]) -> Any:
+        if op._calls_hooks:
+            self.refuse("it calls a module that has a backward hook")
         if op._is_view or op._is_transparent:
             return op.cpu(*arrays)
         if type(op) is Custom:

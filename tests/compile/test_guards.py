@@ -186,6 +186,49 @@ def test_a_patch_of_a_function_that_a_layer_calls_is_followed(monkeypatch):
     assert layer(lucid.ones(2)).tolist() == [-1, -1]
 
 
+def test_a_patch_of_the_call_of_every_module_is_followed(monkeypatch):
+    body, layer = lucid.compile(lambda x: layer(x)), nn.ReLU()
+    for _ in range(CALLS):
+        body(lucid.ones(2))
+    monkeypatch.setattr(nn.Module, "__call__", lambda self, x: -self.forward(x))
+    assert [body(lucid.ones(1)).item() for _ in range(CALLS)] == [-1] * CALLS
+
+
+def test_a_logger_is_no_effect_until_it_logs(caplog):
+    log, options = logging.getLogger("quiet"), types.SimpleNamespace(gain=2)
+
+    @lucid.compile
+    def body(x):
+        log.debug("called")
+        return x * vars(options)["gain"]
+
+    with caplog.at_level(logging.INFO, "quiet"):
+        for _ in range(CALLS):
+            body(lucid.ones(2))
+    assert replays(body) > 0, body.explain()
+    with caplog.at_level(logging.DEBUG, "quiet"), pytest.warns(UserWarning, match="runs eagerly"):
+        for _ in range(CALLS):
+            body(lucid.ones(2))
+    assert caplog.messages == ["called"] * CALLS
+
+
+@pytest.mark.parametrize(
+    "prepare, reason",
+    [
+        (lambda layer: layer.register_full_backward_hook(lambda *_: None), "has a backward hook"),
+        (lambda layer: layer.weight.register_hook(abs), "the hook of an outer tensor"),
+        (lambda layer: setattr(layer, "last", layer.bias * 2), "the graph of an outer tensor"),
+    ],
+)
+def test_what_keeps_a_backward_eager_is_named(prepare, reason):
+    prepare(layer := nn.Linear(2, 2))
+    body = lucid.compile(lambda x: layer(x).sum().backward())
+    with pytest.warns(UserWarning, match=reason):
+        for _ in range(CALLS):
+            body(lucid.ones(2))
+    assert layer.weight.grad.tolist() == [[CALLS] * 2] * 2
+
+
 def test_cached_parametrizations_are_not_computed_again():
     def scenario(wrap):
         layer = nn.utils.parametrize.register_parametrization(

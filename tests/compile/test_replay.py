@@ -648,3 +648,8 @@ def test_explain_names_what_is_fused_dropped_and_left_to_python():
     calls(fast, normal(3))
     for words in ("3 elementwise steps fused into 1", "1 dead", "left to Python: Cube"):
         assert words in fast.explain()
+
+
+def test_numpy_cannot_write_to_an_expanded_result():
+    body = lucid.compile(lambda x: (x + 1).expand(3, 2), fullgraph=True)
+    assert not any(body(lucid.ones(2)).numpy().flags.writeable for _ in range(CALLS))
