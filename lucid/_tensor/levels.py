@@ -234,6 +234,10 @@ def varied_levels(name: str) -> list[Level]:
     return [level for level in state.levels if level.randomness == "different"]
 
 
+class SharedWithNumpy(RuntimeError):
+    """A tangent was to be written to memory that cannot move."""
+
+
 def written(op: Any, targets: Sequence[Tensor], arrays: Sequence[Any]) -> list[Any]:
     """Return the new arrays of the targets of a `Write`."""
     if not op._passes_tangents:
@@ -247,7 +251,9 @@ def written(op: Any, targets: Sequence[Tensor], arrays: Sequence[Any]) -> list[A
                 "of the call that returns a new tensor."
             )
         if target._alias is not None and target._alias.storage.pinned:
-            raise RuntimeError(f"{op.call}: NumPy shares this tensor, so it cannot hold a tangent")
+            raise SharedWithNumpy(
+                f"{op.call}: NumPy shares this tensor, so it cannot hold a tangent"
+            )
 
     def compute(*tensors: Any) -> list[Tensor]:
         results = op.forward(TensorBase._namespaces[targets[0].device], *tensors)

@@ -11,7 +11,7 @@ from lucid._graph.modes import call_with, state
 from lucid._ops.levels import Pack
 from lucid._tensor import Tensor, levels
 from lucid._tensor.recording import record
-from lucid.autograd._calls import NotTracked
+from lucid.autograd._calls import NotTracked, grad
 from lucid.autograd._jacobian import basis
 from lucid.autograd._plan import has_other_leaves
 from lucid.autograd._vmap import apart, mapped
@@ -40,9 +40,12 @@ def pushed(
     """`function` returns `(outputs, aux)`. Return that pair, and the tangents of the outputs."""
     try:
         return _pushed(name, function, xs, tangents)
+    except levels.SharedWithNumpy:
+        push = _by_backward
     except NotTracked:  # the function takes gradients for its own arguments
         if all(x.requires_grad for x in xs) and state.recording:
             raise
+        push = _pushed
     is_outer = state.recording and any(x.requires_grad for x in (*xs, *tangents))
     leaves = [x if is_outer and x.requires_grad else x._untracked().requires_grad_() for x in xs]
 
@@ -51,7 +54,7 @@ def pushed(
             x.retain_grad()
         return function(duals)
 
-    found = call_with(functools.partial(_pushed, name, on_leaves, leaves, tangents), recording=True)
+    found = call_with(functools.partial(push, name, on_leaves, leaves, tangents), recording=True)
     own = {leaf._node for leaf, x in zip(leaves, xs, strict=True) if leaf is not x}
     is_tracked = state.recording and has_other_leaves(_tree.leaves(found, Tensor), own)
     return found if is_tracked else _tree.mapped(Tensor._untracked, found, Tensor)
@@ -68,6 +71,29 @@ def _pushed(
         for place, tree in enumerate((result, result[0]))
     ]
     return _tree.refilled(tuple(both), apart(_tree.leaves(both), [*xs, *tangents]))
+
+
+def _by_backward(
+    name: str, function: Callable[..., Any], xs: Sequence[Tensor], tangents: Sequence[Tensor]
+) -> tuple[Any, Any]:
+    """Do what `_pushed` does by transposing a backward pass, so that no tensor holds a tangent."""
+
+    def pulled(ys: Any, xs: Any, seeds: Any) -> list[Tensor]:
+        live = [(y, seed) for y, seed in zip(ys, seeds, strict=True) if y.requires_grad]
+        outputs, seeds = zip(*live, strict=True) if live else ((), ())
+        found = (
+            grad(outputs, xs, seeds, True, True, allow_unused=True) if live else [None] * len(xs)
+        )
+        return [x.new_zeros(x.shape) if g is None else g for g, x in zip(found, xs, strict=True)]
+
+    xs = [x.clone() for x in xs]
+    result = function(xs)
+    ys = _tree.leaves(result[0], Tensor)
+    probes = [y.new_zeros(y.shape, requires_grad=y.requires_grad) for y in ys]
+    tracked = [probe for probe in probes if probe.requires_grad]
+    slopes = iter(pulled(pulled(ys, xs, probes), tracked, tangents))
+    filled = [next(slopes) if probe.requires_grad else probe for probe in probes]
+    return result, _tree.refilled(result[0], filled, Tensor)
 
 
 def _part(level: Level, place: int, y: Tensor) -> Tensor:

@@ -251,6 +251,12 @@ def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple
     return (traced.result[0], pull, traced.result[1]) if has_aux else (traced.result, pull)
 
 
+def _depends(y: Tensor, xs: list[Tensor]) -> bool:
+    """Tell whether a result has the tangents of `jvp`'s primals or, if they have none, a graph."""
+    own = [level for level in state.levels[-1:] if xs and level in tangent_levels(xs[0]._array)]
+    return own[0] in tangent_levels(y._array) if own else y.requires_grad
+
+
 def jvp(
     func: Callable[..., Any],
     primals: tuple[Any, ...],
@@ -273,9 +279,7 @@ def jvp(
     def function(xs: list[Tensor]) -> Any:
         result = _checked("jvp", func(*_refilled(primals, xs)), has_aux)
         output, aux = result if has_aux else (result, None)
-        if strict and any(
-            state.levels[-1] not in tangent_levels(y._array) for y in _leaves(output)
-        ):
+        if strict and not all(_depends(y, xs) for y in _leaves(output)):
             raise RuntimeError("jvp: with strict=True, every result must depend on the primals")
         return output, aux
 

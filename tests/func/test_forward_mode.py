@@ -36,6 +36,14 @@ def straight_through(x):
     return y * y
 
 
+def in_numpys_memory(x):
+    values = np.zeros(2, np.float32)
+    out = lucid.from_numpy(values)
+    out[:] = x * x
+    assert values.tolist() == (x * x).tolist()
+    return out * x
+
+
 def with_a_gradient_inside(x):
     return autograd.grad((x**3).sum(), x, create_graph=True)
 
@@ -44,6 +52,7 @@ def with_a_gradient_inside(x):
     "f",
     [
         in_a_buffer,
+        in_numpys_memory,
         constant_inside,
         straight_through,
         with_a_gradient_inside,
