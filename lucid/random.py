@@ -172,7 +172,9 @@ def randperm(
 
 
 def _check_std(values: np.ndarray) -> None:
-    if values.dtype.kind == "c" or not sampling.limits_of(values)[0] >= 0:
+    if values.dtype.kind == "c":
+        raise RuntimeError("normal: not defined for complex tensors; use randn")
+    if not sampling.limits_of(values)[0] >= 0:
         raise RuntimeError(f"normal: std cannot be negative, got {values}")
 
 

@@ -206,6 +206,14 @@ def arange(
         count = len(range(start, int(end), step))
     else:
         count, start, step = math.ceil(span), float(start), float(step)
+    if (
+        type(start) is int
+        and count
+        and not all(-(2**63) <= start + i * step < 2**63 for i in (0, count - 1))
+    ):
+        if not dtypes.is_inexact(dtype):
+            raise RuntimeError(f"arange: the numbers from {start} to {end} do not fit in {dtype}")
+        start, step = float(start), float(step)
     return progression(count, start, step, dtype, device).requires_grad_(requires_grad)
 
 
@@ -228,7 +236,7 @@ def _evenly(
         start, end = math.trunc(start), math.trunc(end)
     (count,) = sizes((steps,), name)
     start, end = start * 1.0, end * 1.0
-    step, last = ((end - start) / (count - 1), end) if count > 1 else (end - start, None)
+    step, last = ((end - start) / (count - 1), end) if count > 1 else (0.0, None)
     return progression(count, start, step, dtype, device, last, base)
 
 

@@ -8,7 +8,7 @@ from lucid._backend import dtypes
 from lucid._functions._wrappers import function, takes_out
 from lucid._ops.ordering import IsIn, SearchSorted
 from lucid._tensor import Tensor
-from lucid._tensor._methods.comparison import check_real
+from lucid._tensor._methods.comparison import check_real, wide_enough
 from lucid._tensor._methods.ordering import Histogram, bin_edges, histogram_of, host_values
 from lucid._tensor.arguments import sizes
 from lucid._tensor.operators import Operand
@@ -40,6 +40,10 @@ histc = function(Tensor.histc)
 histogram = function(Tensor.histogram)
 
 
+def _comparable(name: str, a: Any, b: Any) -> Any:
+    return common(name, wide_enough(a, b), wide_enough(b, a))
+
+
 @takes_out
 def searchsorted(
     sorted_sequence: Tensor,
@@ -61,7 +65,7 @@ def searchsorted(
     if side not in (None, "left", "right") or (side == "left" and right):
         raise RuntimeError(f"searchsorted: cannot search on side={side!r} with right={right}")
     check_real("searchsorted", sorted_sequence, input)
-    ordered, values = common("searchsorted", sorted_sequence, input)
+    ordered, values = _comparable("searchsorted", sorted_sequence, input)
     batch = ordered.shape[:-1]
     if not ordered.ndim or (batch and values.shape[:-1] != batch):
         raise RuntimeError(
@@ -94,7 +98,7 @@ def isin(
     elements: Operand, test_elements: Operand, *, assume_unique: bool = False, invert: bool = False
 ) -> Tensor:
     """Tell which `elements` are among `test_elements` or, with `invert`, which are not."""
-    values, members = common("isin", elements, test_elements)
+    values, members = _comparable("isin", elements, test_elements)
     if not members.numel():
         return values.new_full(values.shape, invert, dtype=dtypes.bool)
     check_real("isin", values)

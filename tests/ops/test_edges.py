@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lucid
+from lucid.nn import functional as F
 from lucid.testing import check_gradients
 
 # A function of `x`, its input, its value, and the gradient of its sum.
@@ -38,6 +39,11 @@ POINTS = [
     ("x.sinc()", [0.0], [1], [0]),
     ("x.nansum()", [nan, 2.0], 2, [0, 1]),
     ("x.nan_to_num(1, 2, 3)", [nan, inf, -inf, 4], [1, 2, 3, 4], [0, 0, 0, 1]),
+    ("x.nan_to_num(x.nanmean())", [nan, 1, 3], [2, 1, 3], [0, 1.5, 1.5]),
+    ("x.nan_to_num(None, x[2])", [nan, inf, 3], [0, 3, 3], [0, 0, 2]),
+    ("F.threshold(x, x[0], x[2])", [1.0, 2, 5], [5, 2, 5], [0, 1, 2]),
+    ("F.softshrink(x[1:], x[0])", [1.0, 0.5, 3, 4], [0, 2, 3], [-2, 0, 1, 1]),
+    ("F.hardshrink(x, x.flip(0))", [1.0, 3], [0, 3], [0, 1]),
     ("x.masked_fill(x > 0, -inf)", [-1.0, 1], [-1, -inf], [1, 0]),
     ("x.sort().values[:2]", [nan, inf, -0.0], [0, inf], [0, 1, 1]),
     ("x.topk(1).values", [inf, nan, 1.0], [nan], [0, 1, 0]),
@@ -207,3 +213,41 @@ def test_a_true_may_be_any_byte_but_zero(device):
     ):
         assert x.bfloat16().tolist() == x.float().tolist() == [1, 0, 1, 1]
         assert x.argsort(stable=True).tolist() == [1, 0, 2, 3]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_ldexp_takes_any_power(dtype):
+    limits = np.finfo(dtype)
+    x = np.array([0, limits.smallest_subnormal, -limits.tiny, 1.5, limits.max, inf], dtype)[:, None]
+    powers = np.arange(-2200, 2200, 7)
+    with np.errstate(all="ignore"):
+        assert_array_equal(lucid.tensor(x).ldexp(lucid.tensor(powers)).numpy(), np.ldexp(x, powers))
+
+
+@pytest.mark.parametrize("dtype, top", [(lucid.float32, 3e38), (lucid.float64, 8e307)], ids=str)
+def test_histc_over_a_range_near_the_dtypes_limit(dtype, top):
+    x = lucid.tensor([-top, -0.3 * top, 0.1 * top, top], dtype=dtype)
+    assert x.histc(4).tolist() == [1, 1, 1, 1]
+
+
+def test_ranges_beyond_int64_and_of_one_step():
+    assert lucid.arange(0, 2**64, 2**62, dtype=lucid.float64).tolist() == [*range(0, 2**64, 2**62)]
+    assert lucid.linspace(2, inf, 1).tolist() == [2]
+
+
+def test_a_number_is_sought_beyond_a_small_dtype(device):
+    x = lucid.tensor([44, 100], dtype=lucid.uint8, device=device)
+    assert (lucid.searchsorted(x, 300).item(), lucid.bucketize(-1, x).item()) == (2, 0)
+    assert not lucid.isin(300, x) and not lucid.isin(x, 300).any()
+
+
+def test_an_array_serves_as_a_divisor_or_a_slice(device):
+    x = lucid.tensor([[7, 9]], device=device)
+    assert (x // np.array([2, 3])).tolist() == [[3, 3]]
+    assert x.select_scatter(np.array([1, 2]), 0, 0).tolist() == [[1, 2]]
+
+
+def test_cosine_embedding_broadcasts_the_features(device):
+    a, b = lucid.tensor([[2.0]], device=device), lucid.tensor([[3.0, 4]], device=device)
+    loss = F.cosine_embedding_loss(a, b, a.new_ones(1))
+    assert loss.item() == pytest.approx(1 - 7 / (5 * 2**0.5), 1e-4)

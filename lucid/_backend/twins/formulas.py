@@ -62,8 +62,12 @@ def xlog1py(xp: Namespace, x: Array, y: Array) -> Array:
 
 
 def ldexp(xp: Namespace, x: Array, power: Array) -> Array:
-    half = xp.where(xp.isfinite(power), _truncated(xp, power / 2), 0)
-    return x * 2.0**half * 2.0 ** (power - half)  # `2**power` alone may be out of range
+    """`2**power` alone may be out of range, but three factors take any `x` to 0 or infinity."""
+    reach = 1022.0 if x.itemsize == 8 else 126.0
+    last = xp.where(xp.isfinite(power), xp.clip(power, -reach, reach), 0)
+    second = xp.where(xp.isfinite(power), xp.clip(power - last, -reach, reach), power)
+    first = xp.where(xp.isfinite(power), xp.clip(power - last - second, -reach, reach), 0)
+    return x * 2.0**first * 2.0**second * 2.0**last
 
 
 def mantissa(xp: Namespace, x: np.ndarray) -> np.ndarray:

@@ -91,6 +91,8 @@ def count_each(values: np.ndarray, least: int) -> np.ndarray | None:
     """Count each integer from 0 on, in at least `least` bins. Return None if one is negative."""
     if values.min(initial=0) < 0:
         return None
+    if (top := int(values.max(initial=0))) >= np.iinfo(np.intp).max:  # NumPy would write astray
+        raise ValueError(f"bincount: there cannot be a bin for each number up to {top}")
     return np.bincount(values.astype(np.intp, copy=False), minlength=least)
 
 

@@ -52,12 +52,13 @@ def _divided(name: str, op: ops.WholeDivision, dividend: Any, divisor: Any) -> T
     if dtype.is_complex or dtype is dtypes.bool:
         raise RuntimeError(f"{name}: not defined for {dtype} tensors")
     if not dtype.is_floating_point:
+        # Promotion comes first, since it may wrap a number such as 256 to 0.
         if not isinstance(divisor, Tensor):
-            ops.refuse_zero(name, np.asarray(divisor))
+            ops.refuse_zero(name, np.asarray(divisor).astype(dtype.numpy))
         elif is_in_memory(dividend, divisor):
             op.caller = name
         else:
-            ops.refuse_zero(name, divisor._everything())
+            ops.refuse_zero(name, divisor._everything().astype(dtype.numpy, copy=False))
     return record(op, dividend, divisor)
 
 

@@ -19,12 +19,17 @@ from lucid._tensor.recording import record
 from lucid._tensor.untracking import fixed
 
 
+def wide_enough(x: Any, other: Any) -> Any:
+    """Return `x` in a dtype that holds `other`, a number to compare it with."""
+    if isinstance(other, int) and not 0 <= other < 128 and isinstance(x, Tensor):
+        return x if x.itemsize == 8 or dtypes.is_inexact(x.dtype) else x.long()
+    return x
+
+
 def _compare(function: str, x: Tensor, other: Any) -> Tensor:
-    if isinstance(other, int) and not 0 <= other < 128 and not dtypes.is_inexact(x.dtype):
-        x = x if x.itemsize == 8 else x.long()  # the number may be out of a small dtype's range
     if function not in ("equal", "not_equal"):
         check_real(function, x, other)
-    return record(ops.Predicate(function), x, other)
+    return record(ops.Predicate(function), wide_enough(x, other), other)
 
 
 def check_real(name: str, *operands: Any) -> None:
@@ -223,10 +228,12 @@ class ComparisonMethods(TensorBase):
         if not self.is_floating_point():
             return self.clone()
         top = dtypes.finfo(self.dtype).max
-        numbers = [
-            default if given is None else float(checked_number("nan_to_num", given, self.dtype))
-            for given, default in ((nan, 0.0), (posinf, top), (neginf, -top))
-        ]
+        pairs = (nan, 0.0), (posinf, top), (neginf, -top)
+        fills: list[Any] = [default if given is None else given for given, default in pairs]
+        if any(isinstance(fill, Tensor) for fill in fills):  # which may need a gradient
+            x = self.masked_fill(self.isposinf(), fills[1]).masked_fill(self.isneginf(), fills[2])
+            return x.masked_fill(self.isnan(), fills[0])
+        numbers = [float(checked_number("nan_to_num", fill, self.dtype)) for fill in fills]
         return record(formulas.NanToNum(*numbers), self)
 
     def nan_to_num_(

@@ -12,6 +12,7 @@ from lucid._ops import formulas
 from lucid._ops.comparison import SignBit
 from lucid._ops.elementwise import Atan2, Hypot, LogAddExp, NextAfter
 from lucid._tensor._methods.comparison import check_real
+from lucid._tensor.arguments import integer
 from lucid._tensor.base import Tensor, TensorBase
 from lucid._tensor.blockwise import combine, update_each
 from lucid._tensor.operators import Operand
@@ -345,7 +346,7 @@ class ElementwiseMethods(TensorBase):
             return _rounded("round", ops.Round(), self)
         if not self.is_floating_point():
             raise RuntimeError(f"round: negative decimals need floating point, got {self.dtype}")
-        return record(formulas.RoundDecimals(decimals), self)
+        return record(formulas.RoundDecimals(integer(decimals, "round")), self)
 
     def sign(self: Tensor) -> Tensor:
         """Return -1, 0 or 1 for each element."""

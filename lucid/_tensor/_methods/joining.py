@@ -12,6 +12,7 @@ from lucid._backend.meta import blank
 from lucid._ops.joining import Concat
 from lucid._ops.views import Put, ReshapeCopy, Slice, View, replay
 from lucid._tensor import subscripts
+from lucid._tensor._methods.creation import as_values
 from lucid._tensor._methods.views import along
 from lucid._tensor.arguments import axes_of, axis_of, integer, integers, sizes
 from lucid._tensor.base import Tensor, TensorBase
@@ -24,7 +25,7 @@ def with_part(name: str, x: Tensor, src: Tensor, steps: list[View]) -> Tensor:
     """Return a copy of `x` in which `src` replaces the view that `steps` make."""
     if (shape := replay(numpy_xp, blank(x.shape, bool), steps).shape) != src.shape:
         raise RuntimeError(f"{name}: expected values of shape {shape}, got {src.shape}")
-    return record(Put(steps), x, src.to(x.device, x.dtype))
+    return record(Put(steps), x, as_values(x, src, name).to(x.device, x.dtype))
 
 
 def _with_slice(name: str, x: Tensor, src: Tensor, dim: int, item: int | slice) -> Tensor:

@@ -266,7 +266,13 @@ class OrderingMethods(TensorBase):
         values = host_values("histc", self)
         low, high = _extent(values) if min == max and values.size else (min, max)
         low, high = (low - 1, high + 1) if low == high else (low, high)
-        counts = count_evenly(values, integer(bins, "histc"), *_span("histc", bins, low, high))
+        bins, (low, high) = integer(bins, "histc"), _span("histc", bins, low, high)
+        if (abs(low) + abs(high)) * bins > float(
+            np.finfo(values.dtype).max
+        ):  # places would overflow
+            shrink = 2.0 ** -(bins.bit_length() + 1)
+            values, low, high = values.astype(np.float64) * shrink, low * shrink, high * shrink
+        counts = count_evenly(values, bins, low, high)
         return placed(counts, self.dtype, self.device)
 
     def histogram(

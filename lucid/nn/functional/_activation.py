@@ -133,10 +133,10 @@ def rrelu_(
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """Replace each element that is at most `threshold` with `value`."""
     require_tensor("threshold", input)
-    if input.dtype.is_floating_point:
-        op = ops.Threshold(as_number(threshold, "threshold"), as_number(value, "threshold"))
-        return _apply("threshold", op, input, inplace)
-    threshold, value = int(threshold), int(value)
+    if not input.dtype.is_floating_point:
+        threshold, value = int(threshold), int(value)
+    elif isinstance(threshold, int | float) and isinstance(value, int | float):
+        return _apply("threshold", ops.Threshold(float(threshold), float(value)), input, inplace)
     return applied("threshold", lambda x: lucid.where(x <= threshold, value, x), input, inplace)
 
 
@@ -324,7 +324,9 @@ def _as_element(input: Tensor, number: float) -> float:
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """Replace each element in [-lambd, lambd] with 0."""
     require_floating("hardshrink", input)
-    return ops.Shrink(_as_element(input, as_number(lambd, "hardshrink")), 0.0)(input)
+    if not isinstance(lambd, int | float):
+        return lucid.where(input.detach().abs() <= lambd, 0.0, input)
+    return ops.Shrink(_as_element(input, lambd), 0.0)(input)
 
 
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
@@ -332,7 +334,10 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     require_floating("softshrink", input)
     if not lambd >= 0:
         raise RuntimeError(f"softshrink: lambd must be at least 0, not {lambd}")
-    lambd = _as_element(input, as_number(lambd, "softshrink"))
+    if not isinstance(lambd, int | float):  # such as a tensor that is learned
+        values = input.detach()
+        return lucid.where(values.abs() <= lambd, 0.0, input - values.clamp(-lambd, lambd))
+    lambd = _as_element(input, lambd)
     return ops.Shrink(lambd, lambd)(input)
 
 

@@ -133,6 +133,8 @@ def cosine_embedding_loss(
             f"{name}: expected inputs (N, D) with a target (N,), or (D,) with (), "
             f"got {tuple(input1.shape)} with {tuple(target.shape)}"
         )
+    if input1.shape[-1] != input2.shape[-1]:
+        input1, input2 = lucid.broadcast_tensors(input1, input2)
     # One more element keeps a length from being 0. Between unit vectors, 1 - cos need not cancel.
     first, second = (
         pad(x if x.is_floating_point() else x * 1.0, (0, 1), value=1e-6) for x in (input1, input2)

@@ -85,8 +85,12 @@ Result of_two(std::string_view name, const In<T>& first, const In<T>& second) {
             return each([](V x, V y) { return ((x == 0) & (y == y)) ? V{} : x * log1p(y); });
         if (name == "ldexp") {
             return each([](V x, V power) {
-                const V half = if_finite(truncated(power / 2), V{});
-                return x * exp2(half) * exp2(power - half);
+                const V reach = splat(T(std::numeric_limits<T>::max_exponent - 2));
+                if (!any(abs(power) > reach)) return x * exp2(power);
+                const auto within = [&](V p) { return min(reach, max(-reach, p)); };
+                const V last = within(power), second = within(power - last);
+                const V scaled = x * exp2(within(power - last - second)) * exp2(second);
+                return abs(power) < infinity<T> ? scaled * exp2(last) : x * exp2(power);
             });
         }
     }

@@ -121,47 +121,43 @@ Index place_in_line(const T* x, Index size, Index rank, T* copy) {
     }
 }
 
-template <class T>
-Result place_of_middle(In<T> x, bool skips_nan) {
+// `find(line, size, copy)` gives a line's place, with room for a copy of it.
+template <class T, class F>
+Result place_in_each_line(const In<T>& x, Index cost, F find) {
     if (x.ndim() == 0 || x.shape[-1] == 0) return decline;
     const Index size = x.shape[-1];
     const T* lines = contiguous(x).data;
     const auto out = empty<Index>(x.shape.slice(0, x.ndim() - 1));
-    parallel_for(out.size(), grain_for(8 * size), [&](Index begin, Index end) {
+    parallel_for(out.size(), grain_for(cost * size), [&](Index begin, Index end) {
         const Scratch<T> copy(size);
-        for (Index i = begin; i < end; ++i) {
-            const T* line = lines + i * size;
-            const Index numbers = std::count_if(line, line + size, [](T v) { return v == v; });
-            const Index rank = numbers < size && !skips_nan ? numbers : (numbers - 1) / 2;
-            out.data[i] = place_in_line(line, size, rank, copy.data());
-        }
+        for (Index i = begin; i < end; ++i) out.data[i] = find(lines + i * size, size, copy.data());
     });
     return out;
+}
+
+template <class T>
+Result place_of_middle(In<T> x, bool skips_nan) {
+    return place_in_each_line(x, 8, [skips_nan](const T* line, Index size, T* copy) {
+        const Index numbers = std::count_if(line, line + size, [](T v) { return v == v; });
+        const Index rank = numbers < size && !skips_nan ? numbers : (numbers - 1) / 2;
+        return place_in_line(line, size, rank, copy);
+    });
 }
 
 // The last place of the least of the most frequent numbers, or 0 if there is only NaN.
 template <class T>
 Result place_of_mode(In<T> x) {
-    if (x.ndim() == 0 || x.shape[-1] == 0) return decline;
-    const Index size = x.shape[-1];
-    const T* lines = contiguous(x).data;
-    const auto out = empty<Index>(x.shape.slice(0, x.ndim() - 1));
-    parallel_for(out.size(), grain_for(16 * size), [&](Index begin, Index end) {
-        const Scratch<T> copy(size);
-        for (Index i = begin; i < end; ++i) {
-            const T* const line = lines + i * size;
-            Index numbers = 0, best = 0, place = 0;
-            for (Index j = 0; j < size; ++j) copy[numbers] = line[j], numbers += line[j] == line[j];
-            std::sort(copy.data(), copy.data() + numbers);
-            for (Index j = 1, run = 1, longest = 1; j < numbers; ++j) {
-                run = copy[j] == copy[j - 1] ? run + 1 : 1;
-                if (run > longest) longest = run, best = j;
-            }
-            for (Index j = 0; j < size && numbers; ++j) place = line[j] == copy[best] ? j : place;
-            out.data[i] = place;
+    return place_in_each_line(x, 16, [](const T* line, Index size, T* copy) {
+        Index numbers = 0, best = 0, place = 0;
+        for (Index j = 0; j < size; ++j) copy[numbers] = line[j], numbers += line[j] == line[j];
+        std::sort(copy, copy + numbers);
+        for (Index j = 1, run = 1, longest = 1; j < numbers; ++j) {
+            run = copy[j] == copy[j - 1] ? run + 1 : 1;
+            if (run > longest) longest = run, best = j;
         }
+        for (Index j = 0; j < size && numbers; ++j) place = line[j] == copy[best] ? j : place;
+        return place;
     });
-    return out;
 }
 
 // Bisects for several values at once, so that their loads overlap.
