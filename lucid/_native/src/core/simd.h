@@ -160,6 +160,13 @@ template <class T, class Body>
     if (i < count) body(Step<T, false>{i, count - i});
 }
 
+// Makes the next sum see this product rounded, by keeping it out of a fused multiply-add.
+template <class V>
+LUCID_INLINE V unfused(V product) {
+    asm("" : "+m"(product));
+    return product;
+}
+
 // The fast pair gives `b` if either is NaN. The other pair gives NaN, as NumPy's does.
 template <Vector V>
 LUCID_INLINE V max(V a, V b) {

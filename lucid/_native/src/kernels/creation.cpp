@@ -27,8 +27,7 @@ Result real_steps(std::string_view dtype, Index count, double start, double step
     const double reach = step * double(count), end = last.value_or(start + reach);
     if (count < 0 || !are_modest(start, reach) || !are_modest(step, end)) return decline;
     const auto spaced = [=, last_place = last ? double(count - 1) : -1](Doubles places) {
-        // The sum must see the rounded product, as in the twin.
-        const Doubles values = max(splat(-infinity<double>), places * step) + start;
+        const Doubles values = unfused(places * step) + start;
         return places == last_place ? splat(end) : values;
     };
     const auto fill = [&](auto f) -> Result {

@@ -7,12 +7,6 @@ namespace {
 
 constexpr int most_taps = 16, block_vectors = 8;
 
-// Keeps a product from fusing with the next sum, which would move points across a pixel's edge.
-template <Vector V>
-LUCID_INLINE V unfused(V product) {
-    return max(splat(-infinity<Element<V>>), product);
-}
-
 template <class T>
 LUCID_INLINE Vec<T> gathered(const T* plane, Mask<T> places) {
     const Mask<T> safe = max(places, Mask<T>{});
@@ -80,6 +74,7 @@ struct Sampler {
 
     void along(V at, Index count, Mask<T>* places, V* weights, V* slopes) const {
         const T length = T(count);
+        // Another rounding would move points across a pixel's edge.
         V x = aligned ? unfused((at + 1) / 2 * (length - 1)) : (unfused((at + 1) * length) - 1) / 2;
         V gain = splat((length - aligned) / 2);
         if (per_axis < 4) x = brought_inside(x, length, gain);

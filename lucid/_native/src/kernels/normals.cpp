@@ -62,12 +62,6 @@ struct Ziggurat {
             if (rise + height[layer] < std::exp(-0.5 * x * x)) return x;
         }
     }
-
-    // Keeps a product out of a fused multiply-add.
-    static float unfused(float product) {
-        const volatile float rounded = product;
-        return rounded;
-    }
 };
 
 Result float32_normals(Array<Word> position, Index count) {
