@@ -44,10 +44,11 @@ def test_a_rank_that_never_connects_is_not_waited_for_beyond_the_timeout(tmp_pat
 
 def test_one_rank_may_work_on_after_the_others_have_left(tmp_path):
     script = """if True:
-        import os, time
+        import os, time, warnings
         from datetime import timedelta
         from parallel.launching import dist, join
         rank, _ = join()
+        warnings.filterwarnings("ignore", ".*use of fork")  # Python 3.12 warns of MPI's threads
         if not os.fork():
             raise SystemExit  # which must not count as the rank's own exit
         dist.barrier(async_op=True)

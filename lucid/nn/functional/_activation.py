@@ -136,7 +136,8 @@ def threshold(input: Tensor, threshold: float, value: float, inplace: bool = Fal
     if not input.dtype.is_floating_point:
         threshold, value = int(threshold), int(value)
     elif isinstance(threshold, int | float) and isinstance(value, int | float):
-        return _apply("threshold", ops.Threshold(float(threshold), float(value)), input, inplace)
+        op = ops.Threshold(as_number(threshold, "threshold"), as_number(value, "threshold"))
+        return _apply("threshold", op, input, inplace)
     return applied("threshold", lambda x: lucid.where(x <= threshold, value, x), input, inplace)
 
 
