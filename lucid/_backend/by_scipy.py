@@ -26,12 +26,13 @@ def in_double(function: Callable[..., Any], *args: np.ndarray) -> np.ndarray:
         return np.asarray(function(*[x.astype(np.float64) for x in args]), last.dtype)
     out = np.empty(np.broadcast_shapes(first.shape, last.shape), last.dtype)
     flags: Any = ["external_loop", "buffered", "zerosize_ok"]
-    uses: Any = [["writeonly", "contig"], *[["readonly", "contig"]] * len(args)]
+    uses: Any = [["writeonly"], *[["readonly"]] * len(args)]
     with np.nditer(
         [out, *args], flags, uses, [np.float64] * len(uses), "K", "unsafe", buffersize=_BLOCK
     ) as blocks:
         for target, *given in blocks:
-            target[...] = function(*given)
+            # Before NumPy 2.3, the flag "contig" gives garbage for an operand that is broadcast.
+            target[...] = function(*map(np.ascontiguousarray, given))
     return out
 
 
