@@ -6,6 +6,7 @@ from typing import Any
 
 from lucid._graph import Leaf, Node
 from lucid._graph.node import Parents
+from lucid._native import extension
 
 _TICK, _WATCH = operator.attrgetter("tick"), operator.attrgetter("watch")
 
@@ -29,15 +30,19 @@ class StandIn(Node):
                 node.free()
 
 
-def ancestors(roots: Iterable[Node], since: int = 0) -> list[Node]:
-    """List the nodes that the roots depend on, none older than `since`, consumers first."""
-    nodes: list[Any] = list(dict.fromkeys(roots))
+def _add_ancestors(nodes: list[Any], since: int) -> None:
     seen = {None, *nodes}
     for node in nodes:
         for parent in node.parents:
             if parent not in seen and parent.tick >= since:
                 seen.add(parent)
                 nodes.append(parent)
+
+
+def ancestors(roots: Iterable[Node], since: int = 0) -> list[Node]:
+    """List the nodes that the roots depend on, none older than `since`, consumers first."""
+    nodes = list(dict.fromkeys(roots))
+    (extension.add_ancestors if extension else _add_ancestors)(nodes, since)
     nodes.sort(key=_TICK, reverse=True)
     return nodes
 

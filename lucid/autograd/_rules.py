@@ -10,6 +10,7 @@ from lucid._backend.wrapped import innermost, run_gradient_rule
 from lucid._graph import BackwardError, Complex, Node, Operation, link, write_log
 from lucid._graph.node import Parents
 from lucid._graph.spoiled import Refusal, Spoiled, guarded
+from lucid._native import extension
 from lucid._tensor import Tensor
 from lucid._tensor.tensor_xp import ON_DEVICE
 
@@ -29,6 +30,10 @@ def run_rule(node: Node, grad: Any, step: Node) -> Any:
     if kind is not None and not node.complex:
         return (kind.rule if type(node.shape) is tuple else run_gradient_rule)(op, grad, saved)
     return _run_with_care(node, op, grad, saved)
+
+
+if extension is not None:  # its twin takes the plain case: real NumPy arrays, and no write since
+    run_rule = extension.rule_runner(run_rule, write_log)
 
 
 def _recalled(step: Node) -> tuple[Any, ...]:

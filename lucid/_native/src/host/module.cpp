@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "host/allocator.h"
+#include "host/backward.h"
 #include "host/call.h"
 #include "host/guards.h"
 #include "host/platform.h"
@@ -218,6 +219,8 @@ PyMethodDef methods[] = {
     {"program", program, METH_VARARGS, "Return a function that replays a list of steps."},
     {"address_of", address_of, METH_O, "Return the address of an array's first element."},
     {"wrapped_twins", wrapped_twins, METH_VARARGS, "Return the native twins for wrapped arrays."},
+    {"add_ancestors", add_ancestors, METH_VARARGS, "Extend a list of nodes by their ancestors."},
+    {"rule_runner", rule_runner, METH_VARARGS, "Return the native twin of `run_rule`."},
     {"totals_adder", totals_adder, METH_VARARGS, "Return the native twin of `Totals.add`."},
     {"mode_restorer", mode_restorer, METH_O, "Return the native twin of a grad mode's __exit__."},
     {"get_num_threads", get_num_threads, METH_NOARGS, "Return the size of the thread pool."},

@@ -1,5 +1,6 @@
 #include "host/totals.h"
 
+#include "host/core.h"
 #include "host/wrapped.h"
 
 namespace lucid {
@@ -28,6 +29,17 @@ bool fits(PyObject* grad, PyObject* node, bool on_tensors) {
     return same;
 }
 
+// The twin of `Totals._sum`, for two NumPy arrays.
+PyObject* summed(PyObject* totals, PyObject* parent, PyObject* total, PyObject* grad) {
+    PyObject* own = peek(totals, NAME(own));
+    const int is_own = own ? PySet_Contains(own, parent) : -1;
+    if (is_own < 0 || PySet_Add(own, parent) < 0) return nullptr;
+    PyObject* call[] = {the.xp, total, grad};
+    PyObject* name = is_own ? NAME(add_into) : NAME(add);
+    const Owned sum(PyObject_VectorcallMethod(name, call, 3, nullptr));
+    return !sum ? nullptr : is_own ? Py_NewRef(total) : PyArray_FROM_O(sum.get());
+}
+
 PyObject* add(PyObject*, PyObject* const* arguments, Py_ssize_t count) {
     if (count != 3 || !PyDict_Check(arguments[0]) || !PyTuple_CheckExact(arguments[1]) ||
         !PyTuple_CheckExact(arguments[2]) || Py_SIZE(arguments[1]) != Py_SIZE(arguments[2])) {
@@ -43,7 +55,13 @@ PyObject* add(PyObject*, PyObject* const* arguments, Py_ssize_t count) {
             grad.reset(PyObject_CallMethodObjArgs(totals, method, parent, grad.get(), nullptr));
         };
         if (!fits(grad.get(), parent, on_tensors == Py_True)) call(NAME(_conformed));
-        if (grad && PyDict_Contains(totals, parent) == 1) call(NAME(_sum));
+        if (const Owned total{grad ? Py_XNewRef(PyDict_GetItem(totals, parent)) : nullptr}) {
+            if (PyArray_CheckExact(total.get()) && PyArray_CheckExact(grad.get())) {
+                grad.reset(summed(totals, parent, total.get(), grad.get()));
+            } else {
+                call(NAME(_sum));
+            }
+        }
         if (!grad || PyDict_SetItem(totals, parent, grad.get()) < 0) return nullptr;
     }
     Py_RETURN_NONE;
