@@ -65,7 +65,8 @@ def test_one_observer_sees_all_of_a_training_step(rng):
             path = frame.f_code.co_filename
             computes = event == "call" and ("twins" in path or path.endswith("numpy_xp.py"))
             computes |= frame.f_code is write_log.log_write.__code__ and event == "call"
-        if computes and not witness.depth and getattr(called, "__name__", "") != "use_allocator":
+        touches_no_values = getattr(called, "__name__", "") in ("use_allocator", "add_ancestors")
+        if computes and not witness.depth and not touches_no_values:
             unseen.append(called or frame.f_code)
 
     before = {name: value.clone() for name, value in model.state_dict().items()}
