@@ -31,7 +31,7 @@ def in_double(function: Callable[..., Any], *args: np.ndarray) -> np.ndarray:
         [out, *args], flags, uses, [np.float64] * len(uses), "K", "unsafe", buffersize=_BLOCK
     ) as blocks:
         for target, *given in blocks:
-            # Before NumPy 2.3, the flag "contig" gives garbage for an operand that is broadcast.
+            # In NumPy 2.2, the flag "contig" gives garbage for an operand that is broadcast.
             target[...] = function(*map(np.ascontiguousarray, given))
     return out
 
